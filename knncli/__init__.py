@@ -1,0 +1,22 @@
+"""Exact k-nearest-neighbours search and experiments."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from knncli.estimators import KNNClassifier as KNNClassifier
+    from knncli.estimators import KNNRegressor as KNNRegressor
+    from knncli.search.api import nearest as nearest
+
+__version__ = "0.1.0"
+__all__ = ["nearest"]  # the estimators need an extra, so `import *` leaves them out
+
+_HOMES = {"nearest": "search.api", "KNNClassifier": "estimators", "KNNRegressor": "estimators"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `knn --help` loads no heavy library."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'knncli' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"knncli.{_HOMES[name]}"), name)
+    return globals()[name]

@@ -1,0 +1,1 @@
+"""The `knn` command: one module for each command, and what they share."""

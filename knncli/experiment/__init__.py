@@ -1,0 +1,1 @@
+"""Load, split, prepare, search once, vote for every k, score, and write the results."""

@@ -1,0 +1,1 @@
+"""Votes, scores, splits, scaling and image preparation: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""From results or arrays to figures."""
