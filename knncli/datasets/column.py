@@ -1,0 +1,102 @@
+"""Some rows of one column, and what kind of thing they hold."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from knncli.datasets.tables import cells
+from knncli.datasets.tables.table import Table, Texts, quoted
+from knncli.errors import InputError
+
+NUMERIC_SHARE = 0.9  # of the filled cells; past this, a word is a slip and not a category
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    table: Table
+    index: int
+    rows: np.ndarray
+
+    @property
+    def name(self) -> str:
+        return self.table.names[self.index]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is known to hold only numbers, without a look at it."""
+        return self.index in self.table.slots
+
+    @cached_property
+    def texts(self) -> Texts:
+        return self.table.text(self.index).take(self.rows)
+
+    @cached_property
+    def labels(self) -> Texts:
+        return self.texts.map(lambda cell: cells.label(cell, self.table.decimal))
+
+    @cached_property
+    def categories(self) -> Texts:
+        """The labels, with every spelling of a missing value as the empty one."""
+        return self.labels.map(lambda label: "" if label.casefold() in cells.MISSING else label)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """NaN where a cell is missing or a word."""
+        if self.is_plain:
+            return self.table.numbers[self.rows, self.table.slots[self.index]].astype(np.float64)
+        values = [cells.number(cell, self.table.decimal) for cell in self.texts.values]
+        return np.array(values, dtype=np.float64)[self.texts.codes]
+
+    @cached_property
+    def is_word(self) -> np.ndarray:
+        no_number = np.isnan(self.numbers)
+        if self.is_plain:
+            return np.zeros_like(no_number)
+        return no_number & self.texts.where(lambda cell: cell.casefold() not in cells.NO_NUMBER)
+
+    @cached_property
+    def number_share(self) -> float:
+        """Among the cells that are not missing."""
+        if self.is_plain:
+            return 1.0
+        numbers = int((~np.isnan(self.numbers)).sum())
+        return numbers / max(1, numbers + int(self.is_word.sum()))
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.number_share > NUMERIC_SHARE
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.is_plain and self.categories.values == [""]
+
+    @property
+    def is_free_text(self) -> bool:
+        """Names, dates or remarks. A handful of rows cannot show that."""
+        return not self.is_numeric and len(self.labels.values) > max(10, len(self.rows) / 2)
+
+    @property
+    def has_fractions(self) -> bool:
+        finite = self.numbers[np.isfinite(self.numbers)]
+        return bool((finite != np.floor(finite)).any())
+
+    def checked_numbers(self, advice: str) -> np.ndarray:
+        """The numbers, or an error at the first word or infinity."""
+        faults = self.is_word | np.isinf(self.numbers)
+        if not faults.any():
+            return self.numbers
+        place, cell = self.first(faults)
+        other_mark = cells.OTHER_MARK[self.table.decimal]
+        if cells.number(cell, self.table.decimal) is not None:
+            raise InputError(f"{place}: {quoted(cell)} is infinite. Mend it or leave it blank.")
+        if cells.number(cell, other_mark) is not None:
+            advice += f" If {other_mark!r} is the decimal mark, pass --decimal {other_mark!r}."
+        raise InputError(
+            f"{place}: {quoted(cell)} is not a number. Mend it or leave it blank. {advice}".strip()
+        )
+
+    def first(self, mask: np.ndarray) -> tuple[str, str]:
+        """The place and the text of the first cell in a mask."""
+        at = int(mask.argmax())
+        return self.table.place(self.rows[at], self.index), self.texts.values[self.texts.codes[at]]

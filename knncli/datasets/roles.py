@@ -1,0 +1,182 @@
+"""Which column is the target, and which are features."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from knncli.datasets.column import Column
+from knncli.datasets.options import DataOptions, Note
+from knncli.datasets.tables import cells
+from knncli.datasets.tables.table import Table, listed, quoted
+from knncli.errors import InputError
+
+MANY_CLASSES = 30
+_UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?")  # the second is what pandas makes of the first
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|idx|row([ _]?(id|number))?|no\.?|#)|.*[a-z]I[dD]")
+
+
+@dataclass(frozen=True)
+class Named:
+    """The columns that the options name."""
+
+    features: list[int]
+    ignore: set[int]
+    categorical: set[int]
+    group: int | None
+
+    @classmethod
+    def by(cls, options: DataOptions, table: Table) -> "Named":
+        return cls(
+            list(dict.fromkeys(table.find(name, "--features") for name in options.features)),
+            {table.find(name, "--ignore") for name in options.ignore},
+            {table.find(name, "--categorical") for name in options.categorical},
+            None if options.group is None else table.find(options.group, "--group"),
+        )
+
+
+@dataclass(frozen=True)
+class Features:
+    numeric: list[int]
+    categorical: list[int]
+
+    @property
+    def columns(self) -> list[int]:
+        return self.numeric + self.categorical
+
+
+def named_target(table: Table) -> int | None:
+    columns = (table.named(name) for name in cells.TARGET_NAMES)
+    return next((column for column in columns if column is not None), None)
+
+
+def guess_target(table: Table, rows: np.ndarray, named: Named) -> int:
+    """A column called label, target or class; else the last, unless that is doubtful."""
+    taken = {*named.features, *named.ignore, named.group}
+    for name in cells.TARGET_NAMES:
+        index = table.named(name)
+        if index is not None and index not in taken:
+            return index
+    free = [Column(table, index, rows) for index in range(table.width) if index not in taken]
+    if table.width == 1:
+        raise InputError(
+            f"{table.source} has one column, {quoted(table.names[0])}, but needs a target and a "
+            "feature. If it has more, name their separator with --sep."
+        )
+    if not free:
+        raise InputError(f"The options leave no column of {table.source} to be the --target.")
+
+    last = free[-1]
+    first = next((c for c in free if not c.is_empty and not is_counter(c)), last)
+    if 2 * np.count_nonzero(last.texts.where(lambda cell: _is_gap(cell, last))) > len(rows):
+        doubt = "is mostly missing"
+    elif len(last.labels.values) == 1:
+        doubt = f"holds one value only, {quoted(last.labels.values[0])}, so one class"
+    elif last.is_free_text and len(last.labels.values) > MANY_CLASSES:
+        doubt = "is text that differs on most rows"
+    elif is_counter(last):
+        doubt = "counts the rows"
+    elif not _holds_categories(last, named) and _holds_categories(first, named):
+        doubt = f"is numeric, while {quoted(first.name)} holds categories"
+    else:
+        return last.index
+    # In a wide table, such as one of pixels, a target is at one end or the other.
+    ends = free[:-1] if len(free) <= 50 else [*free[:3], *free[-4:-1]]
+    candidates = [c for c in ends if _holds_categories(c, named) and len(c.labels.values) > 1]
+    if not candidates and first is not last:
+        candidates = [first]
+    if doubt.startswith("is numeric"):
+        candidates.append(last)
+    names = [c.name if table.header else str(c.index + 1) for c in candidates]
+    raise InputError(
+        f"Which column of {table.source} is the target? The last, {quoted(last.name)}, {doubt}. "
+        + (f"Candidates: {listed(names)}. " if names else "")
+        + f"Name it with --target{' ' + _as_typed(names[0]) if names else ''}."
+    )
+
+
+def choose_features(
+    table: Table, rows: np.ndarray, target: int | None, named: Named, note: Note
+) -> Features:
+    if target is not None and target == named.group:
+        raise InputError(f"{quoted(table.names[target])} cannot be both the target and --group.")
+    for index, role in ((target, "the target"), (named.group, "the --group column")):
+        if index in named.features and index is not None:
+            raise InputError(f"{quoted(table.names[index])} is {role}. Take it out of --features.")
+    others = {target, named.group, *named.ignore}
+    chosen = [index for index in named.features or range(table.width) if index not in others]
+    features = Features([], [])
+    left_out: dict[str, list[str]] = {}
+    if table.array_shape is not None:
+        for index in chosen:
+            (features.categorical if index in named.categorical else features.numeric).append(index)
+        chosen = []
+    for index in chosen:
+        column = Column(table, index, rows)
+        is_asked_for = bool(named.features) or index in named.categorical
+        if column.is_empty:
+            left_out.setdefault("empty", []).append(column.name)
+        elif index in named.categorical:
+            features.categorical.append(index)
+        elif not is_asked_for and is_counter(column) and (table.header or len(chosen) > 1):
+            left_out.setdefault("a row counter", []).append(column.name)
+        elif column.is_numeric:
+            features.numeric.append(index)
+        else:
+            _check_text(column, note)
+            if column.is_free_text and not is_asked_for:
+                left_out.setdefault("text that differs on most rows", []).append(column.name)
+            else:
+                features.categorical.append(index)
+
+    reports = [
+        f"Left out {listed(names)}: {why}{'' if why == 'empty' else '; --features overrides'}."
+        for why, names in left_out.items()
+    ]
+    if not features.columns:
+        advice = " ".join(reports) or "Check --target, --features, --ignore and --sep."
+        raise InputError(f"{table.source} has no usable feature column. {advice}")
+    for report in reports:
+        note(report)
+    return features
+
+
+def is_counter(column: Column) -> bool:
+    """In a file sorted by class, a row's number gives its class away."""
+    header = column.table.header
+    if header is not None and column.index == 0 and _UNNAMED.fullmatch(header[0]):
+        return True
+    if not (_ID_NAME.fullmatch(column.name) if header else column.index == 0):
+        return False
+    if not column.is_numeric or column.has_fractions or not np.isfinite(column.numbers).all():
+        return False
+    steps = np.diff(column.numbers)
+    if header is None:
+        return len(steps) >= 20 and bool((steps == 1).all())
+    is_shuffled_count = (np.diff(np.sort(column.numbers)) == 1).all()
+    return bool((steps > 0).all() or is_shuffled_count)
+
+
+def _check_text(column: Column, note: Note) -> None:
+    """Numbers that are taken for text lose their order, so that must not pass unseen."""
+    is_number = column.texts.where(cells.is_number)
+    if np.count_nonzero(is_number) > 9 * np.count_nonzero(column.is_word & ~is_number):
+        column.checked_numbers("If these are codes, name the column in --categorical.")
+    if column.number_share >= 0.5:
+        place, cell = column.first(column.is_word)
+        note(f"{place}: {quoted(cell)} makes this a text column, though much of it is numbers.")
+
+
+def _holds_categories(column: Column, named: Named) -> bool:
+    if column.index in named.categorical:
+        return True
+    return not (column.is_numeric or column.is_free_text or column.is_empty)
+
+
+def _is_gap(cell: str, column: Column) -> bool:
+    """`NA` among words may be a label, even the commonest."""
+    return cell in ("", "?") or (column.number_share == 1 and cell.casefold() in cells.MISSING)
+
+
+def _as_typed(name: str) -> str:
+    return name if re.fullmatch(r"[\w.-]+", name) else quoted(name)

@@ -1,0 +1,54 @@
+"""What the text of one cell means: a number, a gap or a label."""
+
+import re
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"})
+# Among words these are ordinary values: "None" is a kind of garage, and "-" a test result.
+NO_NUMBER = MISSING | {"none", "-", "--", "–", "—", "."}
+TARGET_NAMES = ("label", "target", "class")
+OTHER_MARK = {".": ",", ",": "."}
+
+
+def _number_pattern(mark: str) -> re.Pattern[str]:
+    thousands = f"[{OTHER_MARK[mark]}' \u00a0\u202f\u2019]"
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{3}})+)"
+    fraction = r"\.[0-9]*" if mark == "." else ",[0-9]+"
+    return re.compile(
+        r"(?P<sign>[-+−]?)(?:[$€£¥]\s?)?"
+        rf"(?P<digits>{whole}(?:{fraction})?|[{mark}][0-9]+)"
+        r"(?:(?P<exponent>[eE][-+]?[0-9]+)|\s?(?P<percent>%)|\s?[$€£¥])?"
+    )
+
+
+_NUMBER = {mark: _number_pattern(mark) for mark in OTHER_MARK}
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
+_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+([eE][-+][0-9]{1,2})?")
+
+
+def number(cell: str, decimal: str = ".") -> float | None:
+    """The value of a number as a program or a spreadsheet writes it; None for anything else."""
+    match = _NUMBER[decimal].fullmatch(cell)
+    if not match:
+        return float(cell) if _INFINITY.fullmatch(cell) else None
+    digits = match["digits"]
+    if decimal == "," or not digits.replace(".", "").isdigit():
+        digits = re.sub(f"[^0-9{decimal}]", "", digits).replace(",", ".")
+    value = float(digits + ("e-2" if match["percent"] else match["exponent"] or ""))
+    return value if match["sign"] in "+" else -value
+
+
+def is_number(cell: str) -> bool:
+    """With either decimal mark, for use before the mark is known."""
+    return number(cell, ".") is not None or number(cell, ",") is not None
+
+
+def is_word(cell: str) -> bool:
+    return cell.casefold() not in NO_NUMBER and not is_number(cell)
+
+
+def label(cell: str, decimal: str = ".") -> str:
+    """One spelling for `1`, `1.0` and `1.00`. A code such as `01` stays as it is."""
+    pointed = cell.replace(decimal, ".")
+    if not _FRACTION.fullmatch(pointed):
+        return cell
+    return repr(float(pointed) + 0.0).removesuffix(".0")  # adding zero turns -0.0 into 0.0
