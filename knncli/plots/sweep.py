@@ -134,7 +134,7 @@ def _dress(axes: Axes, ks: list[int], score_name: str) -> None:
         ticks = [
             tick for tick in axes.get_yticks() if max(low, 0) <= round(tick, 9) <= min(high, 1)
         ]
-        decimals = max(len(f"{100 * tick:.6f}".rstrip("0").split(".")[1]) for tick in ticks)
+        decimals = max(len(f"{100 * tick:g}".partition(".")[2]) for tick in np.round(ticks, 9))
         axes.set_yticks(ticks)  # the margin may pass 100%, but no label does
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals))
     axes.set_xlabel("k (number of neighbours)")
