@@ -51,9 +51,11 @@ class Column:
     @cached_property
     def is_word(self) -> np.ndarray:
         no_number = np.isnan(self.numbers)
-        if self.is_plain:
-            return np.zeros_like(no_number)
-        return no_number & self.texts.where(lambda cell: cell.casefold() not in cells.NO_NUMBER)
+        is_word = np.zeros_like(no_number)
+        if not self.is_plain:
+            others = self.texts.take(no_number)
+            is_word[no_number] = others.where(lambda cell: cell.casefold() not in cells.NO_NUMBER)
+        return is_word
 
     @cached_property
     def number_share(self) -> float:
@@ -69,7 +71,7 @@ class Column:
 
     @property
     def is_empty(self) -> bool:
-        return not self.is_plain and self.categories.values == [""]
+        return not self.number_share and self.categories.values == [""]
 
     @property
     def is_free_text(self) -> bool:

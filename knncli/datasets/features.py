@@ -8,7 +8,7 @@ import numpy as np
 from knncli.datasets.column import Column
 from knncli.datasets.options import Note
 from knncli.datasets.tables.table import Table, counted, listed, quoted
-from knncli.datasets.targets import note_case_twins
+from knncli.datasets.targets import note_twins
 
 
 class Selection(NamedTuple):
@@ -77,7 +77,7 @@ def _category_codes(columns: list[Column], note: Note) -> list[np.ndarray]:
             )
             vocabulary += unseen
     code_of = {value: code for code, value in enumerate(dict.fromkeys(vocabulary))}
-    note_case_twins(list(code_of), f"Values of {name}", note)
+    note_twins(list(code_of), f"Values of {name}", note)
     return [
         np.array([code_of[value] for value in values])[codes]
         for values, codes in (column.categories for column in columns)

@@ -39,8 +39,14 @@ def match_columns(
     without = [[column for column in everything if column != target], sorted(features)]
     shapes = with_target if needs_target and with_target else without + with_target
     widths = {len(shape): shape for shape in reversed(shapes)}
+    unkept = [column for column in present if column not in kept]
     if len(present) not in widths:
-        present = [column for column in present if column not in kept]
+        present = unkept
+    elif len(unkept) in widths and _differ(features, widths, present, unkept):
+        raise InputError(
+            f"Is the --keep column of {other.source} one of the training table's, or an extra one? "
+            "Give both files a header, so that columns go by name."
+        )
     if len(present) not in widths and other.header:
         rows = np.arange(len(other))
         present = [column for column in present if not is_counter(Column(other, column, rows))]
@@ -56,6 +62,12 @@ def match_columns(
         names = listed(train.names[column] for column in place)
         note(f"{other.source}: took the columns by position, as {names}.")
     return [place[column] for column in features], found if target is None else place.get(target)
+
+
+def _differ(features: list[int], widths: dict[int, list[int]], *readings: list[int]) -> bool:
+    """Whether two choices of columns put the features in different places."""
+    first, second = (dict(zip(widths[len(read)], read, strict=True)) for read in readings)
+    return any(first[column] != second[column] for column in features)
 
 
 def _by_name(

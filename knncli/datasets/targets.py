@@ -8,7 +8,7 @@ from knncli.datasets.column import Column
 from knncli.datasets.options import Note
 from knncli.datasets.roles import MANY_CLASSES
 from knncli.datasets.tables import cells
-from knncli.datasets.tables.table import Texts, counted, listed, quoted
+from knncli.datasets.tables.table import Texts, counted, folded, listed, quoted
 from knncli.errors import InputError
 
 ROWS_PER_CLASS = 10
@@ -100,23 +100,27 @@ def encode_classes(
     present = {label for part in labels for label in part.values}
     classes = [name for name in names or () if name in present]
     classes += _in_label_order(present.difference(classes))
-    note_case_twins(classes, "Labels", note)
+    note_twins(classes, "Labels", note)
     if doubtful := [label for label in classes if label.casefold() in cells.MISSING]:
         note(f"Took {listed(doubtful)} as a class. Leave a target blank where it is missing.")
     if unseen := [label for label in classes if label not in trained]:
         count = labels[1].where(lambda label: label not in trained).sum()
         note(f"Test labels never seen in training, on {counted(count, 'row')}: {listed(unseen)}.")
+    sizes = np.bincount(labels[0].codes)
+    if 0 < np.count_nonzero(sizes == 1) < np.count_nonzero(sizes >= ROWS_PER_CLASS):
+        strays = [label for label, size in zip(labels[0].values, sizes, strict=True) if size == 1]
+        note(f"Classes with a single training row, perhaps mistyped: {listed(strays)}.")
     order = {label: code for code, label in enumerate(classes)}
     codes = [np.array([order[label] for label in part.values])[part.codes] for part in labels]
     return tuple(classes), codes
 
 
-def note_case_twins(values: Sequence[str], subject: str, note: Note) -> None:
+def note_twins(values: Sequence[str], subject: str, note: Note) -> None:
     spellings: dict[str, list[str]] = {}
     for value in values:
-        spellings.setdefault(value.casefold(), []).append(value)
+        spellings.setdefault(folded(value).rstrip("."), []).append(value)
     if twins := [value for same in spellings.values() if len(same) > 1 for value in same]:
-        note(f"{subject} that differ only in letter case are kept apart: {listed(twins)}.")
+        note(f"{subject} that differ only in letter case or form are kept apart: {listed(twins)}.")
 
 
 def _in_label_order(labels: set[str]) -> list[str]:

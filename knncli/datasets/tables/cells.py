@@ -1,6 +1,7 @@
 """What the text of one cell means: a number, a gap or a label."""
 
 import re
+from unicodedata import normalize
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"})
 # Among words these are ordinary values: "None" is a kind of garage, and "-" a test result.
@@ -21,18 +22,23 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in OTHER_MARK}
+_NOT_DIGIT = {mark: re.compile(f"[^0-9{mark}]") for mark in OTHER_MARK}
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+([eE][-+][0-9]{1,2})?")
 
 
 def number(cell: str, decimal: str = ".") -> float | None:
     """The value of a number as a program or a spreadsheet writes it; None for anything else."""
+    if (
+        cell.isascii()
+        and cell.removeprefix("-").replace(decimal, "", 1).isdigit()
+        and cell[-1] != ","
+    ):
+        return float(cell.replace(",", "."))  # the usual case, several times faster
     match = _NUMBER[decimal].fullmatch(cell)
     if not match:
         return float(cell) if _INFINITY.fullmatch(cell) else None
-    digits = match["digits"]
-    if decimal == "," or not digits.replace(".", "").isdigit():
-        digits = re.sub(f"[^0-9{decimal}]", "", digits).replace(",", ".")
+    digits = _NOT_DIGIT[decimal].sub("", match["digits"]).replace(",", ".")
     value = float(digits + ("e-2" if match["percent"] else match["exponent"] or ""))
     return value if match["sign"] in "+" else -value
 
@@ -50,5 +56,5 @@ def label(cell: str, decimal: str = ".") -> str:
     """One spelling for `1`, `1.0` and `1.00`. A code such as `01` stays as it is."""
     pointed = cell.replace(decimal, ".")
     if not _FRACTION.fullmatch(pointed):
-        return cell
+        return normalize("NFC", cell)  # an accent may be stored apart from its letter
     return repr(float(pointed) + 0.0).removesuffix(".0")  # adding zero turns -0.0 into 0.0

@@ -87,7 +87,8 @@ def count_titles(rows: list[Row]) -> int:
     return len(rows) - 1
 
 
-def is_header(row: Row, below: list[Row], place: str) -> bool:
+def is_header(row: Row, below: list[Row], place: str, may_be_numbered: bool) -> bool:
+    """`may_be_numbered`: whether even a bare `0,1` counts as the header that pandas writes."""
     numbers = [cell for cell in row if is_number(cell)]
     words = {column: cell for column, cell in enumerate(row) if is_word(cell)}
     values = {column: Counter(_column(below, column)) for column in words}
@@ -99,7 +100,8 @@ def is_header(row: Row, below: list[Row], place: str) -> bool:
     if recurring:
         return False
     is_from_pandas = numbers == [str(column) for column in range(len(numbers))]
-    if _names_numbers(row, below) or (is_from_pandas and len(numbers) >= 2 + bool(words)):
+    least = 2 if may_be_numbered and not words else 3
+    if _names_numbers(row, below) or (is_from_pandas and len(numbers) >= least):
         return True
     for column, cell in words.items():
         if len(below) >= 20 and min(values[column].values(), default=0) >= 5:

@@ -10,7 +10,7 @@ import numpy as np
 
 from knncli.datasets.options import DataOptions, Note
 from knncli.datasets.tables import layout
-from knncli.datasets.tables.cells import is_word
+from knncli.datasets.tables.cells import is_number, is_word
 from knncli.datasets.tables.records import JOINT, Record, cells_of, is_blank
 from knncli.datasets.tables.table import Table, Texts, counted, quoted
 from knncli.errors import InputError
@@ -37,18 +37,8 @@ def parse_records(
         raise InputError(f"{source} is empty{after}. A table needs one row for each example.")
 
     rows = [cells_of(record) for record in layout.head_of(records)]
-    known = layout.known_header(rows, (training.header or ()) if training else ())
-    start = known or 0
-    if known is None and options.skip_rows is None:
-        start = layout.count_titles(rows)
-    if start:
-        note(f"{source}: skipped {counted(start, 'title row')}; --skip-rows overrides.")
+    start, has_header = _find_start(rows, lines, source, options, training, note)
     first, *below = rows[start:]
-    has_header = True if known is not None else options.header
-    if has_header is None:
-        has_header = layout.is_header(first, below, f"{source}, line {lines[start]}")
-        if not has_header:
-            note(f"{source} has no header: line {lines[start]} is data; --header overrides.")
     if has_header:
         first = _column_names(first, below)
     width = min(len(first), max(map(layout.used_width, [first, *below])))
@@ -66,17 +56,7 @@ def parse_records(
         )
     if blanks := _inner_blank_rows(lines, records):
         note(f"{source}: left out {counted(blanks, 'blank row')}.")
-    for row, record in enumerate(records):
-        if record.count(JOINT) + 1 == width:
-            continue
-        cells = record.split(JOINT)
-        if len(cells) < width or not is_blank("".join(cells[width:])):
-            raise InputError(
-                f"{source}, line {lines[row]} has {counted(len(cells), 'cell')}, but {model}: "
-                f"{quoted(separator.join(cells))}. Mend the row, quoting any cell that holds "
-                f"{separator!r}, or set --sep or --skip-rows."
-            )
-        records[row] = JOINT.join(cells[:width])
+    _even_out(records, lines, width, separator, source, model)
 
     usual = training.decimal if training and training.decimal == "," else None
     decimal = options.decimal or layout.find_decimal(records, lines, separator, source, usual)
@@ -92,6 +72,59 @@ def parse_records(
 
     header = tuple(first[:width]) if has_header else None
     return Table(source, header, width, numbers, slots, text, lines, decimal)
+
+
+def _find_start(
+    rows: list[layout.Row],
+    lines: list[int],
+    source: str,
+    options: DataOptions,
+    training: Table | None,
+    note: Note,
+) -> tuple[int, bool]:
+    """The table's first row, and whether that is a header."""
+    known = layout.known_header(rows, (training.header or ()) if training else ())
+    start = known or 0
+    if known is None and options.skip_rows is None:
+        start = layout.count_titles(rows)
+    if start:
+        note(f"{source}: skipped {counted(start, 'title row')}; --skip-rows overrides.")
+    first, *below = rows[start:]
+    has_header = True if known is not None else options.header
+    if has_header is None:
+        place = f"{source}, line {lines[start]}"
+        may_be_numbered = training is None or "0" in training.names
+        is_familiar = training is not None and _holds_training_values(first, training)
+        has_header = not is_familiar and layout.is_header(first, below, place, may_be_numbered)
+        if not has_header:
+            note(f"{place} was taken as data, not as a header; --header overrides.")
+        elif training is not None or any(map(is_number, first)):
+            note(f"{place} was taken as a header, not as data; --no-header overrides.")
+    return start, has_header
+
+
+def _holds_training_values(row: layout.Row, training: Table) -> bool:
+    """An input may be too short for its values to recur, but the training table has them."""
+    worded = (column for column in range(training.width) if column not in training.slots)
+    values = {value for column in worded for value in training.text(column).values}
+    return 2 * sum(is_word(cell) and cell in values for cell in row) > len(row)
+
+
+def _even_out(
+    records: list[str], lines: list[int], width: int, separator: str, source: str, model: str
+) -> None:
+    """Cut off trailing separators, in place, and refuse any other row of the wrong width."""
+    for row, record in enumerate(records):
+        if record.count(JOINT) + 1 == width:
+            continue
+        cells = record.split(JOINT)
+        if len(cells) < width or not is_blank("".join(cells[width:])):
+            raise InputError(
+                f"{source}, line {lines[row]} has {counted(len(cells), 'cell')}, but {model}: "
+                f"{quoted(separator.join(cells))}. Mend the row, quoting any cell that holds "
+                f"{separator!r}, or set --sep or --skip-rows."
+            )
+        records[row] = JOINT.join(cells[:width])
 
 
 def _column_names(header: layout.Row, below: list[layout.Row]) -> layout.Row:

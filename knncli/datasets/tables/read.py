@@ -26,6 +26,7 @@ from knncli.datasets.tables.table import Table, Texts, quoted
 from knncli.errors import InputError, MissingExtraError
 
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": " "}
+SHEET_ROWS = 2**20  # all that Excel allows
 UNREAD_ENDINGS = (".xls", ".ods", ".numbers", ".json", ".jsonl", ".arff", ".pkl", ".zst", ".tar")
 
 
@@ -100,7 +101,7 @@ def _sheet_records(file: Path, source: str, note: Note) -> Iterator[Record]:
             sheets = load_workbook(stream, read_only=True, data_only=True).worksheets
             sheet = next(sheet for sheet in sheets if sheet.sheet_state == "visible")
             sheet.reset_dimensions()  # some programs record a wrong size
-            rows = list(sheet.iter_rows(values_only=True))
+            rows = list(islice(sheet.iter_rows(values_only=True), SHEET_ROWS))
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise unreadable(source, error) from error
     if len(sheets) > 1:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -103,7 +104,8 @@ class Table:
 
 
 def folded(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    """Without the differences that people do not mean: case, letter width, `_` for a space."""
+    return " ".join(normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def quoted(text: str, limit: int = 60) -> str:
