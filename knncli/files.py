@@ -2,20 +2,26 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+
+writing = threading.Lock()  # held while drafts exist, so that an interrupted process can wait
 
 
 def cache_folder() -> Path:
     """Where data sets and compiled kernels are kept. It may not exist, or be writable."""
-    from platformdirs import user_cache_path
+    from platformdirs import user_cache_dir
 
-    return Path(os.environ.get("KNN_DATA_DIR") or user_cache_path("knncli")).expanduser()
+    chosen = os.environ.get("KNN_DATA_DIR") or user_cache_dir("knncli")
+    return Path(os.path.expanduser(chosen))  # noqa: PTH111 - Path's raises if there is no home
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
     """Write every file whole, replacing none until all of them are safely on the disk."""
     drafts: dict[Path, Path] = {}
+    writing.acquire()
     try:
         for path, content in contents.items():
             if path.exists() and not path.is_file():
@@ -36,5 +42,6 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         for draft in drafts.values():
-            if draft.exists():
+            with suppress(OSError):  # most often it has become the final file
                 draft.unlink()
+        writing.release()

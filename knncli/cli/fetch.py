@@ -2,16 +2,13 @@
 
 import click
 
+from knncli.cli import options, terminal, values
 from knncli.datasets.registry import REGISTRY
 from knncli.errors import InputError, did_you_mean
 
 
-def _complete_name(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    return [name for name in REGISTRY if name.startswith(start)]
-
-
 @click.command()
-@click.argument("names", metavar="NAME...", nargs=-1, shell_complete=_complete_name)
+@click.argument("names", metavar="NAME...", nargs=-1, type=values.Parsed("NAME", str, REGISTRY))
 @click.option("--list", "show_list", is_flag=True, help="Show the data sets and their credits.")
 @click.option(
     "--from",
@@ -19,7 +16,7 @@ def _complete_name(context: click.Context, parameter: click.Parameter, start: st
     metavar="DIR_OR_URL",
     help="Take the files from this folder or address instead of the mirrors.",
 )
-@click.option("--quiet", is_flag=True, help="Drop progress and notes.")
+@options.quiet
 def fetch(names: tuple[str, ...], show_list: bool, source: str | None, quiet: bool) -> None:
     """Put data sets in the cache, verified.
 
@@ -28,7 +25,7 @@ def fetch(names: tuple[str, ...], show_list: bool, source: str | None, quiet: bo
 
     \b
     Example:
-      knn fetch fashion-mnist --from /usr/share/datasets/fashion-mnist
+      knn fetch fashion-mnist --from downloads/fashion
     """
     known = f"The data sets are {', '.join(REGISTRY)}."
     for name in names:
@@ -44,13 +41,11 @@ def fetch(names: tuple[str, ...], show_list: bool, source: str | None, quiet: bo
 
     from knncli.datasets import store
 
-    def note(line: str) -> None:
-        if not quiet:
-            click.echo(line, err=True)
-
     for name in dict.fromkeys(names):
-        place = store.fetch(REGISTRY[name], note, source=source, progress=not quiet)
-        click.echo(f"{name}: verified, in {click.format_filename(place)}")
+        place = store.fetch(
+            REGISTRY[name], terminal.notes(quiet), source=source, progress=not quiet
+        )
+        terminal.show(f"{name}: verified, in {click.format_filename(place)}")
 
 
 def _print_registry(names: tuple[str, ...]) -> None:
@@ -62,6 +57,6 @@ def _print_registry(names: tuple[str, ...]) -> None:
         state = "embedded"
         if entry.mirrors:
             state = "cached" if store.is_cached(entry) else "to download"
-        click.echo(f"{entry.name:{width}}  {entry.summary}; target {entry.target}; {state}")
-        click.echo(f"{'':{width}}  {entry.credit}. Licence: {entry.licence}")
-    click.echo(f"\nCache: {click.format_filename(cache_folder())}")
+        terminal.show(f"{entry.name:{width}}  {entry.summary}; target {entry.target}; {state}")
+        terminal.show(f"{'':{width}}  {entry.credit}. Licence: {entry.licence}")
+    terminal.show(f"\nCache: {click.format_filename(cache_folder())}")

@@ -15,9 +15,9 @@ from knncli.datasets.tables.table import Table, counted, folded, quoted
 from knncli.errors import InputError
 
 
-def load(options: DataOptions, note: Note) -> Dataset:
+def load(options: DataOptions, note: Note, *, progress: bool = True) -> Dataset:
     """Read the data, give each column its role, and encode every part in the same way."""
-    source = open_dataset(options, note)
+    source = open_dataset(options, note, progress)
     table = source.train.table
     named = roles.Named.by(options, table)
     target = _find_target(

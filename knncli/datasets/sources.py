@@ -34,7 +34,7 @@ class Source:
     classes: tuple[str, ...] | None = None
 
 
-def open_dataset(options: DataOptions, note: Note) -> Source:
+def open_dataset(options: DataOptions, note: Note, progress: bool) -> Source:
     if [options.dataset, options.test, options.input].count("-") > 1:
         raise InputError("Only one of --dataset, --test and --input can be '-', standard input.")
     if entry := REGISTRY.get(options.dataset):
@@ -45,7 +45,9 @@ def open_dataset(options: DataOptions, note: Note) -> Source:
             return Source(entry.name, sheet, target=entry.target)
         from knncli.datasets.store import image_arrays
 
-        train, test = _sheets(image_arrays(entry, note), entry.name, entry.target)
+        train, test = _sheets(
+            image_arrays(entry, note, progress=progress), entry.name, entry.target
+        )
         return Source(entry.name, train, test, entry.target, entry.classes)
     if options.dataset == "-":
         return Source("stdin", Sheet(read_table("-", options, note)))

@@ -1,0 +1,138 @@
+"""The path from a fold's rows to its predictions: prepare, search once, vote for every k."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knncli.datasets.dataset import Dataset
+from knncli.experiment.folds import Fold
+from knncli.experiment.prepared import PreparedRows
+from knncli.experiment.settings import Machinery, Settings
+from knncli.learn import images, votes
+from knncli.learn.rules import Rule
+from knncli.neighbours import Ballots, Neighbourhood
+from knncli.search import values
+from knncli.search.definition import Space
+from knncli.search.metric import Metric, parse_metric
+from knncli.search.neighbourhood import neighbourhoods
+from knncli.search.searcher import Effort, Rows, Searcher
+from knncli.search.shards import Shards
+from knncli.search.threads import in_threads, slices, usable_cores
+
+PLAIN_L2 = Space(parse_metric("l2"))
+
+
+class Found(NamedTuple):
+    """A run of queries' neighbourhoods, and the ballots of the rows that they name."""
+
+    hood: Neighbourhood
+    ballots: Ballots
+    fold: Fold
+    originals: int  # how many training rows there are before their shifted copies
+
+    def training_positions(self, k: int) -> np.ndarray:
+        """(queries, k): where the neighbours, or the rows they are copies of, are in the data."""
+        rows = self.hood.rows[:, :k] % self.originals
+        return rows if self.fold.train is None else self.fold.train[rows]
+
+
+class Lab:
+    """One data set and the means to search it. Use it in a `with` block."""
+
+    def __init__(
+        self, data: Dataset, settings: Settings, machinery: Machinery, queries: int
+    ) -> None:
+        """`queries` is how many will be searched in all, for the progress bar."""
+        self.data, self.settings, self.machinery = data, settings, machinery
+        threads = machinery.threads or usable_cores()
+        self.effort = Effort(machinery.search, threads, machinery.batch_size)
+        self._queries, self._client = queries, None
+        self._methods: dict[str, None] = {}
+
+    def __enter__(self) -> "Lab":
+        self._started = time.perf_counter()
+        with ExitStack() as stack:
+            if self.machinery.scheduler:
+                from knncli.search.cluster import connect
+
+                cluster = connect(self.machinery.scheduler, self.effort.threads)
+                self._client = stack.enter_context(cluster)
+            self._advance = stack.enter_context(self.machinery.progress(self._queries))
+            if self.settings.deskew:
+                straight = {
+                    name: replace(part, features=self._deskewed(part.features))
+                    for name in ("train", "test", "queries")
+                    if (part := getattr(self.data, name))
+                }
+                self.data = replace(self.data, **straight)
+            self._open = stack.pop_all()
+        return self
+
+    def __exit__(self, failure: object, *_: Any) -> None:
+        self._open.close()
+        if failure is None:
+            seconds = time.perf_counter() - self._started
+            self.machinery.note(f"Search: {', '.join(self._methods)}; {seconds:.2f} s.")
+
+    def search(
+        self, fold: Fold, features: np.ndarray, k: int, metric: Metric, scale: str
+    ) -> Iterator[Found]:
+        """The neighbourhoods, in order, of the fold's test rows, which are rows of `features`."""
+        data = self.data
+        rows = PreparedRows(data, fold.train, metric, scale, self.settings.shift)
+        targets = data.train.targets if fold.train is None else data.train.targets[fold.train]
+        copies = len(rows.moves)
+        ballots = votes.ballots_for(
+            np.tile(targets, copies), len(data.classes) if data.classes else None
+        )
+        searcher = self._searcher(rows.space, rows)
+        for hood in neighbourhoods(
+            searcher,
+            rows.like_training(features if fold.test is None else features[fold.test]),
+            k,
+            ballots,
+            share=self.settings.distance_tie == "share",
+            own_rows=np.arange(rows.shape[0]).reshape(copies, -1).T if fold.leave_one_out else None,
+            progress=self._advance,
+        ):
+            yield Found(hood, ballots, fold, rows.count)
+        self._methods[searcher.method] = None
+
+    def rule(self, weights: str) -> Rule:
+        return Rule(weights, self.settings.vote_tie, self.settings.distance_tie)
+
+    def vote(self, found: Found, ks: Sequence[int], weights: str) -> tuple[np.ndarray, np.ndarray]:
+        """(len(ks), queries): the predictions, and whether the vote was tied."""
+        if self.data.classes:
+            return votes.classify(found.hood, found.ballots, ks, self.rule(weights))
+        means = votes.regress(found.hood, found.ballots, ks, self.rule(weights))
+        return means, np.zeros(means.shape, bool)
+
+    def _searcher(self, space: Space, rows: Rows) -> Searcher:
+        if space.metric.name == "idm":
+            from knncli.search.idm import ImageDistortion
+
+            assert self.data.image_shape is not None
+            open_l2 = partial(self._searcher, PLAIN_L2)
+            return ImageDistortion(rows, self.data.image_shape, self.effort, open_l2)
+        if self._client is None:
+            return Shards(space, rows, self.effort)
+        from knncli.search.cluster import Cluster
+
+        return Cluster(self._client, space, rows, self.effort)
+
+    def _deskewed(self, features: np.ndarray) -> np.ndarray:
+        shape, threads = self.data.image_shape, self.effort.threads
+        assert shape is not None
+        pixels = values.narrowed(
+            values.checked(PLAIN_L2, features, None, threads, "images"), threads
+        )
+        chunks = [pixels[chunk] for chunk in slices(len(pixels), 2**22 // pixels.shape[1])]
+        return np.concatenate(
+            list(in_threads(partial(images.deskewed, shape=shape), chunks, threads))
+        )

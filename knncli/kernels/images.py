@@ -1,0 +1,114 @@
+"""Loops over grey images: straightening, and the image distortion model."""
+
+import math
+
+import numpy as np
+
+from knncli.kernels.vectors import load, minimum, pair_products, pairs, repeat, rotated, store
+
+STRIP = 32  # pixels of a line handled at once; the last two only give context to the others
+ROUND = False  # set for each job when it is compiled
+
+
+def deskew_images(images: np.ndarray, result: np.ndarray, padded: np.ndarray) -> None:
+    """Shear each image until its ink has no slant, and move its centre of mass to the middle.
+
+    Ink is what rises above an image's darkest pixel. `padded` is (height + 2, 3 * width + 2) zeros.
+    """
+    count, height, width = images.shape
+    for image in range(count):
+        darkest = images[image, 0, 0]
+        for y in range(height):
+            for x in range(width):
+                darkest = min(darkest, images[image, y, x])
+        mass = sum_x = sum_y = sum_yy = sum_xy = 0.0
+        for y in range(height):
+            line_mass = line_x = 0.0
+            for x in range(width):
+                ink = np.float64(images[image, y, x]) - darkest
+                padded[y + 1, width + 1 + x] = ink
+                line_mass += ink
+                line_x += ink * x
+            mass, sum_x, sum_y = mass + line_mass, sum_x + line_x, sum_y + line_mass * y
+            sum_yy, sum_xy = sum_yy + line_mass * y * y, sum_xy + line_x * y
+        centre_x = centre_y = slant = 0.0
+        if mass > 0:
+            centre_x, centre_y = sum_x / mass, sum_y / mass
+            spread = sum_yy / mass - centre_y * centre_y
+            if spread > 1e-6:  # ink on one line has no slant
+                slant = (sum_xy / mass - centre_x * centre_y) / spread
+        for y in range(height):
+            from_middle = y - (height - 1) / 2
+            # Clamped to where all is padding, so that no read leaves the array.
+            source_y = min(max(centre_y + from_middle + 1, 0.0), height + 1.0)
+            source_x = centre_x + slant * from_middle - (width - 1) / 2
+            source_x = min(max(source_x + width + 1, 0.0), 2.0 * width + 1)
+            top, left = min(int(source_y), height), min(int(source_x), 2 * width)
+            down, across = source_y - top, source_x - left
+            upper, lower = padded[top, left:], padded[top + 1, left:]
+            for x in range(width):
+                above = upper[x] + across * (upper[x + 1] - upper[x])
+                below = lower[x] + across * (lower[x + 1] - lower[x])
+                value = above + down * (below - above) + darkest
+                result[image, y, x] = math.floor(value + 0.5) if ROUND else value
+
+
+def distortion_costs(
+    images: np.ndarray,
+    queries: np.ndarray,
+    candidates: np.ndarray,
+    costs: np.ndarray,
+    settings: tuple[int, int, int, int],
+    scratch: tuple,
+) -> None:
+    """Fill `costs` with the image distortion distance from each query to each of its candidates.
+
+    Images come with `warp + 2` pixels of padding on every side. Gradients are laid out in the same
+    way, flat, each as one `int32` that holds the two `int16` directions.
+    """
+    height, width, warp, cap = settings
+    query_gradients, gradients, best = scratch
+    pitch = images.shape[2]
+    for query in range(len(queries)):
+        sobel(queries[query].reshape(-1), pitch, query_gradients)
+        for place in range(candidates.shape[1]):
+            sobel(images[candidates[query, place]].reshape(-1), pitch, gradients)
+            cost = 0
+            for left in range(0, width, STRIP - 2):
+                corner = (warp + 1) * pitch + warp + 1 + left  # of the first pixel's context
+                for y in range(height):
+                    store(best, (y, 0), repeat(np.int32(cap), STRIP))
+                for down in range(-warp, warp + 1):
+                    for across in range(-warp, warp + 1):
+                        shift = down * pitch + across
+                        try_shift(query_gradients, gradients, corner, shift, pitch, best)
+                for y in range(height):
+                    for x in range(min(STRIP - 2, width - left)):
+                        cost += best[y, x]
+            costs[query, place] = cost
+
+
+def sobel(image: np.ndarray, pitch: int, gradients: np.ndarray) -> None:
+    above, level, below, result = image, image[pitch:], image[2 * pitch :], gradients[pitch + 1 :]
+    for at in range(len(image) - 2 * pitch - 2):
+        falling = np.int32(below[at + 2]) - np.int32(above[at])
+        rising = np.int32(above[at + 2]) - np.int32(below[at])
+        across = falling + rising + 2 * (np.int32(level[at + 2]) - np.int32(level[at]))
+        down = falling - rising + 2 * (np.int32(below[at + 1]) - np.int32(above[at + 1]))
+        result[at] = np.int32(down << 16 | across & 0xFFFF)
+
+
+def try_shift(
+    query: np.ndarray, image: np.ndarray, corner: int, shift: int, pitch: int, best: np.ndarray
+) -> None:
+    """Lower each pixel's `best` to the cost of its 3x3 context under this shift."""
+    upper = middle = repeat(np.int32(0), STRIP)
+    for y in range(-2, len(best)):
+        at = corner + (y + 2) * pitch
+        gaps = pairs(load(query, (at,), STRIP)) - pairs(load(image, (at + shift,), STRIP))
+        lower = pair_products(gaps, gaps)
+        if y >= 0:
+            columns = upper + middle + lower
+            contexts = columns + rotated(columns, 1) + rotated(columns, 2)
+            store(best, (y, 0), minimum(load(best, (y, 0), STRIP), contexts))
+        upper, middle = middle, lower

@@ -1,0 +1,48 @@
+"""The arrays that pass between the search and the vote."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Neighbours(NamedTuple):
+    """Each of shape (queries, k), ordered by distance and then by row."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+
+
+class Ballots(NamedTuple):
+    """Row r adds `amounts[r, j]` to the total numbered `bins[r, j]`, of `width` totals.
+
+    The amounts must add up without rounding, so that the order of the rows cannot matter.
+    """
+
+    bins: np.ndarray
+    amounts: np.ndarray
+    width: int
+
+    def of(self, rows: slice | np.ndarray) -> "Ballots":
+        return Ballots(self.bins[rows], self.amounts[rows], self.width)
+
+    def voters(self, totals: np.ndarray) -> np.ndarray:
+        """How many ballots each row of `totals` sums. A ballot's first amount is always 1."""
+        return totals.sum(axis=1) if self.bins.shape[-1] == 1 else totals[:, 0]
+
+    def add_to(self, totals: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> None:
+        """Add each row's ballot to the (queries, width) totals of the query paired with it."""
+        places = queries[:, None] * self.width + self.bins[rows]
+        np.add.at(totals.reshape(-1), places.ravel(), self.amounts[rows].ravel())
+
+
+class Neighbourhood(NamedTuple):
+    """distances, rows: (queries, k or a little more).
+
+    open_queries: those whose tie at the k-th distance runs past the end of their list.
+    tallies: for each of them, the sum of the ballots of every row at that distance.
+    """
+
+    distances: np.ndarray
+    rows: np.ndarray
+    open_queries: np.ndarray
+    tallies: np.ndarray

@@ -1,0 +1,139 @@
+"""Search on a Dask cluster: each worker searches its own span of the training rows."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from knncli.errors import KnnError, MissingExtraError, ResourceError
+from knncli.neighbours import Ballots, Neighbours
+from knncli.search.definition import Space
+from knncli.search.searcher import Effort, Progress, Rows
+from knncli.search.shards import Shards, even_spans, merged
+
+try:
+    import dask.sizeof
+    import distributed
+except ImportError as error:
+    raise MissingExtraError("--scheduler", "dask") from error
+
+CONNECT_SECONDS = 3
+WORKER_WAIT_SECONDS = 30
+
+
+@contextmanager
+def connect(address: str, cores: int) -> Iterator[Any]:
+    """A client of the scheduler at `address`; "local" starts one, with a worker for each core."""
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    settings = {
+        "distributed.admin.large-graph-warning-threshold": "1TB",
+        "distributed.admin.system-monitor.gil.enabled": False,
+        "distributed.worker.profile.enabled": False,
+        # Dask's default hands freed memory back at once, which slows every large NumPy temporary.
+        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
+    }
+    local = {
+        "n_workers": cores,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        "memory_limit": 0,  # Dask would count mapped files as memory in use
+        "silence_logs": logging.CRITICAL,
+    }
+    with dask.config.set(settings):
+        try:
+            if address == "local":
+                client = distributed.Client(set_as_default=False, **local)
+            else:
+                client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise ResourceError(
+                f"Cannot reach the Dask scheduler at {address!r}: {error}. "
+                "Start one with `dask scheduler`, or use --scheduler local."
+            ) from error
+        with client:
+            with _cluster_errors():
+                client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+            yield client
+
+
+class Cluster(Shards):
+    def __init__(self, client: Any, space: Space, rows: Rows, effort: Effort) -> None:
+        super().__init__(space, rows, effort)
+        self.client = client
+        with _cluster_errors():
+            self.spans = even_spans(rows.shape[0], max(1, len(client.nthreads())))
+            # Tasks, unlike scattered data, can be run again when their worker is lost.
+            self.shards = [
+                client.submit(_open, space, self._loader(span), effort, span.start, pure=False)
+                for span in self.spans
+            ]
+
+    def nearest(self, queries: np.ndarray, k: int, progress: Progress | None = None) -> Neighbours:
+        best = Neighbours(np.empty((len(queries), 0)), np.empty((len(queries), 0), np.int64))
+        answers = self._on_each(_nearest, lambda span: (queries, min(k, span.stop - span.start)))
+        for span, (found, method) in zip(self.spans, answers, strict=True):
+            best, self.method = merged(best, found, span.start, k), method
+            if progress:
+                progress(len(queries) / len(self.spans))
+        return best
+
+    def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
+        answers = self._on_each(_tally, lambda span: (queries, radii, ballots.of(span)))
+        return sum(answers, np.zeros((len(queries), ballots.width)))
+
+    def _on_each(self, work: Callable, arguments: Callable[[slice], tuple]) -> Iterator:
+        with _cluster_errors():
+            futures = [
+                self.client.submit(work, shards, *arguments(span), pure=False)
+                for shards, span in zip(self.shards, self.spans, strict=True)
+            ]
+            for future in futures:
+                yield future.result()
+
+    def _loader(self, span: slice) -> Callable[[], np.ndarray]:
+        """Local workers map the same file as we do; others are sent the rows."""
+        rows = root = self.rows[span]
+        while isinstance(root.base, np.ndarray):
+            root = root.base
+        if self.client.cluster and isinstance(root, np.memmap) and rows.flags.c_contiguous:
+            offset = root.offset + rows.ctypes.data - root.ctypes.data
+            return partial(np.memmap, root.filename, rows.dtype, "r", offset, rows.shape)
+        return partial(np.asarray, rows)
+
+
+def _open(space: Space, load: Callable[[], np.ndarray], effort: Effort, first_row: int) -> Shards:
+    threads = distributed.get_worker().state.nthreads
+    return Shards(space, load(), effort._replace(threads=threads), first_row)
+
+
+def _nearest(shards: Shards, queries: np.ndarray, k: int) -> tuple[Neighbours, str]:
+    return shards.nearest(queries, k), shards.method
+
+
+def _tally(shards: Shards, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
+    return shards.tally(queries, radii, ballots)
+
+
+@dask.sizeof.sizeof.register(Shards)
+def _size(shards: Shards) -> int:
+    """Tells Dask that shards are costly to move, so it sends the work to them."""
+    return 2**24 + math.prod(shards.rows.shape)
+
+
+@contextmanager
+def _cluster_errors() -> Iterator[None]:
+    try:
+        yield
+    except KnnError:
+        raise
+    except Exception as error:  # Dask passes on whatever went wrong on a worker or on the way
+        raise ResourceError(
+            f"The Dask cluster failed: {type(error).__name__}: {error} "
+            "Check that it has workers, each with this version of knncli installed."
+        ) from error

@@ -1,0 +1,116 @@
+"""Choose, from a sample, the few sums of columns that keep most of the distance between rows.
+
+Each function returns a (columns, width) matrix, most telling direction first, or None to keep the
+columns as they are. A poor choice costs time, never a neighbour.
+"""
+
+import numpy as np
+
+WIDTHS = (32, 64, 96, 128, 160, 192, 256)
+PROBES = 32  # sample rows that stand in for queries
+FEWEST_ROWS = 8 * PROBES
+LEAST_CORRELATION = 0.4  # for two groups of columns to be worth adding together
+MOST_GROUPED_COLUMNS = 4096  # their correlations are a square matrix
+
+# Nanoseconds on one core; only their ratios matter.
+PROJECT_COST = 0.03  # for each multiplication of a matrix product
+BOUND_COST = 0.012  # for each sketch coordinate of a pair
+MEASURE_COST, MEASURE_BYTE_COST = 15, 0.04  # for a pair that survives, and for each of its bytes
+
+
+def principal_directions(
+    sample: np.ndarray, rows: int, queries: int, row_bytes: int
+) -> np.ndarray | None:
+    """For L2: orthonormal directions of high variance, as many as pay for themselves."""
+    columns = sample.shape[1]
+    widest = min(columns, WIDTHS[-1] if columns <= WIDTHS[-1] else 160, len(sample) // 2)
+    unprojected_cost = rows * queries * columns * BOUND_COST
+    fitting_cost = 1e6 + 10 * len(sample) * columns * widest * PROJECT_COST
+    if len(sample) < FEWEST_ROWS or unprojected_cost < 2 * fitting_cost:
+        return None
+    held_out, fitted = np.split(sample, [len(sample) // 3])
+    if widest == columns:
+        directions = np.linalg.eigh(fitted.T @ fitted)[1][:, ::-1]
+    else:
+        directions = fitted[:widest].T
+        for _ in range(2):
+            directions = _orthonormal(fitted.T @ (fitted @ directions))
+
+    probes, others = np.split(held_out, [PROBES])
+    reach = _squared_distances(probes, others).min(axis=1, keepdims=True)
+
+    def costs(points: np.ndarray) -> dict[int, float]:
+        """Of one pair, for each width."""
+        result, bounds, cost, start, alive = {}, np.zeros_like(reach), 0.0, 0, 1.0
+        for width in [*(w for w in WIDTHS if w < points.shape[1]), points.shape[1]]:
+            bounds = bounds + _squared_distances(*np.split(points[:, start:width], [PROBES]))
+            # A block goes on while any of its many pairs is alive.
+            cost += (width - start) * BOUND_COST * min(1.0, 10 * alive)
+            start, alive = width, float((bounds < 0.999 * reach).mean())
+            result[width] = cost + alive * (MEASURE_COST + row_bytes * MEASURE_BYTE_COST)
+        return result
+
+    totals = {
+        width: rows * queries * cost + (rows + queries) * columns * width * PROJECT_COST
+        for width, cost in costs(held_out @ directions).items()
+    }
+    width = min(totals, key=totals.__getitem__)
+    # Turning a few columns saves no steps, but it fits the tiles' boxes to correlated data.
+    if columns <= WIDTHS[0]:
+        variances = (held_out @ directions).var(axis=0)
+        is_skewed = variances[: columns // 2].sum() > 0.8 * variances.sum()
+        return directions if is_skewed else None
+    return directions[:, :width] if totals[width] < unprojected_cost else None
+
+
+def _orthonormal(vectors: np.ndarray) -> np.ndarray:
+    """The left singular vectors, from the small Gram matrix; zero for those lost in rounding."""
+    vectors = vectors.astype(float)
+    squares, turns = np.linalg.eigh(vectors.T @ vectors)
+    lengths = np.sqrt(np.where(squares > 1e-13 * squares[-1], squares, np.inf))
+    return (vectors @ (turns / lengths)[:, ::-1]).astype(np.float32)
+
+
+def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b) - 2 * a @ b.T
+
+
+def correlated_groups(sample: np.ndarray) -> np.ndarray | None:
+    """For L1: sums over groups of columns that rise and fall together, such as nearby pixels."""
+    if not WIDTHS[0] < sample.shape[1] <= MOST_GROUPED_COLUMNS:
+        return None
+    groups = np.eye(sample.shape[1], dtype=np.float32)
+    covariance = sample.T @ sample
+    while len(covariance) > 128:
+        spread = np.sqrt(covariance.diagonal()) + 1e-20
+        correlation = covariance / spread / spread[:, None]
+        np.fill_diagonal(correlation, -1)
+        merge = _pair_up(correlation, np.argsort(-spread))
+        if merge.shape[1] > 0.9 * len(merge):
+            break
+        groups, covariance = groups @ merge, merge.T @ covariance @ merge
+    if groups.shape[1] > sample.shape[1] // 2:
+        return None
+    return groups[:, np.argsort(-covariance.diagonal())[: WIDTHS[-1]]]
+
+
+def _pair_up(correlation: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """A matrix that adds each group to the most correlated one that is still single."""
+    merge = np.zeros_like(correlation)
+    single = np.ones(len(order), bool)
+    for group in order:
+        if single[group]:
+            partner = np.where(single, correlation[group], -1).argmax()
+            pair = [group, partner] if correlation[group, partner] > LEAST_CORRELATION else [group]
+            merge[pair, group], single[pair] = 1, False
+    return merge[:, merge.any(axis=0)]
+
+
+def widest_columns(sample: np.ndarray) -> np.ndarray | None:
+    """For L-infinity: the columns most likely to show a wide gap."""
+    columns = sample.shape[1]
+    if columns <= WIDTHS[-1]:
+        return None
+    chosen = np.zeros((columns, WIDTHS[-1]), np.float32)
+    chosen[np.argsort(-sample.var(axis=0))[: WIDTHS[-1]], range(WIDTHS[-1])] = 1
+    return chosen

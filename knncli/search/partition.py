@@ -1,0 +1,92 @@
+"""Halve the rows again and again at the median of their widest column, into equal leaves."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from knncli.search.threads import in_threads, slices
+
+ROWS_PER_TASK = 2**16
+SPREAD_SAMPLE = 32  # rows of a node that decide its widest column
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Node 1 is the root, and node n has children 2n and 2n+1.
+
+    sources: (leaves, leaf size) the row in each place. Some rows stand twice, to fill the leaves.
+    row_ids: the same, but -1 for the repeats.
+    points: (leaves, leaf size, columns) those rows.
+    """
+
+    sources: np.ndarray
+    row_ids: np.ndarray
+    points: np.ndarray
+    split_columns: np.ndarray
+    split_values: np.ndarray
+
+    def locate(self, queries: np.ndarray, most_levels: int = 64) -> np.ndarray:
+        """Each query's leaf or, if that lies deeper, its place on the level `most_levels`."""
+        levels = max(0, min(most_levels, len(self.sources).bit_length() - 1))
+        nodes = np.ones(len(queries), np.intp)
+        starts, values = np.arange(len(queries)) * queries.shape[1], queries.ravel()
+        for _ in range(levels):
+            right = values.take(starts + self.split_columns.take(nodes))
+            nodes += nodes + (right >= self.split_values.take(nodes))
+        return nodes - (1 << levels)
+
+    def leaf_boxes(self) -> np.ndarray:
+        """(leaves, 2, columns): the lowest and highest values in each leaf."""
+        lows = highs = self.points
+        while (size := lows.shape[1]) > 1:  # many times faster than `min` over a middle axis
+            half = (size + 1) // 2
+            lows = np.minimum(lows[:, :half], lows[:, -half:])
+            highs = np.maximum(highs[:, :half], highs[:, -half:])
+        return np.concatenate([lows, highs], axis=1)
+
+
+def partition(
+    rows: np.ndarray, most: int, threads: int, multiple: int = 1, weights: np.ndarray | float = 1.0
+) -> Partition:
+    """Leaves hold at most `most` rows, a multiple of `multiple`. `weights` scale the spreads."""
+    count, columns = rows.shape
+    depth = max(0, math.ceil(math.log2(count / most)))
+    leaves = 1 << depth
+    leaf_size = multiple * math.ceil(count / leaves / multiple)
+    fillers = np.linspace(0, count - 1, leaves * leaf_size - count).astype(np.intp)
+    points = np.concatenate([rows, rows[fillers]])
+    ids = np.concatenate([np.arange(count), ~fillers])
+    spare_points, spare_ids = np.empty_like(points), np.empty_like(ids)
+    split_columns, split_values = np.zeros(leaves, np.intp), np.zeros(leaves, rows.dtype)
+
+    def halve(level: int, nodes: slice) -> None:
+        size = len(points) >> level
+        span = slice(nodes.start * size, nodes.stop * size)
+        members = points[span].reshape(-1, size, columns)
+        each = np.arange(len(members))
+        sample = members[:, :: max(size // SPREAD_SAMPLE, 4)].transpose(1, 0, 2)
+        sample = sample.astype(float, order="C")
+        widest = (np.abs(sample - sample.mean(axis=0)).sum(axis=0) * weights).argmax(axis=1)
+        values = members[each, :, widest]
+        # NumPy selects with vector instructions only among 32-bit and 64-bit values.
+        order = np.argpartition(values.astype(np.result_type(values, "f4"), copy=False), size // 2)
+        split_columns[1 << level :][nodes] = widest
+        split_values[1 << level :][nodes] = values[each, order[:, size // 2]]
+        order += each[:, None] * size
+        points[span].take(order.ravel(), axis=0, out=spare_points[span], mode="clip")
+        ids[span].take(order.ravel(), out=spare_ids[span], mode="clip")
+
+    for level in range(depth):
+        tasks = slices(1 << level, (ROWS_PER_TASK << level) // len(points))
+        list(in_threads(partial(halve, level), tasks, threads))
+        points, spare_points, ids, spare_ids = spare_points, points, spare_ids, ids
+    ids = ids.reshape(leaves, leaf_size)
+    return Partition(
+        np.maximum(ids, ~ids),
+        np.maximum(ids, -1),
+        points.reshape(leaves, leaf_size, columns),
+        split_columns,
+        split_values,
+    )

@@ -1,0 +1,44 @@
+"""What every searcher takes and gives: one index, shards, a cluster, or the image model."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from knncli.neighbours import Ballots, Neighbours
+
+Progress = Callable[[float], object]
+"""Told how many more queries are done."""
+
+
+class Effort(NamedTuple):
+    """Settings that change the time, never the result."""
+
+    search: str = "auto"
+    threads: int = 1
+    batch_size: int | None = None
+
+
+class Rows(Protocol):
+    """An array, or something that makes the rows of one when asked for them."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice | np.ndarray, /) -> np.ndarray: ...
+
+
+class Searcher(Protocol):
+    @property
+    def method(self) -> str:
+        """The name of the method that the searches so far used."""
+
+    def nearest(
+        self, queries: np.ndarray, k: int, progress: Progress | None = None
+    ) -> Neighbours: ...
+
+    def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
+        """(queries, width): the sum of the ballots of all rows exactly a query's radius away."""
+
+    def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The distance from each query to each of its (queries, some) rows."""

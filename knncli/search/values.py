@@ -1,0 +1,123 @@
+"""Check rows, and bring them to a type that the kernels read, without changing any distance."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from knncli.errors import InputError
+from knncli.search.definition import Space
+from knncli.search.threads import in_threads, slices
+
+CHUNK_VALUES = 2**18
+LARGEST_EXACT_INTEGER = 2**53
+COSINE_RANGE = 2.0**200  # the fourth power of a row's length must stay a normal float
+
+
+def as_matrix(values: Any, name: str) -> np.ndarray:
+    try:
+        matrix = np.asarray(values)
+        matrix = matrix.astype(float) if matrix.dtype == object else matrix
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {name} must be a rectangular array of numbers: {error}") from None
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"The {name} must be real numbers, not {matrix.dtype}.")
+    if matrix.ndim != 2 or matrix.shape[1] == 0:
+        raise InputError(
+            f"The {name} must have the shape (rows, columns), not {matrix.shape}. "
+            "For one row use reshape(1, -1), and for one column reshape(-1, 1)."
+        )
+    return matrix
+
+
+def origin_for(space: Space, rows: np.ndarray) -> np.ndarray | None:
+    """What to subtract from whole numbers too large for a float, such as nanosecond times."""
+    if space.metric.name == "cosine" or not _has_64_bit_integers(rows):
+        return None
+    is_large = max(-int(rows.min()), int(rows.max())) > LARGEST_EXACT_INTEGER
+    return (rows[0] >> 11 << 11).astype(float) if is_large else None  # 53 bits are left
+
+
+def _has_64_bit_integers(values: np.ndarray) -> bool:
+    return values.dtype.kind in "iu" and values.itemsize == 8
+
+
+def checked(
+    space: Space,
+    values: np.ndarray,
+    origin: np.ndarray | None,
+    threads: int,
+    name: str,
+    first_row: int = 0,
+) -> np.ndarray:
+    """As C-ordered `uint8`, `float32` or `float64`; refused if a distance could not be finite."""
+    if origin is not None:
+        whole = _has_64_bit_integers(values)
+        low_bits = values & 2047 if whole else 0
+        values = (values - low_bits) - origin + low_bits
+        if whole and np.abs(values).max(initial=0) > LARGEST_EXACT_INTEGER:
+            raise InputError(
+                f"A column of the {name} has whole numbers more than 2^53 apart, which cannot be "
+                "compared exactly. Convert them to floats to accept the rounding."
+            )
+    if values.dtype in (np.uint8, bool):
+        values, widest = np.ascontiguousarray(values, np.uint8), 255.0
+    else:
+        fits_float32 = np.can_cast(values.dtype, np.float32)
+        values = np.ascontiguousarray(values, np.float32 if fits_float32 else np.float64)
+        widest = _largest_magnitude(values.ravel(), threads)
+    if not math.isfinite(widest):
+        row, column = divmod(int(np.isfinite(values).argmin()), values.shape[1])
+        raise InputError(
+            f"The {name} hold {str(values[row, column]).replace('nan', 'NaN')} at row "
+            f"{first_row + row}, column {column} (from 0). Distances need finite numbers: "
+            "fill in or drop NaN and infinite values."
+        )
+    if space.metric.name == "cosine":
+        return _levelled(values) if values.dtype == np.float64 else values
+    unit = 1.0 if space.units is None else float(space.units.min(initial=1.0))
+    exponent = math.log2(max(widest, 1.0)) - math.log2(unit)
+    if exponent + math.log2(values.shape[1]) / space.metric.p > 1010:
+        raise InputError(
+            f"{space.metric.name} distances over {values.shape[1]} columns with values up to "
+            f"{widest:g} would not fit a float. Use a larger p, or smaller values."
+        )
+    return values
+
+
+def _largest_magnitude(flat: np.ndarray, threads: int) -> float:
+    """NaN if there is one."""
+    if len(flat) <= CHUNK_VALUES:  # the second pass finds them in the processor's cache
+        return float(max(flat.max(initial=0), -flat.min(initial=0)))
+    size = 16 * CHUNK_VALUES if len(flat) > 16 * CHUNK_VALUES else CHUNK_VALUES
+    parts = [flat[part] for part in slices(len(flat), size)]
+    threads = threads if size > CHUNK_VALUES else 1
+    return float(np.max(list(in_threads(partial(_largest_magnitude, threads=1), parts, threads))))
+
+
+def _levelled(values: np.ndarray) -> np.ndarray:
+    """Bring huge and tiny rows near 1 by a power of two, which changes no angle."""
+    with np.errstate(over="ignore", under="ignore"):
+        squares = np.einsum("ij,ij->i", values, values)
+    extreme = np.flatnonzero((squares > COSINE_RANGE) | (squares < 1 / COSINE_RANGE))
+    widest = np.abs(values[extreme]).max(axis=1, keepdims=True)
+    if widest.any():
+        values = values.copy()
+        values[extreme] = np.ldexp(values[extreme], -np.frexp(widest)[1])
+    return values
+
+
+def narrowed(values: np.ndarray, threads: int) -> np.ndarray:
+    """As `uint8` if all are whole numbers from 0 to 255, as pixels kept in floats are."""
+    if values.dtype == np.uint8:
+        return values
+    result = np.empty(values.shape, np.uint8)
+
+    def fits(chunk: slice) -> bool:
+        with np.errstate(invalid="ignore"):
+            result[chunk] = values[chunk]
+        return np.array_equal(result[chunk], values[chunk])
+
+    chunks = slices(len(values), CHUNK_VALUES // values.shape[1])
+    return result if fits(slice(8)) and all(in_threads(fits, chunks, threads)) else values

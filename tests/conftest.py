@@ -1,0 +1,74 @@
+import csv
+import io
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from knncli.cli.app import run_command
+from knncli.search import choice
+
+# Kernels are named after their source, so test runs can safely share what they compiled.
+os.environ["KNN_DATA_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache" / "knn")
+os.environ["KNN_OFFLINE"] = "1"
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def csv(self):
+        assert self.code == 0, self.err
+        return list(csv.DictReader(io.StringIO(self.out)))
+
+    def column(self, name):
+        return [row[name] for row in self.json["rows"]]
+
+
+@pytest.fixture
+def knn(tmp_path, monkeypatch, capsys):
+    """Runs the command in this process, in an empty folder: `knn("evaluate --k 3", path)`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(words, *more):
+        capsys.readouterr()
+        code = run_command([*words.split(), *map(str, more)])
+        return Finished(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def process():
+    """The start of a command line that runs `knn` as a process of its own."""
+    return [sys.executable, "-m", "knncli"]
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Writes a CSV from a header and rows, and returns its name."""
+
+    def write(name, header, rows):
+        with (tmp_path / name).open("w", newline="", encoding="utf-8") as stream:
+            csv.writer(stream).writerows([header.split(","), *rows])
+        return name
+
+    return write
+
+
+@pytest.fixture(params=["numpy", "scan", "kdtree", "pruned"])
+def method(request, monkeypatch):
+    """Each search method in turn; "scan" comes once in NumPy and once compiled."""
+    monkeypatch.setattr(choice, "numpy_suffices", lambda *job: request.param == "numpy")
+    return request.param.replace("numpy", "scan")

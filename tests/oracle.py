@@ -1,0 +1,91 @@
+"""Slow, obvious answers in exact arithmetic. Nothing here comes from `knncli`."""
+
+import math
+from collections import defaultdict
+from fractions import Fraction
+
+
+def rank_key(row, query, metric):
+    """An exact value that rises with the distance."""
+    row, query = [Fraction(x) for x in row], [Fraction(x) for x in query]
+    if metric == "cosine":
+        dot = sum(a * b for a, b in zip(row, query, strict=True))
+        squares = sum(a * a for a in row) * sum(b * b for b in query)
+        return -dot * abs(dot) / squares if squares else 0
+    gaps = [abs(a - b) for a, b in zip(row, query, strict=True)]
+    return max(gaps) if metric == "linf" else sum(gap ** int(metric[1:]) for gap in gaps)
+
+
+def nearest_rows(train, queries, k, metric):
+    train = train.tolist()
+    return [
+        sorted(range(len(train)), key=lambda r: (rank_key(train[r], query, metric), r))[:k]
+        for query in queries.tolist()
+    ]
+
+
+def votes_of_rows(distances, k, weights, distance_tie):
+    """Each row's vote, from exact distances."""
+    order = sorted(range(len(distances)), key=lambda row: (distances[row], row))
+    votes = {row: Fraction(1) for row in order[:k]}
+    if distance_tie == "share":
+        last = distances[order[k - 1]]
+        tied = [row for row in order if distances[row] == last]
+        left = k - sum(distance < last for distance in distances)
+        votes |= {row: Fraction(left, len(tied)) for row in tied}
+    if weights == "uniform":
+        return votes
+    if distances[order[0]] == 0:
+        return {row: vote for row, vote in votes.items() if distances[row] == 0}
+    return {row: vote / distances[row] for row, vote in votes.items()}
+
+
+def class_shares(votes, labels):
+    shares = defaultdict(Fraction)
+    for row, vote in votes.items():
+        shares[labels[row]] += vote / sum(votes.values())
+    return shares
+
+
+def winner(votes, labels, distances, vote_tie):
+    shares = class_shares(votes, labels)
+    leaders = sorted(label for label, share in shares.items() if share == max(shares.values()))
+    if vote_tie == "nearest":
+        return min(leaders, key=lambda c: min(distances[row] for row in votes if labels[row] == c))
+    return leaders[0] if vote_tie == "lowest" else leaders[-1]
+
+
+def image_distortion(query, image, warp, cap):
+    """The formula, pixel by pixel. Images are black beyond their edges."""
+    height, width = len(query), len(query[0])
+
+    def gradients(pixels):
+        def at(y, x):
+            return int(pixels[y][x]) if 0 <= y < height and 0 <= x < width else 0
+
+        smooth = ((-1, 1), (0, 2), (1, 1))
+        return {
+            (y, x): (
+                sum(w * (at(y + d, x + 1) - at(y + d, x - 1)) for d, w in smooth),
+                sum(w * (at(y + 1, x + d) - at(y - 1, x + d)) for d, w in smooth),
+            )
+            for y in range(-warp - 1, height + warp + 1)
+            for x in range(-warp - 1, width + warp + 1)
+        }
+
+    def square(reach):
+        return [(y, x) for y in range(-reach, reach + 1) for x in range(-reach, reach + 1)]
+
+    ours, theirs = gradients(query), gradients(image)
+    total = 0
+    for y in range(height):
+        for x in range(width):
+            costs = (
+                sum(
+                    round(math.dist(ours[y + cy, x + cx], theirs[y + sy + cy, x + sx + cx]) ** 2)
+                    for cy, cx in square(1)
+                )
+                for sy, sx in square(warp)
+            )
+            total += min(cap, *costs)
+    return total

@@ -1,0 +1,186 @@
+"""`nearest` against exact arithmetic, and every method against the definition, bit for bit."""
+
+import numpy as np
+import oracle
+import pytest
+
+from knncli import nearest
+from knncli.search import definition, index, shards
+from knncli.search.definition import Space
+from knncli.search.index import Index
+from knncli.search.metric import parse_metric
+from knncli.search.searcher import Effort
+
+METRICS = ["l1", "l2", "l3", "linf", "cosine", "l0.5", "l2.5", "l200"]
+
+
+def serves(method, metric):
+    return method != "kdtree" or metric not in ("cosine", "l0.5")
+
+
+def awkward_rows(kind, rng, count, columns):
+    shape = count, columns
+    small = rng.integers(0, 3, shape).astype(float)
+    smooth = rng.normal(size=(count, 4)) @ np.random.default_rng(1).normal(size=(4, columns))
+    return {
+        "ties": small,
+        "duplicates": np.random.default_rng(1).normal(size=(9, columns))[rng.integers(0, 9, count)],
+        "offset": small + 1.7e15,
+        "mixed": rng.normal(size=shape) * np.logspace(-9, 9, columns),
+        "outliers": smooth * np.where(rng.random((count, 1)) < 0.01, 1e30, 1),
+        "far clusters": smooth * 1e-6 + rng.integers(0, 3, (count, 1)) * 1e6,
+        "huge": small * 2.0**600,
+        "tiny": small * 2.0**-1060,
+        "low rank": smooth + 0.01 * rng.normal(size=shape),
+        "constant": np.full(shape, 0.1),
+    }[kind]
+
+
+KINDS = ["ties", "duplicates", "offset", "mixed", "outliers", "far clusters", "huge", "tiny", "low rank", "constant"]  # fmt: skip
+
+
+def by_definition(space, train, queries, k):
+    plain = Index(space, train, Effort())
+    everyone = np.tile(np.arange(len(train)), (len(queries), 1))
+    distances = plain.measure(queries, everyone)
+    rows = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(distances, rows, axis=1), rows
+
+
+def assert_same(found, expected):
+    np.testing.assert_array_equal(found[0], expected[0])
+    np.testing.assert_array_equal(found[1], expected[1])
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2", "l3", "linf", "cosine"])
+def test_rows_equal_exact_arithmetic(method, metric):
+    if not serves(method, metric):
+        return pytest.skip("no kd-tree for this metric")
+    kinds = ["ties", "duplicates", "huge", "tiny", "low rank"]
+    for seed, kind in enumerate(kinds + ([] if metric == "cosine" else ["offset", "mixed"])):
+        rng = np.random.default_rng(seed)
+        rows = awkward_rows(kind, rng, 64, int(rng.choice([2, 3, 9, 17])))
+        if kind == "tiny" and metric != "cosine":
+            rows *= 2.0**60  # so that the distances themselves keep all their digits
+        train, queries = rows[:60], rows[60:]
+        found = nearest(train, queries, 7, metric=metric, search=method)
+        assert found.rows.tolist() == oracle.nearest_rows(train, queries, 7, metric), kind
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("search", ["scan", "kdtree", "pruned"])
+def test_every_method_gives_the_bits_of_the_definition(search, metric, monkeypatch):
+    if not serves(search, metric):
+        pytest.skip("no kd-tree for this metric")
+    monkeypatch.setattr(index.choice, "numpy_suffices", lambda *job: False)
+    space = Space(parse_metric(metric))
+    for seed, kind in enumerate(KINDS):
+        rng = np.random.default_rng(seed)
+        rows = awkward_rows(kind, rng, 1330, int(rng.choice([1, 2, 5, 8, 19, 41])))
+        train, queries, k = rows[:1300], rows[1290:], int(rng.choice([1, 6, 40]))
+        built = Index(space, train, Effort(search, threads=2, batch_size=17))
+        built.build(10**7, k)  # as for so many queries that projecting pays
+        assert_same(built.nearest(queries, k), by_definition(space, train, queries, k))
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2", "linf", "cosine", "l3"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_projected_sketches_lose_no_neighbour(metric, dtype):
+    rng = np.random.default_rng(0)
+    rows = np.clip(awkward_rows("low rank", rng, 1540, 301) * 40 + 99, 0, 255).astype(dtype)
+    train, queries, space = rows[:1500], rows[1495:], Space(parse_metric(metric))
+    built = Index(space, train, Effort("pruned", threads=2))
+    built.build(10**7, 10)
+    assert built._built[0].sketcher.width < 301
+    assert_same(built.nearest(queries, 10), by_definition(space, train, queries, 10))
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2"])
+def test_units_and_categories(method, metric):
+    rng = np.random.default_rng(0)
+    rows = np.hstack([rng.integers(0, 4, (900, 10)) + 1e9, rng.integers(0, 7, (900, 2))])
+    space = Space(parse_metric(metric), rng.choice([0.3, 3.0, 7.0], 10), categories=2)
+    found = Index(space, rows[:850], Effort(method)).nearest(rows[850:], 9)
+    assert_same(found, by_definition(space, rows[:850], rows[850:], 9))
+    other = rows[found.rows[0, 0]]
+    gaps = np.append(np.abs(rows[850] - other)[:10] / space.units, (rows[850] != other)[10:])
+    assert found.distances[0, 0] == pytest.approx(np.linalg.norm(gaps, space.metric.p))
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 2, 2.5, 3, 7, np.inf])
+def test_distances_are_the_p_norms(p):
+    train, queries = np.random.default_rng(0).normal(size=(2, 30, 21))
+    space = Space(parse_metric(f"l{p}"))
+    expected = np.linalg.norm(train - queries, p, axis=1)
+    np.testing.assert_allclose(definition.distances(space, train, queries), expected, rtol=1e-14)
+
+
+def test_whole_roots_do_not_rest_on_the_last_bits_of_pow():
+    sums = np.random.default_rng(0).uniform(1e-3, 1e9, 10_000)
+    guess = sums ** (1 / 3)
+    rounded_otherwise = np.nextafter(guess, np.inf)
+    assert (
+        definition.polish_root(guess, sums, 3) == definition.polish_root(rounded_otherwise, sums, 3)
+    ).all()
+
+
+def test_shards_and_long_lists_change_nothing(method, monkeypatch):
+    rows = awkward_rows("ties", np.random.default_rng(0), 2530, 5)
+    train, queries = rows[:2500], rows[2500:]
+    for k, shard_rows in [(10, 700), (800, 700), (1200, 2500), (2500, 1300)]:
+        monkeypatch.setattr(shards, "SHARD_ROWS", shard_rows)
+        expected = by_definition(Space(parse_metric("l2")), train, queries, k)
+        assert_same(nearest(train, queries, k, search=method), expected)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", ">i4", "i8", "u8", "f2", ">f8", object])
+def test_any_type_and_layout_of_numbers(dtype):
+    rows = np.random.default_rng(0).integers(0, 2, (50, 6))
+    given = np.asfortranarray(rows.astype(dtype))
+    given.flags.writeable = False
+    assert_same(nearest(given[::2], given[1::2], 4), nearest(rows[::2] * 1.0, rows[1::2] * 1.0, 4))
+
+
+def test_nanosecond_times_are_exact(method):
+    start = 1_700_000_000_000_000_000
+    found = nearest([[start + 3], [start + 1], [start - 10**12]], [[start]], 2, search=method)
+    assert found.rows.tolist() == [[1, 0]]
+    assert found.distances.tolist() == [[1, 3]]
+
+
+def test_no_queries():
+    assert nearest([[1.0]], np.empty((0, 1)), 1).rows.shape == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"train": [[0, 1], [np.nan, 2]]}, "training rows hold NaN at row 1, column 0"),
+        ({"queries": [[0, -np.inf]]}, "queries hold -inf at row 0, column 1"),
+        ({"queries": [0, 1]}, "reshape"),
+        ({"queries": [[0, 1, 2]]}, "3 columns"),
+        ({"train": [["a", "b"]]}, "real numbers"),
+        ({"train": [[0, 1], [2]]}, "rectangular"),
+        ({"train": [[2**62, 0], [1, 0]]}, "cannot be compared exactly"),
+        ({"train": [[1e308, 0], [-1e308, 0]]}, "would not fit a float"),
+        ({"k": 0}, "whole number"),
+        ({"k": 1.5}, "whole number"),
+        ({"k": 3}, "k = 3 is more than the 2 training rows"),
+        ({"metric": "l0"}, "above 0"),
+        ({"metric": "euclidian"}, "Did you mean 'euclidean'"),
+        ({"metric": "cosine", "search": "kdtree"}, "cannot serve cosine"),
+        ({"metric": "idm"}, "height, width"),
+        ({"search": "ball"}, "Unknown search"),
+        ({"threads": 0}, "threads"),
+    ],
+)
+def test_bad_arguments(change, message):
+    arguments = {"train": [[0, 1], [2, 3]], "queries": [[0, 0]], "k": 1} | change
+    with pytest.raises(ValueError, match=message):
+        nearest(**arguments)
+
+
+def test_lists_that_cannot_fit_in_memory_are_refused():
+    many = np.broadcast_to(0.0, (10**7, 1))
+    with pytest.raises(ValueError, match="GB of memory"):
+        nearest(many, many, 10**6)
