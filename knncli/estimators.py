@@ -62,7 +62,7 @@ class _Neighbours(BaseEstimator):
         self._rule()
         metric = parse_metric(f"l{self.p}" if self.metric == "minkowski" else self.metric)
         if metric.name == "idm":
-            raise InputError("idm needs images: use knncli.nearest, or the knn command.")
+            raise InputError("The metric idm needs images: use knncli.nearest, or the knn command.")
         check_method(self.search, metric)
         cores = usable_cores()
         jobs = cores if self.n_jobs is None else self.n_jobs
@@ -127,9 +127,16 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
         return self.classes_[np.concatenate(winners)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's share of the vote, in the order of `classes_`."""
-        hoods, k, rule = self._neighbourhoods(X), self.n_neighbors, self._rule()
-        return np.concatenate([votes.vote_shares(hood, self.ballots_, k, rule) for hood in hoods])
+        """Each class's share of the vote, in the order of `classes_`.
+
+        The winner of a tied vote gets the last bit more, so that `argmax` agrees with `predict`.
+        """
+        hoods, k, rule, parts = self._neighbourhoods(X), self.n_neighbors, self._rule(), []
+        for hood in hoods:
+            parts.append(shares := votes.vote_shares(hood, self.ballots_, k, rule))
+            (winners,), (tied,) = votes.classify(hood, self.ballots_, [k], rule)
+            shares[tied, winners[tied]] = np.nextafter(shares[tied].max(axis=1), 1)
+        return np.concatenate(parts)
 
 
 class KNNRegressor(RegressorMixin, _Neighbours):

@@ -35,8 +35,6 @@ def _serve() -> None:
     import os
 
     gc.disable()
-    import matplotlib.backends.backend_agg  # noqa: F401 - loaded now, while there is time
-
     from knncli.plots.sweep import draw_sweep
 
     with suppress(EOFError):

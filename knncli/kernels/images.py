@@ -4,10 +4,26 @@ import math
 
 import numpy as np
 
-from knncli.kernels.vectors import load, minimum, pair_products, pairs, repeat, rotated, store
+from knncli.kernels.lists import Found, offer
+from knncli.kernels.vectors import (
+    CACHE_LINE,
+    load,
+    minimum,
+    pair_products,
+    pairs,
+    prefetch,
+    repeat,
+    rotated,
+    store,
+)
 
 STRIP = 32  # pixels of a line handled at once; the last two only give context to the others
-ROUND = False  # set for each job when it is compiled
+PATCH_LINES = 7
+
+# Set for each job when it is compiled.
+ROUND = False
+WARP = 2
+CAP = 2**30
 
 
 def deskew_images(images: np.ndarray, result: np.ndarray, padded: np.ndarray) -> None:
@@ -57,35 +73,40 @@ def distortion_costs(
     images: np.ndarray,
     queries: np.ndarray,
     candidates: np.ndarray,
+    found: Found,
     costs: np.ndarray,
-    settings: tuple[int, int, int, int],
+    patches: np.ndarray,
     scratch: tuple,
 ) -> None:
-    """Fill `costs` with the image distortion distance from each query to each of its candidates.
+    """Offer each query its candidates, and note their `costs`: exact, or else past its list's last.
 
-    Images come with `warp + 2` pixels of padding on every side. Gradients are laid out in the same
+    Images come with `WARP + 2` pixels of padding on every side. Gradients are laid out in the same
     way, flat, each as one `int32` that holds the two `int16` directions.
+    patches: (top, left, height, width) of the pieces that cover an image, in the order to try.
     """
-    height, width, warp, cap = settings
     query_gradients, gradients, best = scratch
-    pitch = images.shape[2]
+    pitch, distances = images.shape[2], found[0]
     for query in range(len(queries)):
         sobel(queries[query].reshape(-1), pitch, query_gradients)
         for place in range(candidates.shape[1]):
+            upcoming = images[candidates[query, min(place + 1, candidates.shape[1] - 1)]].reshape(
+                -1
+            )
+            for at in range(0, len(upcoming), CACHE_LINE):
+                prefetch(upcoming, (at,))
             sobel(images[candidates[query, place]].reshape(-1), pitch, gradients)
             cost = 0
-            for left in range(0, width, STRIP - 2):
-                corner = (warp + 1) * pitch + warp + 1 + left  # of the first pixel's context
-                for y in range(height):
-                    store(best, (y, 0), repeat(np.int32(cap), STRIP))
-                for down in range(-warp, warp + 1):
-                    for across in range(-warp, warp + 1):
-                        shift = down * pitch + across
-                        try_shift(query_gradients, gradients, corner, shift, pitch, best)
-                for y in range(height):
-                    for x in range(min(STRIP - 2, width - left)):
+            for patch in range(len(patches)):
+                # Of the context of the patch's first pixel.
+                corner = (patches[patch, 0] + WARP + 1) * pitch + patches[patch, 1] + WARP + 1
+                best_shifts(query_gradients, gradients, corner, pitch, best)
+                for y in range(patches[patch, 2]):
+                    for x in range(patches[patch, 3]):
                         cost += best[y, x]
+                if cost > distances[query, -1]:
+                    break
             costs[query, place] = cost
+            offer(found, query, float(cost), candidates[query, place])
 
 
 def sobel(image: np.ndarray, pitch: int, gradients: np.ndarray) -> None:
@@ -98,17 +119,22 @@ def sobel(image: np.ndarray, pitch: int, gradients: np.ndarray) -> None:
         result[at] = np.int32(down << 16 | across & 0xFFFF)
 
 
-def try_shift(
-    query: np.ndarray, image: np.ndarray, corner: int, shift: int, pitch: int, best: np.ndarray
+def best_shifts(
+    query: np.ndarray, image: np.ndarray, corner: int, pitch: int, best: np.ndarray
 ) -> None:
-    """Lower each pixel's `best` to the cost of its 3x3 context under this shift."""
-    upper = middle = repeat(np.int32(0), STRIP)
-    for y in range(-2, len(best)):
-        at = corner + (y + 2) * pitch
-        gaps = pairs(load(query, (at,), STRIP)) - pairs(load(image, (at + shift,), STRIP))
-        lower = pair_products(gaps, gaps)
-        if y >= 0:
-            columns = upper + middle + lower
-            contexts = columns + rotated(columns, 1) + rotated(columns, 2)
-            store(best, (y, 0), minimum(load(best, (y, 0), STRIP), contexts))
-        upper, middle = middle, lower
+    """For each pixel of a patch, the least cost of its 3x3 context over all the shifts."""
+    for y in range(PATCH_LINES):
+        store(best, (y, 0), repeat(np.int32(CAP), STRIP))
+    for down in range(-WARP, WARP + 1):
+        for across in range(-WARP, WARP + 1):
+            upper = middle = repeat(np.int32(0), STRIP)
+            for y in range(-2, PATCH_LINES):
+                at = corner + (y + 2) * pitch
+                shifted = load(image, (at + down * pitch + across,), STRIP)
+                gaps = pairs(load(query, (at,), STRIP)) - pairs(shifted)
+                lower = pair_products(gaps, gaps)
+                if y >= 0:
+                    columns = upper + middle + lower
+                    contexts = columns + rotated(columns, 1) + rotated(columns, 2)
+                    store(best, (y, 0), minimum(load(best, (y, 0), STRIP), contexts))
+                upper, middle = middle, lower

@@ -12,6 +12,7 @@ import numpy as np
 from knncli.kernels.distance import COSINE, INFINITY, Job, distance, sum_ceiling
 from knncli.kernels.lists import Found, offer
 from knncli.kernels.vectors import (
+    CACHE_LINE,
     HAS_WIDE_REGISTERS,
     at_most,
     load,
@@ -32,7 +33,6 @@ PAIRED_LANES = 2 * BLOCK
 GROUP = 4  # queries that share each load of a block
 STAGE = 16  # steps between two looks at whether the block can be abandoned
 NO_LIMIT = 2**31 - 1
-CACHE_LINE = 64
 
 
 def search_tiles(job: Job, found: Found, index: tuple, batch: tuple, scratch: tuple) -> None:

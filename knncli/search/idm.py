@@ -9,25 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.kernels.compiling import run
-from knncli.kernels.images import STRIP, distortion_costs
+from knncli.kernels.images import PATCH_LINES, STRIP, distortion_costs
 from knncli.neighbours import Ballots, Neighbours
 from knncli.search import values
 from knncli.search.definition import Space
-from knncli.search.index import smallest
+from knncli.search.index import NOTHING, empty_lists
 from knncli.search.metric import parse_metric
 from knncli.search.searcher import Effort, Progress, Rows, Searcher
 from knncli.search.threads import in_threads, slices
 
-QUERIES_AT_ONCE = 2**14  # bounds the memory that shortlists take
+CANDIDATES_AT_ONCE = 2**22  # bounds the memory that shortlists take
 
 
 class Tuning(NamedTuple):
     """Chosen on training rows alone, by `benchmarks/tune_idm.py`."""
 
-    shortlist: int = 500
-    blur: int = 1  # passes of a [1, 2, 1] filter over the images that the shortlist is taken on
+    shortlist: int = 1000
+    blur: int = 3  # passes of a [1, 2, 1] filter over the images that the shortlist is taken on
     warp: int = 2  # pixels that a pixel may move each way
-    cap: int = 2**30  # on one pixel's cost
+    cap: int = 2**21  # on one pixel's cost
 
 
 class ImageDistortion:
@@ -44,7 +44,7 @@ class ImageDistortion:
         self.levels = (0.0, 255.0)
         if pixels.dtype != np.uint8:
             self.levels = float(pixels.min()), float(pixels.max())
-        self.images = self._padded(pixels)
+        self.images, self.patches = self._padded(pixels), _patches(*shape)
         self.shortlister = open_l2(self._blurred(self.images))
 
     @property
@@ -53,43 +53,66 @@ class ImageDistortion:
 
     def nearest(self, queries: np.ndarray, k: int, progress: Progress | None = None) -> Neighbours:
         result = Neighbours(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
-        for batch, candidates, costs in self._shortlists(queries, max(k, self.tuning.shortlist)):
-            result.distances[batch], places = smallest(costs, k)
-            result.rows[batch] = np.take_along_axis(candidates, places, axis=1)
+
+        def rank(batch: slice, images: np.ndarray, candidates: np.ndarray) -> int:
+            (result.distances[batch], result.rows[batch]), _ = self._rank(images, candidates, k)
+            return len(images)
+
+        for done in self._for_shortlists(queries, max(k, self.tuning.shortlist), rank):
             if progress:
-                progress(len(costs))
+                progress(done)
         return result
 
     def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
         totals = np.zeros((len(queries), ballots.width))
-        for batch, candidates, costs in self._shortlists(queries, self.tuning.shortlist):
+
+        def add_tied(batch: slice, images: np.ndarray, candidates: np.ndarray) -> None:
+            _, costs = self._rank(images, candidates, candidates.shape[1])
             tied, places = np.nonzero(costs == radii[batch, None])
             ballots.add_to(totals, tied + batch.start, candidates[tied, places])
+
+        list(self._for_shortlists(queries, self.tuning.shortlist, add_tied))
         return totals
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self._costs(self._padded(self._checked(queries, "queries")), rows)
+        return self._rank(self._padded(self._checked(queries, "queries")), rows, rows.shape[1])[1]
 
-    def _shortlists(self, queries: np.ndarray, length: int) -> Iterator[tuple]:
-        """Batches of (which queries, their candidates in row order, the candidates' distances)."""
-        queries = self._checked(queries, "queries")
-        for part in slices(len(queries), QUERIES_AT_ONCE):
+    def _for_shortlists(self, queries: np.ndarray, length: int, work: Callable) -> Iterator:
+        """Call `work(which queries, their images, their candidates)` in batches, on threads."""
+        queries, length = self._checked(queries, "queries"), min(length, len(self.images))
+        for part in slices(len(queries), CANDIDATES_AT_ONCE // length):
             images = self._padded(queries[part])
-            found = self.shortlister.nearest(self._blurred(images), min(length, len(self.images)))
-            batches = slices(len(images), self.effort.batch_size or 32)
-            work = [(images[batch], np.sort(found.rows[batch], axis=1)) for batch in batches]
-            measured = in_threads(lambda job: self._costs(*job), work, self.effort.threads)
-            for batch, (_, candidates), costs in zip(batches, work, measured, strict=True):
-                yield slice(part.start + batch.start, part.start + batch.stop), candidates, costs
+            rows = self.shortlister.nearest(self._blurred(images), length).rows
+            jobs = [
+                (
+                    slice(part.start + batch.start, part.start + batch.stop),
+                    images[batch],
+                    rows[batch],
+                )
+                for batch in slices(len(images), self.effort.batch_size or 32)
+            ]
+            yield from in_threads(lambda job: work(*job), jobs, self.effort.threads)
 
-    def _costs(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        costs = np.empty(candidates.shape)
-        query_gradients, gradients = np.zeros((2, self.images[0].size + STRIP), np.int32)
-        scratch = query_gradients, gradients, np.empty((self.shape[0], STRIP), np.int32)
-        settings = *self.shape, self.tuning.warp, self.tuning.cap
-        candidates = np.ascontiguousarray(candidates)
-        run(distortion_costs, self.images, queries, candidates, costs, settings, scratch)
-        return costs
+    def _rank(
+        self, queries: np.ndarray, candidates: np.ndarray, k: int
+    ) -> tuple[Neighbours, np.ndarray]:
+        """Each query's best k candidates, and all their costs, which are exact up to the k-th."""
+        best, costs = empty_lists(len(queries), k), np.empty(candidates.shape)
+        overhang = PATCH_LINES * self.images.shape[2] + STRIP  # of a patch, past the image's end
+        gradients = np.zeros((2, self.images[0].size + overhang), np.int32)
+        run(
+            distortion_costs,
+            self.images,
+            queries,
+            np.ascontiguousarray(candidates),
+            (*best, NOTHING, NOTHING),
+            costs,
+            self.patches,
+            (*gradients, np.empty((PATCH_LINES, STRIP), np.int32)),
+            WARP=self.tuning.warp,
+            CAP=self.tuning.cap,
+        )
+        return best, costs
 
     def _checked(self, rows: np.ndarray, name: str) -> np.ndarray:
         threads = self.effort.threads
@@ -121,3 +144,13 @@ class ImageDistortion:
 
         list(in_threads(blur, slices(len(padded), 2**18 // padded[0].size), self.effort.threads))
         return result.reshape(len(padded), -1)
+
+
+def _patches(height: int, width: int) -> np.ndarray:
+    """From the middle out, where images differ most, so that a poor candidate is dropped early."""
+    patches = [
+        (top, left, min(PATCH_LINES, height - top), min(STRIP - 2, width - left))
+        for top in range(0, height, PATCH_LINES)
+        for left in range(0, width, STRIP - 2)
+    ]
+    return np.array(sorted(patches, key=lambda patch: abs(2 * patch[0] + patch[2] - height)))

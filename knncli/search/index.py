@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 LONGEST_LIST = 1024  # past this, sorting all the distances beats inserting into lists
 NUMPY_VALUES = 2**17  # differences held at once, few enough to stay in the processor's cache
 NO_ROW = np.iinfo(np.int64).max
-_NONE = np.empty(0, np.int64)
+NOTHING = np.empty(0, np.int64)
 
 
 class Index:
@@ -31,11 +31,17 @@ class Index:
             space, rows, self._origin, effort.threads, "training rows", first_row
         )
         self._unshifted = None if self._origin is None else rows
+        self._built_for: tuple[int, int] | None = None
         self._built: tuple[Scan, np.ndarray] | None = None
 
     def __getstate__(self) -> dict:
-        """What was built suits only this processor, so a pickle leaves it out."""
+        """What was built suits only this processor, so it is built again after a pickle."""
         return vars(self) | {"_built": None}
+
+    def __setstate__(self, state: dict) -> None:
+        vars(self).update(state)
+        if self._built_for:
+            self.build(*self._built_for)
 
     @property
     def given(self) -> np.ndarray:
@@ -57,7 +63,7 @@ class Index:
 
         if name == "pruned" and self.rows.shape[1] >= 64:
             self.rows = values.narrowed(self.rows, threads)
-        firsts, next_copy = None, _NONE
+        self._built_for, firsts, next_copy = (queries, k), None, NOTHING
         if copies.has_many_copies(self.rows):
             firsts, next_copy = copies.chain_copies(self.rows)
         if name == "kdtree":
@@ -87,12 +93,9 @@ class Index:
             return members.stop - members.start
 
         def by_lists(fill: Callable, members: np.ndarray) -> int:
-            distances = np.full(
-                (len(members), k), np.inf if reach is None else reach[members, None]
-            )
-            rows = np.full((len(members), k), NO_ROW)
-            fill(members, distances, rows, _NONE)
-            result.distances[members], result.rows[members] = distances, rows
+            lists = empty_lists(len(members), k, np.inf if reach is None else reach[members, None])
+            fill(members, *lists, NOTHING)
+            result.distances[members], result.rows[members] = lists
             return len(members)
 
         for done in self._in_batches(queries, k, by_sorting, by_lists):
@@ -113,7 +116,7 @@ class Index:
         def by_lists(fill: Callable, members: np.ndarray) -> int:
             pairs = np.empty(max(len(self.rows), 2**18) + 1, np.int64)
             pairs[0] = 0
-            fill(members, radii[members, None], np.full((len(members), 1), NO_ROW), pairs)
+            fill(members, *empty_lists(len(members), 1, radii[members, None]), pairs)
             if pairs[0] < len(pairs):
                 pairs = pairs[1 : 1 + pairs[0]]
                 ballots.add_to(totals, members[pairs >> 32], pairs & 0xFFFFFFFF)
@@ -155,7 +158,7 @@ class Index:
             yield from in_threads(partial(by_sorting, measure), batches, effort.threads)
             return
         self.build(count, k)
-        method, next_copy = self._built or (Scan(self.space, self.rows), _NONE)
+        method, next_copy = self._built or (Scan(self.space, self.rows), NOTHING)
         if self.rows.dtype == np.uint8:
             queries = values.narrowed(queries, effort.threads)
         with single_threaded_blas() if method.name == "pruned" else nullcontext():
@@ -170,6 +173,11 @@ class Index:
 
     def _numpy_distances(self, queries: np.ndarray) -> np.ndarray:
         return definition.distances(self.space, self.rows[None], queries[:, None])
+
+
+def empty_lists(queries: int, k: int, reach: np.ndarray | float = np.inf) -> Neighbours:
+    """Lists that any row within `reach` can enter."""
+    return Neighbours(np.full((queries, k), reach), np.full((queries, k), NO_ROW))
 
 
 def smallest(distances: np.ndarray, k: int) -> Neighbours:

@@ -1,0 +1,45 @@
+"""Time knn beside its peers, and print Markdown tables: python benchmarks/run.py [SUITE...]
+
+The suites are search, commands, images, large and grid; by default, all. Use an idle machine.
+"""
+
+import importlib
+import os
+import platform
+import sys
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+SUITES = ("search", "commands", "images", "large", "grid")
+PACKAGES = "knncli numpy numba scikit-learn scikit-learn-intelex faiss-cpu scipy pykdtree pandas distributed"
+
+
+def main():
+    suites = sys.argv[1:] or SUITES
+    if set(suites) - set(SUITES):
+        sys.exit(__doc__)
+    processor = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # users' imports read compiled files
+    if "avx512bw" in processor:
+        # The OpenBLAS inside FAISS does not know recent processors, and would run its slowest code.
+        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
+        os.environ.pop("OPENBLAS_L2_SIZE", None)
+    model = [line.partition(": ")[2] for line in processor.splitlines() if "model name" in line]
+    print(
+        f"{(model or [platform.processor()])[0]}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    )
+    print(", ".join(map(_with_version, PACKAGES.split())))
+    for suite in suites:
+        print(f"\n## {suite}\n", flush=True)
+        importlib.import_module(f"suite_{suite}").main()
+
+
+def _with_version(package):
+    try:
+        return f"{package} {version(package)}"
+    except PackageNotFoundError:
+        return f"no {package}"
+
+
+if __name__ == "__main__":
+    main()

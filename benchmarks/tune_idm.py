@@ -1,0 +1,59 @@
+"""Choose the settings of `--metric idm` on MNIST's training rows. No test row is used.
+
+Each of the last 30,000 training images is classified (deskewed, k = 3) from the other 59,999.
+One setting is varied at a time, and keeps the value with the fewest errors; the cheaper of equals.
+"""
+
+import time
+
+import numpy as np
+
+from knncli.datasets.load import load
+from knncli.datasets.options import DataOptions
+from knncli.experiment.lab import PLAIN_L2
+from knncli.learn import images, votes
+from knncli.learn.rules import Rule
+from knncli.search.idm import ImageDistortion, Tuning
+from knncli.search.neighbourhood import neighbourhoods
+from knncli.search.searcher import Effort
+from knncli.search.shards import Shards
+from knncli.search.threads import usable_cores
+
+VALIDATION = np.arange(30_000, 60_000)
+START = Tuning(shortlist=500, blur=1, warp=2, cap=2**30)
+TRIALS = {
+    "cap": [2**30, 2**21, 2**20, 2**19, 2**18, 2**17],
+    "warp": [1, 2, 3],
+    "blur": [0, 1, 2, 3],
+    "shortlist": [100, 250, 500, 1000, 2000],
+}
+
+
+def main():
+    data = load(DataOptions("mnist"), print)
+    rows, labels = images.deskewed(data.train.features, data.image_shape), data.train.targets
+    ballots, effort = votes.ballots_for(labels, 10), Effort(threads=usable_cores())
+    errors = {}
+
+    def validate(tuning):
+        if tuning not in errors:
+            started = time.perf_counter()
+            model = ImageDistortion(
+                rows, data.image_shape, effort, lambda part: Shards(PLAIN_L2, part, effort), tuning
+            )
+            (hood,) = neighbourhoods(
+                model, rows[VALIDATION], 3, ballots, share=True, own_rows=VALIDATION[:, None]
+            )
+            (winners,), _ = votes.classify(hood, ballots, [3], Rule("uniform", "nearest", "share"))
+            errors[tuning] = int((winners != labels[VALIDATION]).sum())
+            print(f"{tuning}: {errors[tuning]} errors, {time.perf_counter() - started:.0f} s")
+        return errors[tuning]
+
+    best = START
+    for name, values in TRIALS.items():
+        best = min((best._replace(**{name: value}) for value in values), key=validate)
+    print("Chosen:", best)
+
+
+if __name__ == "__main__":
+    main()
