@@ -9,7 +9,7 @@ import peers
 import workloads
 
 import knncli
-from knncli.experiment.lab import PLAIN_L2
+from knncli.search.definition import PLAIN_L2
 from knncli.learn import images
 from knncli.search.cluster import Cluster, connect
 from knncli.search.searcher import Effort

@@ -10,7 +10,7 @@ import numpy as np
 
 from knncli.datasets.load import load
 from knncli.datasets.options import DataOptions
-from knncli.experiment.lab import PLAIN_L2
+from knncli.search.definition import PLAIN_L2
 from knncli.learn import images, votes
 from knncli.learn.rules import Rule
 from knncli.search.idm import ImageDistortion, Tuning

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+NO_ROW = 2**63 - 1  # fills a list that too few rows could enter
+
 
 class Neighbours(NamedTuple):
     """Each of shape (queries, k), ordered by distance and then by row."""
@@ -46,3 +48,11 @@ class Neighbourhood(NamedTuple):
     rows: np.ndarray
     open_queries: np.ndarray
     tallies: np.ndarray
+
+
+def merged(earlier: Neighbours, later: Neighbours, first_row: int, k: int) -> Neighbours:
+    """The best k of both. The later lists number their rows from `first_row`."""
+    distances = np.hstack([earlier.distances, later.distances])
+    rows = np.hstack([earlier.rows, np.minimum(later.rows, NO_ROW - first_row) + first_row])
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]  # so earlier rows win ties
+    return Neighbours(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))

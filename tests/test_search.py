@@ -91,7 +91,7 @@ def test_projected_sketches_lose_no_neighbour(metric, dtype):
     train, queries, space = rows[:1500], rows[1495:], Space(parse_metric(metric))
     built = Index(space, train, Effort("pruned", threads=2))
     built.build(10**7, 10)
-    assert built._built[0].sketcher.width < 301
+    assert built._built.sketcher.width < 301
     assert_same(built.nearest(queries, 10), by_definition(space, train, queries, 10))
 
 
@@ -146,6 +146,24 @@ def test_nanosecond_times_are_exact(method):
     found = nearest([[start + 3], [start + 1], [start - 10**12]], [[start]], 2, search=method)
     assert found.rows.tolist() == [[1, 0]]
     assert found.distances.tolist() == [[1, 3]]
+
+
+def test_repeated_queries_and_one_query_shared_among_threads(method):
+    rng, space = np.random.default_rng(0), Space(parse_metric("l2"))
+    for count, asked in ((300, 1200), (400_000, 1)):
+        train, queries = rng.integers(0, 40, (count, 2)) / 2, rng.integers(0, 4, (asked, 2))
+        found = nearest(train, queries, 30, search=method, threads=3)
+        assert_same(found, by_definition(space, train, queries, 30))
+
+
+@pytest.mark.parametrize("metric", ["l2", "linf", "cosine"])
+def test_every_method_refuses_nan(method, metric):
+    train = np.ones((50, 9))
+    train[41, 3] = np.nan
+    with pytest.raises(ValueError, match="row 41, column 3"):
+        nearest(
+            train, train[:1], 1, metric=metric, search=method if serves(method, metric) else "auto"
+        )
 
 
 def test_no_queries():

@@ -9,12 +9,13 @@ from knncli.datasets.dataset import Dataset
 from knncli.errors import InputError
 from knncli.experiment.choose import check_choice, choose_k
 from knncli.experiment.folds import Fold
-from knncli.experiment.lab import PLAIN_L2, Lab
+from knncli.experiment.lab import Lab
 from knncli.experiment.prepared import PreparedRows
 from knncli.experiment.results import labelled
 from knncli.experiment.settings import Machinery, Settings
 from knncli.experiment.sweep import Experiment, Row, baseline, plan, pooled, score
 from knncli.learn import scores
+from knncli.search.definition import PLAIN_L2
 from knncli.search.searcher import Effort
 from knncli.search.shards import Shards
 

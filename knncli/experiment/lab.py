@@ -16,15 +16,13 @@ from knncli.experiment.settings import Machinery, Settings
 from knncli.learn import images, votes
 from knncli.learn.rules import Rule
 from knncli.neighbours import Ballots, Neighbourhood
-from knncli.search import values
-from knncli.search.definition import Space
-from knncli.search.metric import Metric, parse_metric
+from knncli.search.definition import PLAIN_L2, Space
+from knncli.search.metric import Metric
 from knncli.search.neighbourhood import neighbourhoods
 from knncli.search.searcher import Effort, Rows, Searcher
 from knncli.search.shards import Shards
 from knncli.search.threads import in_threads, slices, usable_cores
-
-PLAIN_L2 = Space(parse_metric("l2"))
+from knncli.search.values import as_pixels
 
 
 class Found(NamedTuple):
@@ -129,9 +127,7 @@ class Lab:
     def _deskewed(self, features: np.ndarray) -> np.ndarray:
         shape, threads = self.data.image_shape, self.effort.threads
         assert shape is not None
-        pixels = values.narrowed(
-            values.checked(PLAIN_L2, features, None, threads, "images"), threads
-        )
+        pixels = as_pixels(features, threads, "images")
         chunks = [pixels[chunk] for chunk in slices(len(pixels), 2**22 // pixels.shape[1])]
         return np.concatenate(
             list(in_threads(partial(images.deskewed, shape=shape), chunks, threads))

@@ -88,7 +88,9 @@ def _checksum(name: str, code: bytes) -> bytes:
 def _toolchain() -> tuple:
     """All that decides the machine code, apart from the job."""
     package = Path(__file__).parent.parent
-    sources = sorted([*package.glob("kernels/*.py"), *package.glob("search/*.py")])
+    sources = sorted(
+        [*package.glob("kernels/*.py"), package / "search/definition.py", package / "neighbours.py"]
+    )
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     processor = cpu_target.target_context.codegen().magic_tuple()
     return digest, numba.__version__, np.__version__, sys.implementation.cache_tag, processor

@@ -26,6 +26,7 @@ COSINE = False
 BYTES = False  # rows and queries are `uint8`, and their sums fit 32 bits
 SCALED = False
 CATEGORIES = False
+FEW_COLUMNS = 0  # their number, where loops over them are worth unrolling
 
 INFINITY = math.inf
 MARGIN = 1 + 2.0**-28  # derived in docs/search.md
@@ -61,7 +62,7 @@ def power_sum(job: Job, row: int, query: int, unit: float) -> float:
             else:
                 exact = max(exact, np.int32(abs(step)))
         return float(exact)
-    in_lanes = len(units) - len(units) % LANES
+    in_lanes = 0 if FEW_COLUMNS else len(units) - len(units) % LANES
     result = 0.0
     if in_lanes:
         lanes = repeat(0.0, LANES)
@@ -73,7 +74,7 @@ def power_sum(job: Job, row: int, query: int, unit: float) -> float:
                 gaps = gaps / load(units, (column,), LANES)
             lanes = add_powers(lanes, gaps / repeat(unit, LANES))
         result = largest(lanes) if P == INFINITY else total(lanes)
-    for column in range(in_lanes, rows.shape[1]):
+    for column in range(in_lanes, FEW_COLUMNS or rows.shape[1]):
         result = add_power(
             result, gap(rows[row, column], queries[query, column], units, column) / unit
         )

@@ -13,7 +13,7 @@ from knncli.kernels.vectors import (
     pairs,
     prefetch,
     repeat,
-    rotated,
+    slid,
     store,
 )
 
@@ -135,6 +135,6 @@ def best_shifts(
                 lower = pair_products(gaps, gaps)
                 if y >= 0:
                     columns = upper + middle + lower
-                    contexts = columns + rotated(columns, 1) + rotated(columns, 2)
+                    contexts = columns + slid(columns, columns, 1) + slid(columns, columns, 2)
                     store(best, (y, 0), minimum(load(best, (y, 0), STRIP), contexts))
                 upper, middle = middle, lower

@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from knncli.kernels.distance import INFINITY, Job, add_power, distance, gap, sum_ceiling
+from knncli.kernels.distance import (
+    FEW_COLUMNS,
+    INFINITY,
+    Job,
+    add_power,
+    distance,
+    gap,
+    sum_ceiling,
+)
 from knncli.kernels.lists import Found, offer
 
 
@@ -43,7 +51,7 @@ def box_bound(job: Job, query: int, boxes: np.ndarray, node: int) -> float:
     """The sum of powers from the query to the nearest point of the node's box."""
     _, queries, units = job
     powers = 0.0
-    for column in range(queries.shape[1]):
+    for column in range(FEW_COLUMNS or queries.shape[1]):
         value = np.float64(queries[query, column])
         nearest = min(max(value, boxes[node, 0, column]), boxes[node, 1, column])
         powers = add_power(powers, gap(nearest, value, units, column))

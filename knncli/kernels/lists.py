@@ -1,8 +1,8 @@
-"""Each query's best rows so far, in order of (distance, row).
+"""Each query's best rows so far, by (distance, row): in order or, when long, as a heap.
 
 `found` is the tuple (distances, rows, next_copy, ties):
 
-distances, rows: (queries, k), which start as infinity and `NO_ROW`.
+distances, rows: (queries, k), with the worst in the last place.
 next_copy: for each row, the next one with the same values, or -1. Empty if there are no copies.
 ties: empty for a search. Otherwise the lists stay as they are, and every row that lies exactly at
     a list's last distance is noted here as `query << 32 | row`, after a count in `ties[0]`.
@@ -10,36 +10,89 @@ ties: empty for a search. Otherwise the lists stay as they are, and every row th
 
 import numpy as np
 
-from knncli.kernels.vectors import load, store
+from knncli.kernels.vectors import at_most, load, repeat, slid, store, where
+from knncli.neighbours import NO_ROW
 
 Found = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-STRIDE = 8
+STRIDE = 8  # an ordered list is padded in front, with -infinity, to a multiple of this
+LAST_LANE = STRIDE - 1
+SHORT_LIST = 48
+HEAP = False  # set for each job when it is compiled
 
 
 def offer(found: Found, query: int, distance: float, row: int) -> None:
     """Put `row`, and then its copies, in the query's list for as long as they belong there."""
     distances, rows, next_copy, ties = found
-    last = distances.shape[1] - 1
-    while distance < distances[query, last] or (
-        distance == distances[query, last] and row < rows[query, last]
-    ):
-        if len(ties) == 0:
-            place = last
-            while place >= STRIDE and distances[query, place - STRIDE] > distance:
-                place -= STRIDE
-                store(distances, (query, place + 1), load(distances, (query, place), STRIDE))
-                store(rows, (query, place + 1), load(rows, (query, place), STRIDE))
-            while place > 0:
-                before, before_row = distances[query, place - 1], rows[query, place - 1]
-                if before < distance or (before == distance and before_row < row):
-                    break
-                distances[query, place], rows[query, place] = before, before_row
-                place -= 1
-            distances[query, place], rows[query, place] = distance, row
-        elif distance == distances[query, last]:
-            ties[0] += 1
-            if ties[0] < len(ties):
+    while precedes(distance, row, distances[query, -1], rows[query, -1]):
+        if len(ties):
+            ties[0] += distance == distances[query, -1]
+            if distance == distances[query, -1] and ties[0] < len(ties):
                 ties[ties[0]] = query << 32 | row
+        elif HEAP:
+            sift(distances, rows, query, distance, row, 0)
+        else:
+            insert(distances, rows, query, distance, row)
         if len(next_copy) == 0 or next_copy[row] < 0:
             break
         row = next_copy[row]
+
+
+def precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+
+
+def insert(distances: np.ndarray, rows: np.ndarray, query: int, distance: float, row: int) -> None:
+    """In order, pushing the last entry out. Only the length decides a short list's branches."""
+    start, length = 0, distances.shape[1]
+    if length > SHORT_LIST:
+        strides = length // STRIDE
+        while strides > 1:  # bisect, for the stride that the row belongs in
+            middle = start + strides // 2 * STRIDE
+            before = middle - 1
+            start = (
+                middle
+                if precedes(distances[query, before], rows[query, before], distance, row)
+                else start
+            )
+            strides -= strides // 2
+    new, new_row = repeat(distance, STRIDE), repeat(np.int64(row), STRIDE)
+    earlier, earlier_rows, carry = new, new_row, 1
+    for place in range(start, length, STRIDE):
+        old, old_rows = load(distances, (query, place), STRIDE), load(rows, (query, place), STRIDE)
+        stays = at_most(old, new) & (~at_most(new, old) | at_most(old_rows, new_row))
+        follows = stays << 1 | carry
+        moved = where(follows, new, slid(earlier, old, LAST_LANE))
+        moved_rows = where(follows, new_row, slid(earlier_rows, old_rows, LAST_LANE))
+        store(distances, (query, place), where(stays, old, moved))
+        store(rows, (query, place), where(stays, old_rows, moved_rows))
+        if length > SHORT_LIST and rows[query, place + LAST_LANE] == NO_ROW:
+            break  # the rest is still empty
+        earlier, earlier_rows, carry = old, old_rows, stays >> LAST_LANE
+
+
+def sift(
+    distances: np.ndarray, rows: np.ndarray, query: int, distance: float, row: int, first: int
+) -> None:
+    """Replace the root of a heap that runs backwards, from the list's last place to `first`."""
+    length = distances.shape[1]
+    place = length - 1
+    while 2 * place - length >= first:
+        child = 2 * place - length
+        other = max(child - 1, first)
+        child -= precedes(
+            distances[query, child], rows[query, child], distances[query, other], rows[query, other]
+        )
+        if not precedes(distance, row, distances[query, child], rows[query, child]):
+            break
+        distances[query, place], rows[query, place] = distances[query, child], rows[query, child]
+        place = child
+    distances[query, place], rows[query, place] = distance, row
+
+
+def sort_heaps(distances: np.ndarray, rows: np.ndarray) -> None:
+    """Farthest first."""
+    for query in range(len(distances)):
+        for place in range(distances.shape[1] - 1):
+            distance, row = distances[query, place], rows[query, place]
+            distances[query, place], rows[query, place] = distances[query, -1], rows[query, -1]
+            sift(distances, rows, query, distance, row, place + 1)

@@ -5,10 +5,12 @@ add floats in a set order. These operations are plain LLVM, so they compile on a
 Vectors also have `+`, `-`, `*`, `/` and `abs`.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
@@ -17,6 +19,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 HAS_WIDE_REGISTERS = "+avx512bw" in cpu_target.target_context.codegen().magic_tuple()[2]
 CACHE_LINE = 64  # bytes
 _INT32 = ir.IntType(32)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Starts on a cache line: a load or store that straddles two takes at least twice as long."""
+    room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % CACHE_LINE)
 
 
 class Vector(types.Type):
@@ -69,9 +77,9 @@ class _Code:
         pointer = cgutils.get_item_pointer(self.context, self.builder, kind, view, indices)
         return self.builder.bitcast(pointer, pointee.as_pointer())
 
-    def pick(self, vector: Any, lanes: Any) -> Any:
+    def pick(self, vector: Any, lanes: Any, more: Any = None) -> Any:
         chosen = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
-        return self.builder.shuffle_vector(vector, vector, chosen)
+        return self.builder.shuffle_vector(vector, more or vector, chosen)
 
     def repeat(self, value: Any, lanes: int) -> Any:
         empty = ir.Constant(ir.VectorType(value.type, lanes), None)
@@ -142,11 +150,19 @@ def minimum(code: _Code, a: Any, b: Any) -> Any:
     return code.builder.select(code.compare("<", a, b), a, b)
 
 
-@_operation(lambda vector, by: vector)
-def rotated(code: _Code, vector: Any, by: Any) -> Any:
-    """Lane i takes the value of lane `i + by`."""
-    lanes, start = vector.type.count, code.arguments[1].literal_value
-    return code.pick(vector, [(start + lane) % lanes for lane in range(lanes)])
+@_operation(lambda a, b, start: a)
+def slid(code: _Code, a: Any, b: Any, start: Any) -> Any:
+    """The lanes from `start` on, of `a` followed by `b`."""
+    first = code.arguments[2].literal_value
+    return code.pick(a, range(first, first + a.type.count), b)
+
+
+@_operation(lambda mask, a, b: a)
+def where(code: _Code, mask: Any, a: Any, b: Any) -> Any:
+    """`a[i]` where bit i of the mask is set, else `b[i]`."""
+    bits = code.builder.trunc(mask, ir.IntType(a.type.count))
+    flags = code.builder.bitcast(bits, ir.VectorType(ir.IntType(1), a.type.count))
+    return code.builder.select(flags, a, b)
 
 
 @_operation(lambda base, exponent: base)

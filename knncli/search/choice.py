@@ -12,6 +12,7 @@ import numpy as np
 from knncli.search.definition import Space
 
 KERNEL_LOADING_COST = 0.2e9
+LARGEST_TREE_POWER = 16  # higher powers of a box's gaps soon leave the range of a float
 NEGLIGIBLE_VALUES = 2**15  # training values that one query scans in a moment
 _spent_in_numpy = 0.0
 
@@ -30,22 +31,20 @@ def numpy_suffices(space: Space, rows: np.ndarray, queries: int) -> bool:
 def fastest_method(space: Space, rows: np.ndarray, queries: int, k: int, threads: int) -> str:
     count, columns = rows.shape
     p = space.metric.p
-    column_cost = 0.03 if rows.dtype == np.uint8 else 0.15
-    pair = 1.5 + columns * (column_cost if p in (1, 2, math.inf) else 0.4 if space.whole_p else 15)
-    levels = math.log2(max(2, count / 16))
-    cores = min(threads, 1 + queries // 16)
-    insertions = k * (1 + math.log(count / k)) * (20 + k / 8)
-    costs = {"scan": queries * (count * pair + insertions) / cores}
-    costs["pruned"] = (
-        6e5
-        + (count * (8 * max(0, levels - 4) + 2 * columns) + queries * 2 * columns) / min(threads, 2)
-        + queries * (count * (0.01 + columns * 0.005) + 2000 + insertions / 2) / cores
+    column_cost = 0.04 if rows.itemsize == 1 else 0.12
+    pair = (0.7 if columns <= 4 else 2) + columns * (
+        column_cost if p in (1, 2, math.inf) else 0.4 if space.whole_p else 15
     )
-    if space.metric.is_lp and 1 <= p <= 16:
-        visited = min(count, (k + 16) * 1.6 ** min(columns, 40))
-        costs["kdtree"] = (
-            1e5
-            + levels * (4e4 + count * (6 + columns) / min(threads, 2))
-            + queries * (visited * pair * 2 + k * (60 + k / 4)) / cores
-        )
-    return min(costs, key=costs.__getitem__)
+    if queries * count * pair < 3e5:  # less than any build costs
+        return "scan"
+    levels, builders = math.log2(max(2, count / 24)), min(threads, 1 + count / 20_000, 2)
+    each_query = {
+        "scan": count * pair + 15 * k * math.log(count / k),
+        "pruned": 800 + count * (0.01 + columns * 0.006) + k * (20 + 2 * pair),
+    }
+    build = {"scan": 0.0, "pruned": 5e5 + count * (9 * levels + 1.5 * columns) / builders}
+    if space.metric.is_lp and 1 <= p <= LARGEST_TREE_POWER:
+        visited = min(count, (k / 2 + 24) * 2.0 ** min(columns - 1, 40))
+        each_query["kdtree"] = 20 * levels + 3 * visited * pair
+        build["kdtree"] = 2e4 * levels + count * levels * (4 + columns) / builders
+    return min(build, key=lambda name: build[name] + queries * each_query[name] / threads)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from knncli.errors import KnnError, MissingExtraError, ResourceError
-from knncli.neighbours import Ballots, Neighbours
+from knncli.neighbours import Ballots, Neighbours, merged
 from knncli.search.definition import Space
 from knncli.search.searcher import Effort, Progress, Rows
-from knncli.search.shards import Shards, even_spans, merged
+from knncli.search.shards import Shards, even_spans
 
 try:
     import dask.sizeof

@@ -37,6 +37,9 @@ class Space:
         return int(p) if p <= LARGEST_WHOLE_POWER and p.is_integer() else 0
 
 
+PLAIN_L2 = Space(Metric("l2", 2.0))
+
+
 def distances(space: Space, rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """Between `rows` and `queries`, which broadcast together and have their columns last."""
     rows, queries = (np.moveaxis(part, -1, 0).astype(float, order="C") for part in (rows, queries))

@@ -11,12 +11,10 @@ import numpy as np
 from knncli.kernels.compiling import run
 from knncli.kernels.images import PATCH_LINES, STRIP, distortion_costs
 from knncli.neighbours import Ballots, Neighbours
-from knncli.search import values
-from knncli.search.definition import Space
-from knncli.search.index import NOTHING, empty_lists
-from knncli.search.metric import parse_metric
+from knncli.search.lists import Lists
 from knncli.search.searcher import Effort, Progress, Rows, Searcher
 from knncli.search.threads import in_threads, slices
+from knncli.search.values import as_pixels
 
 CANDIDATES_AT_ONCE = 2**22  # bounds the memory that shortlists take
 
@@ -40,7 +38,7 @@ class ImageDistortion:
         tuning: Tuning = Tuning(),  # noqa: B008
     ) -> None:
         self.shape, self.effort, self.tuning = shape, effort, tuning
-        pixels = self._checked(rows[:], "training rows")
+        pixels = as_pixels(rows[:], effort.threads, "training rows")
         self.levels = (0.0, 255.0)
         if pixels.dtype != np.uint8:
             self.levels = float(pixels.min()), float(pixels.max())
@@ -75,11 +73,16 @@ class ImageDistortion:
         return totals
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self._rank(self._padded(self._checked(queries, "queries")), rows, rows.shape[1])[1]
+        return self._rank(
+            self._padded(as_pixels(queries, self.effort.threads, "queries")), rows, rows.shape[1]
+        )[1]
 
     def _for_shortlists(self, queries: np.ndarray, length: int, work: Callable) -> Iterator:
         """Call `work(which queries, their images, their candidates)` in batches, on threads."""
-        queries, length = self._checked(queries, "queries"), min(length, len(self.images))
+        queries, length = (
+            as_pixels(queries, self.effort.threads, "queries"),
+            min(length, len(self.images)),
+        )
         for part in slices(len(queries), CANDIDATES_AT_ONCE // length):
             images = self._padded(queries[part])
             rows = self.shortlister.nearest(self._blurred(images), length).rows
@@ -97,7 +100,7 @@ class ImageDistortion:
         self, queries: np.ndarray, candidates: np.ndarray, k: int
     ) -> tuple[Neighbours, np.ndarray]:
         """Each query's best k candidates, and all their costs, which are exact up to the k-th."""
-        best, costs = empty_lists(len(queries), k), np.empty(candidates.shape)
+        best, costs = Lists(len(queries), k), np.empty(candidates.shape)
         overhang = PATCH_LINES * self.images.shape[2] + STRIP  # of a patch, past the image's end
         gradients = np.zeros((2, self.images[0].size + overhang), np.int32)
         run(
@@ -105,20 +108,15 @@ class ImageDistortion:
             self.images,
             queries,
             np.ascontiguousarray(candidates),
-            (*best, NOTHING, NOTHING),
+            best.found,
             costs,
             self.patches,
             (*gradients, np.empty((PATCH_LINES, STRIP), np.int32)),
+            HEAP=best.as_heaps,
             WARP=self.tuning.warp,
             CAP=self.tuning.cap,
         )
-        return best, costs
-
-    def _checked(self, rows: np.ndarray, name: str) -> np.ndarray:
-        threads = self.effort.threads
-        return values.narrowed(
-            values.checked(Space(parse_metric("l2")), rows, None, threads, name), threads
-        )
+        return best.in_order(), costs
 
     def _padded(self, pixels: np.ndarray) -> np.ndarray:
         """As 256 grey levels over the training range, with a black border."""

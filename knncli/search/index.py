@@ -1,8 +1,6 @@
 """Training rows made ready to search: the choice of method, batches and threads."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,28 +9,24 @@ from knncli.neighbours import Ballots, Neighbours
 from knncli.search import choice, copies, definition, values
 from knncli.search.definition import Space
 from knncli.search.searcher import Effort, Progress
-from knncli.search.threads import in_threads, single_threaded_blas, slices
+from knncli.search.threads import in_threads, slices
 
 if TYPE_CHECKING:
-    from knncli.search.methods import Scan
+    from knncli.search.methods import Fill, Method
 
-LONGEST_LIST = 1024  # past this, sorting all the distances beats inserting into lists
 NUMPY_VALUES = 2**17  # differences held at once, few enough to stay in the processor's cache
-NO_ROW = np.iinfo(np.int64).max
-NOTHING = np.empty(0, np.int64)
 
 
 class Index:
     def __init__(self, space: Space, rows: np.ndarray, effort: Effort, first_row: int = 0) -> None:
         """`first_row` is where these rows start among all of them, for messages."""
-        self.space, self.effort = space, effort
+        self.space, self.effort, self.first_row = space, effort, first_row
         self._origin = values.origin_for(space, rows)
-        self.rows = values.checked(
-            space, rows, self._origin, effort.threads, "training rows", first_row
-        )
+        self.rows = values.converted(space, rows, self._origin, "training rows")
         self._unshifted = None if self._origin is None else rows
+        self._are_checked = False
+        self._built: Method | None = None
         self._built_for: tuple[int, int] | None = None
-        self._built: tuple[Scan, np.ndarray] | None = None
 
     def __getstate__(self) -> dict:
         """What was built suits only this processor, so it is built again after a pickle."""
@@ -50,12 +44,12 @@ class Index:
 
     @property
     def method(self) -> str:
-        return self._built[0].name if self._built else "scan"
+        return self._built.name if self._built else "scan"
 
     def build(self, queries: int, k: int) -> None:
         """Build a tree or sketches, if that pays for so many queries and none is built yet."""
         name, threads = self.effort.search, self.effort.threads
-        if name == "auto":
+        if name == "auto" and not self._built:
             name = choice.fastest_method(self.space, self.rows, queries, k, threads)
         if self._built or name == "scan":
             return
@@ -63,19 +57,17 @@ class Index:
 
         if name == "pruned" and self.rows.shape[1] >= 64:
             self.rows = values.narrowed(self.rows, threads)
-        self._built_for, firsts, next_copy = (queries, k), None, NOTHING
-        if copies.has_many_copies(self.rows):
-            firsts, next_copy = copies.chain_copies(self.rows)
-        if name == "kdtree":
-            self._built = KdTree(self.space, self.rows, firsts, threads), next_copy
-        else:
-            with single_threaded_blas():
-                self._built = Pruned(self.space, self.rows, firsts, threads, queries), next_copy
+        self._check_rows()
+        self._built = (KdTree if name == "kdtree" else Pruned)(
+            self.space, self.rows, threads, queries
+        )
+        self._built_for = queries, k
 
     def keep_ready(self, k: int) -> None:
         """Build for a long life of searches, unless a scan of these rows costs next to nothing."""
         if self.rows.size > choice.NEGLIGIBLE_VALUES:
             self.build(max(1000, len(self.rows) // 4), k)
+        self._check_rows()
 
     def nearest(
         self,
@@ -86,46 +78,50 @@ class Index:
     ) -> Neighbours:
         """Rows beyond a query's `reach` may be left out; `NO_ROW` then fills its list."""
         queries = self._checked(queries)
+        if reach is None and copies.has_many_copies(queries):
+            firsts, groups = copies.distinct(queries, self.effort.threads)
+            if progress:
+                progress(len(queries) - len(firsts))
+            found = self._nearest(queries[firsts], k, progress, None)
+            return Neighbours(found.distances.take(groups, axis=0), found.rows.take(groups, axis=0))
+        return self._nearest(queries, k, progress, reach)
+
+    def _nearest(
+        self, queries: np.ndarray, k: int, progress: Progress | None, reach: np.ndarray | None
+    ) -> Neighbours:
         result = Neighbours(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
 
-        def by_sorting(measure: Callable, members: slice) -> int:
-            result.distances[members], result.rows[members] = smallest(measure(queries[members]), k)
-            return members.stop - members.start
+        def in_numpy(members: slice, distances: np.ndarray) -> None:
+            result.distances[members], result.rows[members] = _smallest(distances, k)
 
-        def by_lists(fill: Callable, members: np.ndarray) -> int:
-            lists = empty_lists(len(members), k, np.inf if reach is None else reach[members, None])
-            fill(members, *lists, NOTHING)
-            result.distances[members], result.rows[members] = lists
-            return len(members)
+        def in_kernel(members: np.ndarray, fill: "Fill") -> None:
+            found = fill(members, k, np.inf if reach is None else reach[members, None], None)
+            result.distances[members], result.rows[members] = found
 
-        for done in self._in_batches(queries, k, by_sorting, by_lists):
+        for done in self._in_batches(queries, k, in_numpy, in_kernel):
             if progress:
                 progress(done)
         return result
 
     def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
-        """(queries, width): the sum of the ballots of all rows exactly a query's radius away."""
-        queries = self._checked(queries)
         totals = np.zeros((len(queries), ballots.width))
 
-        def by_sorting(measure: Callable, members: slice) -> int:
-            tied, rows = np.nonzero(measure(queries[members]) == radii[members, None])
+        def in_numpy(members: slice, distances: np.ndarray) -> None:
+            tied, rows = np.nonzero(distances == radii[members, None])
             ballots.add_to(totals, tied + members.start, rows)
-            return 0
 
-        def by_lists(fill: Callable, members: np.ndarray) -> int:
+        def in_kernel(members: np.ndarray, fill: "Fill") -> None:
             pairs = np.empty(max(len(self.rows), 2**18) + 1, np.int64)
             pairs[0] = 0
-            fill(members, *empty_lists(len(members), 1, radii[members, None]), pairs)
+            fill(members, 1, radii[members, None], pairs)
             if pairs[0] < len(pairs):
                 pairs = pairs[1 : 1 + pairs[0]]
                 ballots.add_to(totals, members[pairs >> 32], pairs & 0xFFFFFFFF)
             else:  # too many to hold at once, though never for one query alone
                 for part in np.array_split(members, min(len(members), 2 * pairs[0] // len(pairs))):
-                    by_lists(fill, part)
-            return 0
+                    in_kernel(part, fill)
 
-        list(self._in_batches(queries, 1, by_sorting, by_lists))
+        list(self._in_batches(self._checked(queries), 1, in_numpy, in_kernel))
         return totals
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -136,51 +132,49 @@ class Index:
         return result
 
     def _checked(self, queries: np.ndarray) -> np.ndarray:
-        return values.checked(self.space, queries, self._origin, self.effort.threads, "queries")
+        queries = values.converted(self.space, queries, self._origin, "queries")
+        values.check_finite(self.space, queries, self.effort.threads, "queries")
+        return queries
+
+    def _check_rows(self) -> None:
+        if not self._are_checked:
+            threads = self.effort.threads
+            values.check_finite(self.space, self.rows, threads, "training rows", self.first_row)
+            self._are_checked = True
 
     def _in_batches(
-        self, queries: np.ndarray, k: int, by_sorting: Callable, by_lists: Callable
+        self, queries: np.ndarray, k: int, in_numpy: Callable, in_kernel: Callable
     ) -> Iterator[int]:
-        """Hand each batch to one of the two: with all its distances, or with a kernel to run."""
+        """Hand each batch to one of the two, and yield its size when it is done."""
         effort, count = self.effort, len(queries)
-        if count == 0:
-            return
         may_scan = effort.search in ("auto", "scan") and not self._built
-        if may_scan and choice.numpy_suffices(self.space, self.rows, count):
-            batches = slices(count, effort.batch_size or NUMPY_VALUES // self.rows.size)
-            yield from map(partial(by_sorting, self._numpy_distances), batches)
+        if count == 0 or (may_scan and choice.numpy_suffices(self.space, self.rows, count)):
+            self._check_rows()
+            for batch in slices(
+                count, min(effort.batch_size or count, NUMPY_VALUES // self.rows.size)
+            ):
+                in_numpy(
+                    batch, definition.distances(self.space, self.rows[None], queries[batch, None])
+                )
+                yield batch.stop - batch.start
             return
         from knncli.search.methods import Scan
 
-        if k > LONGEST_LIST:
-            measure = Scan(self.space, self.rows).all_distances
-            batches = slices(count, min(effort.batch_size or 16, 2**22 // len(self.rows)))
-            yield from in_threads(partial(by_sorting, measure), batches, effort.threads)
-            return
         self.build(count, k)
-        method, next_copy = self._built or (Scan(self.space, self.rows), NOTHING)
+        method = self._built or Scan(self.space, self.rows, self._check_rows)
         if self.rows.dtype == np.uint8:
             queries = values.narrowed(queries, effort.threads)
-        with single_threaded_blas() if method.name == "pruned" else nullcontext():
-            order, fill = method.prepare(queries, effort.threads)
+        order, fill = method.prepare(queries, effort.threads)
 
-        def fill_lists(members: np.ndarray, *lists: np.ndarray) -> None:
-            fill(members, (lists[0], lists[1], next_copy, lists[2]))
+        def search(batch: slice) -> int:
+            in_kernel(order[batch], fill)
+            return batch.stop - batch.start
 
         size = effort.batch_size or method.batch_size(count, k, effort.threads)
-        members = [order[batch] for batch in slices(count, size)]
-        yield from in_threads(partial(by_lists, fill_lists), members, effort.threads)
-
-    def _numpy_distances(self, queries: np.ndarray) -> np.ndarray:
-        return definition.distances(self.space, self.rows[None], queries[:, None])
+        yield from in_threads(search, slices(count, size), effort.threads)
 
 
-def empty_lists(queries: int, k: int, reach: np.ndarray | float = np.inf) -> Neighbours:
-    """Lists that any row within `reach` can enter."""
-    return Neighbours(np.full((queries, k), reach), np.full((queries, k), NO_ROW))
-
-
-def smallest(distances: np.ndarray, k: int) -> Neighbours:
+def _smallest(distances: np.ndarray, k: int) -> Neighbours:
     """The k smallest in each row of a matrix, with their columns; earlier columns win ties."""
     kth = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
     nearer, tied = distances < kth, distances == kth

@@ -8,60 +8,58 @@ import numpy as np
 
 from knncli.kernels import kdtree, pruned, scan
 from knncli.kernels.compiling import run
-from knncli.kernels.lists import Found
+from knncli.kernels.vectors import aligned_empty
+from knncli.neighbours import Neighbours, merged
+from knncli.search import copies
 from knncli.search.definition import Space
+from knncli.search.lists import Lists
 from knncli.search.partition import Partition, partition
 from knncli.search.sketch import Sketcher
-from knncli.search.threads import in_threads, slices
+from knncli.search.threads import in_threads, single_threaded_blas, slices
 
-Fill = Callable[[np.ndarray, Found], None]
-"""Given the numbers of some queries, fills their lists."""
+Fill = Callable[[np.ndarray, int, np.ndarray | float, np.ndarray | None], Neighbours]
+"""Searches for the queries of the given numbers. The other arguments are those of `Lists`."""
 
 MOST_BYTE_COLUMNS = (2**31 - 1) // 255**2
-LEAF_ROWS = 16
+MOST_UNROLLED_COLUMNS = 4
+TASK_COST = 150_000  # nanoseconds of work that are worth handing to a thread
+LEAF_ROWS = 24
 TILE_ROWS = 384
-BATCH = 256
+TILE_BATCH = 256
 HEAD_COLUMNS = 16  # sketch coordinates that tiles are cut by and boxed in
 
 
-class Scan:
-    """Measures every row. The other methods inherit how a kernel is given its job."""
-
-    name = "scan"
+class Method:
+    name: str
 
     def __init__(self, space: Space, rows: np.ndarray) -> None:
         self.space, self.rows = space, rows
-        numeric = rows.shape[1] - space.categories
-        self.units = np.ones(numeric) if space.units is None else space.units
+        self.units = (
+            np.ones(rows.shape[1] - space.categories) if space.units is None else space.units
+        )
 
     def batch_size(self, queries: int, k: int, threads: int) -> int:
-        """Small enough to share among the threads, large enough to be worth handing to one."""
-        worthwhile = 2**20 // (self.rows.size + 8 * len(self.rows) + 400 * k)
-        return max(min(16, math.ceil(queries / threads)), worthwhile)
+        raise NotImplementedError
 
     def prepare(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, Fill]:
-        def fill(members: np.ndarray, found: Found) -> None:
-            self._run(scan.scan_rows, queries[members], found, np.empty(len(members)))
+        """The order in which to cut the queries into batches, and what searches one batch."""
+        raise NotImplementedError
 
-        return np.arange(len(queries)), fill
-
-    def all_distances(self, queries: np.ndarray) -> np.ndarray:
-        result = np.empty((len(queries), len(self.rows)))
-        self._run(scan.all_distances, queries, result)
-        return result
-
-    def _run(self, kernel: Callable, queries: np.ndarray, *arguments: Any, **more: Any) -> None:
-        space, rows = self.space, self.rows
+    def _run(
+        self, kernel: Callable, queries: np.ndarray, lists: Lists, *arguments: Any, **more: Any
+    ) -> Any:
+        space, rows, columns = self.space, self.rows, self.rows.shape[1]
         in_bytes = (
             rows.dtype == queries.dtype == np.uint8
-            and space.metric.p in (1, 2, np.inf)
+            and space.metric.p in (1, 2, math.inf)
             and space.units is None
             and not space.categories
-            and rows.shape[1] <= MOST_BYTE_COLUMNS
+            and MOST_UNROLLED_COLUMNS < columns <= MOST_BYTE_COLUMNS
         )
-        run(
+        return run(
             kernel,
             (rows, np.ascontiguousarray(queries, None if in_bytes else float), self.units),
+            lists.found,
             *arguments,
             P=space.metric.p,
             WHOLE_P=space.whole_p,
@@ -69,23 +67,61 @@ class Scan:
             BYTES=in_bytes,
             SCALED=space.units is not None,
             CATEGORIES=space.categories > 0,
+            FEW_COLUMNS=columns if columns <= MOST_UNROLLED_COLUMNS else 0,
+            HEAP=lists.as_heaps,
             **more,
         )
 
 
-class KdTree(Scan):
+class Scan(Method):
+    name = "scan"
+
+    def __init__(self, space: Space, rows: np.ndarray, check_rows: Callable[[], None]) -> None:
+        """Checking the rows takes as long as one query, so L1 and L2 do it only on suspicion."""
+        super().__init__(space, rows)
+        self.check_rows, self.query_cost = check_rows, rows.nbytes // 48 + len(rows)
+        if space.metric.name not in ("l1", "l2") or space.categories:
+            check_rows()
+
+    def batch_size(self, queries: int, k: int, threads: int) -> int:
+        even_share = min(math.ceil(queries / threads), max(16, 10**7 // self.query_cost))
+        return max(even_share, TASK_COST // (self.query_cost + 30 * k))
+
+    def prepare(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, Fill]:
+        # A lone query cannot be shared among threads, but its rows can.
+        parts = min(threads, 1 + self.query_cost // (2 * TASK_COST)) if len(queries) == 1 else 1
+        spans = slices(len(self.rows), math.ceil(len(self.rows) / parts))
+
+        def fill(members: np.ndarray, k: int, reach: Any, ties: np.ndarray | None) -> Neighbours:
+            def search(span: slice) -> Neighbours:
+                lists = Lists(len(members), k, reach, ties)
+                if (
+                    not self._run(scan.scan_rows, queries[members], lists, span.start, span.stop)
+                    < 1e300
+                ):
+                    self.check_rows()
+                return lists.in_order()
+
+            best, *others = in_threads(search, spans, threads if ties is None else 1)
+            for other in others:
+                best = merged(best, other, 0, k)
+            return best
+
+        return np.arange(len(queries)), fill
+
+
+class KdTree(Method):
     name = "kdtree"
 
-    def __init__(
-        self, space: Space, rows: np.ndarray, chosen: np.ndarray | None, threads: int
-    ) -> None:
-        """`chosen` are the rows to index, or None for all."""
+    def __init__(self, space: Space, rows: np.ndarray, threads: int, queries: int) -> None:
         super().__init__(space, rows)
-        rows = rows if chosen is None else rows[chosen]
+        rows, firsts, self.next_copy = copies.without_copies(rows, threads)
         weights = np.append(1 / self.units, np.full(space.categories, 1e-3))
-        self.cells = cells = partition(rows, LEAF_ROWS, threads, weights=weights)
+        # For few queries, the last levels would cost more to build than they save.
+        leaf_rows = min(max(LEAF_ROWS, len(rows) // queries), 512)
+        self.cells = cells = partition(rows, leaf_rows, threads, weights=weights)
         self.rows = cells.points.reshape(-1, rows.shape[1])
-        self.row_ids = _row_ids(cells, chosen).ravel()
+        self.row_ids = _row_ids(cells, firsts).ravel()
         leaves = len(cells.points)
         self.boxes = boxes = np.zeros((2 * leaves, 2, rows.shape[1]))
         boxes[leaves:] = cells.leaf_boxes()
@@ -95,27 +131,31 @@ class KdTree(Scan):
             np.maximum(left[:, 1], right[:, 1], out=boxes[leaves : 2 * leaves, 1])
 
     def batch_size(self, queries: int, k: int, threads: int) -> int:
-        return max(64, 2**18 // (k + 20) >> min(8, max(0, self.rows.shape[1] - 3)))
+        query_cost = 30 * (k + 8) << min(8, max(0, self.rows.shape[1] - 3))
+        even_share = min(math.ceil(queries / threads), max(16, 2 * 10**6 // query_cost))
+        return max(even_share, TASK_COST // query_cost)
 
     def prepare(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, Fill]:
-        def fill(members: np.ndarray, found: Found) -> None:
-            stack = np.empty((64, 2))
-            batch = queries.take(members, axis=0)
-            self._run(kdtree.walk_tree, batch, found, self.row_ids, self.boxes, stack)
+        def fill(members: np.ndarray, k: int, reach: Any, ties: np.ndarray | None) -> Neighbours:
+            lists = Lists(len(members), k, reach, ties, self.next_copy)
+            batch, stack = queries.take(members, axis=0), np.empty((64, 2))
+            self._run(kdtree.walk_tree, batch, lists, self.row_ids, self.boxes, stack)
+            return lists.in_order()
 
+        if self.rows.nbytes < 2**19:
+            return np.arange(len(queries)), fill
         # Neighbouring queries read the same leaves, which are then still in the cache.
-        places = self.cells.locate(queries, most_levels=min(12, len(queries).bit_length() - 4))
+        places = self.cells.locate(queries, most_levels=min(10, len(queries).bit_length() - 4))
         return np.argsort(places.astype(np.int16), kind="stable"), fill
 
 
-class Pruned(Scan):
+class Pruned(Method):
     name = "pruned"
 
-    def __init__(
-        self, space: Space, rows: np.ndarray, chosen: np.ndarray | None, threads: int, queries: int
-    ) -> None:
+    @single_threaded_blas()
+    def __init__(self, space: Space, rows: np.ndarray, threads: int, queries: int) -> None:
         super().__init__(space, rows)
-        rows = rows if chosen is None else rows[chosen]
+        rows, firsts, self.next_copy = copies.without_copies(rows, threads)
         self.sketcher = Sketcher(space, rows, queries)
         sketches, self.rounding = self.sketcher.sketch(rows, threads)
         widest = np.argsort(-self.sketcher.spreads)[:HEAD_COLUMNS]
@@ -125,19 +165,21 @@ class Pruned(Scan):
         self.cells = cells = partition(heads, TILE_ROWS, threads, multiple=pruned.BLOCK)
         tiles, steps = len(cells.points), sketches.shape[1] // 2
         members = cells.sources.reshape(tiles, -1, pruned.BLOCK)
-        blocks = np.empty((tiles, members.shape[1], steps, pruned.BLOCK), np.int32)
+        blocks = aligned_empty((tiles, members.shape[1], steps, pruned.BLOCK), np.int32)
 
         def lay_out(task: slice) -> None:
             blocks[task] = sketches.view(np.int32).take(members[task], axis=0).swapaxes(2, 3)
 
-        list(in_threads(lay_out, slices(tiles, 2**18 // blocks[0].size), threads))
-        boxes = cells.leaf_boxes()
-        self.index = blocks, _row_ids(cells, chosen), boxes.view(np.int32)
+        list(in_threads(lay_out, slices(tiles, 2**17 // blocks[0].size), threads))
+        self.index = blocks, _row_ids(cells, firsts), cells.leaf_boxes().view(np.int32)
         self.centres = cells.points[:, :: pruned.BLOCK // 2].mean(axis=1, dtype=np.float32)
 
     def batch_size(self, queries: int, k: int, threads: int) -> int:
-        return min(BATCH, max(32, math.ceil(queries / threads)))
+        most = TILE_BATCH * max(1, 2**18 // (len(self.rows) + self.index[0].size + 3000 * k))
+        batches = threads * math.ceil(queries / most / threads)
+        return max(32, math.ceil(queries / batches))
 
+    @single_threaded_blas()
     def prepare(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, Fill]:
         sketcher = self.sketcher
         sketches, rounding = sketcher.sketch(queries, threads)
@@ -145,8 +187,9 @@ class Pruned(Scan):
         heads = sketches.take(self.head, axis=1)
         homes = self.cells.locate(heads).astype(np.int32)
 
-        def fill(members: np.ndarray, found: Found) -> None:
-            padded = np.resize(members, len(members) + -len(members) % pruned.BLOCK)
+        def fill(members: np.ndarray, k: int, reach: Any, ties: np.ndarray | None) -> Neighbours:
+            lists = Lists(len(members), k, reach, ties, self.next_copy)
+            padded = np.append(members, np.zeros(-len(members) % pruned.BLOCK, np.intp))
             offsets = self.centres - heads[members].mean(axis=0, dtype=np.float32)
             batch = (
                 sketches[members].view(np.int32),
@@ -161,11 +204,12 @@ class Pruned(Scan):
                 np.empty((pruned.GROUP, pruned.BLOCK), np.int32),
                 np.empty((len(members) * pruned.BLOCK, 3), np.intp),
             )
-            arguments = found, self.index, batch, scratch
+            arguments = lists, self.index, batch, scratch
             self._run(pruned.search_tiles, queries[members], *arguments, NORM=sketcher.norm)
+            return lists.in_order()
 
         return np.argsort(homes), fill
 
 
-def _row_ids(cells: Partition, chosen: np.ndarray | None) -> np.ndarray:
-    return cells.row_ids if chosen is None else np.append(chosen, -1)[cells.row_ids]
+def _row_ids(cells: Partition, firsts: np.ndarray | None) -> np.ndarray:
+    return cells.row_ids if firsts is None else np.append(firsts, -1)[cells.row_ids]

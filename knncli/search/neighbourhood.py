@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from knncli.neighbours import Ballots, Neighbourhood, Neighbours
-from knncli.search.copies import group_copies
+from knncli.search.copies import distinct
 from knncli.search.searcher import Progress, Searcher
 from knncli.search.threads import slices
 
@@ -40,7 +40,9 @@ def neighbourhoods(
         tallies = np.empty((0, ballots.width))
         if len(open_queries):
             asked, radii = queries[run][open_queries], distances[open_queries, -1]
-            tallies = _tally_distinct(searcher, asked, radii, ballots)
+            # Long ties come from repeated values, so the queries repeat too: ask once for each.
+            firsts, groups = distinct(np.column_stack([distinct(asked)[1], radii]))
+            tallies = searcher.tally(asked[firsts], radii[firsts], ballots)[groups]
             if own_rows is not None:
                 own = own_rows[run][open_queries]
                 tied, copy = np.nonzero(searcher.measure(asked, own) == radii[:, None])
@@ -56,15 +58,3 @@ def without_own_rows(found: Neighbours, own_rows: np.ndarray, length: int) -> Ne
         keep &= found.rows != own[:, None]
     keep &= keep.cumsum(axis=1, dtype=np.int32) <= length
     return Neighbours(*(part[keep].reshape(-1, length) for part in found))
-
-
-def _tally_distinct(
-    searcher: Searcher, queries: np.ndarray, radii: np.ndarray, ballots: Ballots
-) -> np.ndarray:
-    """Long ties come from repeated values, so the queries repeat too: ask once for each."""
-    order, starts = group_copies(queries)
-    starts[1:] |= radii[order[1:]] != radii[order[:-1]]
-    distinct = searcher.tally(queries[order[starts]], radii[order[starts]], ballots)
-    tallies = np.empty((len(queries), ballots.width))
-    tallies[order] = distinct[starts.cumsum() - 1]
-    return tallies

@@ -8,7 +8,8 @@ import numpy as np
 
 from knncli.search.threads import in_threads, slices
 
-ROWS_PER_TASK = 2**16
+ROWS_PER_TASK = 2**15
+MOST_LEVELS_AT_ONCE = 4
 SPREAD_SAMPLE = 32  # rows of a node that decide its widest column
 
 
@@ -59,9 +60,10 @@ def partition(
     points = np.concatenate([rows, rows[fillers]])
     ids = np.concatenate([np.arange(count), ~fillers])
     spare_points, spare_ids = np.empty_like(points), np.empty_like(ids)
-    split_columns, split_values = np.zeros(leaves, np.intp), np.zeros(leaves, rows.dtype)
+    split_columns, split_values = np.zeros(leaves, np.intp), np.zeros(leaves)
 
-    def halve(level: int, nodes: slice) -> None:
+    def cut(level: int, levels: int, nodes: slice) -> None:
+        """Take these nodes down several levels at once, by one column each."""
         size = len(points) >> level
         span = slice(nodes.start * size, nodes.stop * size)
         members = points[span].reshape(-1, size, columns)
@@ -69,19 +71,33 @@ def partition(
         sample = members[:, :: max(size // SPREAD_SAMPLE, 4)].transpose(1, 0, 2)
         sample = sample.astype(float, order="C")
         widest = (np.abs(sample - sample.mean(axis=0)).sum(axis=0) * weights).argmax(axis=1)
-        values = members[each, :, widest]
-        # NumPy selects with vector instructions only among 32-bit and 64-bit values.
-        order = np.argpartition(values.astype(np.result_type(values, "f4"), copy=False), size // 2)
-        split_columns[1 << level :][nodes] = widest
-        split_values[1 << level :][nodes] = values[each, order[:, size // 2]]
+        # Sorting values with their places in the last bits is several times faster than `argsort`.
+        origins, place_bits = sample[0, each, widest, None], (1 << size.bit_length()) - 1
+        keys = members[each, :, widest] - origins
+        order = keys.view(np.int64)
+        order &= ~place_bits
+        order |= np.arange(size)
+        keys.sort() if levels > 1 else keys.partition(size // 2)
+        for below in range(levels):
+            cut_nodes = slice(
+                (1 << level) + nodes.start << below, (1 << level) + nodes.stop << below
+            )
+            half = size >> below + 1
+            split_columns[cut_nodes] = widest.repeat(1 << below)
+            split_values[cut_nodes] = (keys[:, half :: 2 * half] + origins).ravel()
+        order &= place_bits
         order += each[:, None] * size
         points[span].take(order.ravel(), axis=0, out=spare_points[span], mode="clip")
         ids[span].take(order.ravel(), out=spare_ids[span], mode="clip")
 
-    for level in range(depth):
+    level = 0
+    while level < depth:
+        # A column gets no more than its share of the levels left, so the leaves end up compact.
+        levels = min(MOST_LEVELS_AT_ONCE, math.ceil((depth - level) / columns))
         tasks = slices(1 << level, (ROWS_PER_TASK << level) // len(points))
-        list(in_threads(partial(halve, level), tasks, threads))
+        list(in_threads(partial(cut, level, levels), tasks, threads))
         points, spare_points, ids, spare_ids = spare_points, points, spare_ids, ids
+        level += levels
     ids = ids.reshape(leaves, leaf_size)
     return Partition(
         np.maximum(ids, ~ids),

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from knncli.neighbours import Ballots, Neighbours
+from knncli.neighbours import Ballots, Neighbours, merged
 from knncli.search.definition import Space
-from knncli.search.index import NO_ROW, Index
+from knncli.search.index import Index
 from knncli.search.searcher import Effort, Progress, Rows
 from knncli.search.threads import slices
 
@@ -59,11 +59,3 @@ def shard_count(rows: Rows) -> int:
 
 def even_spans(length: int, count: int) -> list[slice]:
     return slices(length, math.ceil(length / count))
-
-
-def merged(earlier: Neighbours, later: Neighbours, first_row: int, k: int) -> Neighbours:
-    """The best k of both. The later lists number their rows from `first_row`."""
-    distances = np.hstack([earlier.distances, later.distances])
-    rows = np.hstack([earlier.rows, np.minimum(later.rows, NO_ROW - first_row) + first_row])
-    order = np.argsort(distances, axis=1, kind="stable")[:, :k]  # so earlier rows win ties
-    return Neighbours(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))

@@ -7,11 +7,12 @@ import math
 
 import numpy as np
 
+from knncli.kernels.compiling import run
+from knncli.kernels.sketch import LARGEST, place_points
 from knncli.search import directions
 from knncli.search.definition import Space
 from knncli.search.threads import in_threads, slices
 
-LARGEST = 2**14 - 1  # so that the difference of two coordinates fits `int16`
 SAMPLE_ROWS = 2304
 SAMPLE_VALUES = 2**22
 CHUNK_VALUES = 2**17  # a chunk of floats stays in the processor's cache
@@ -29,8 +30,8 @@ class Sketcher:
         count = min(count, 32 + len(rows) * expected_queries // 2**14)  # in step with the job
         # Steps of the golden ratio spread the sample evenly, whatever period the data has.
         chosen = (np.arange(count) * 0.6180339887498949 % 1 * len(rows)).astype(np.intp)
-        sample = self._embed(rows[chosen])
-        self.centre = np.median(sample[:63], axis=0)
+        sample = self._embed(rows[chosen]).astype(float, copy=False)
+        self.centre = np.sort(sample[:31], axis=0)[min(count, 31) // 2]  # a rough median
         self.weights = np.ones(len(self.centre))
         if space.units is not None:
             self.weights[: len(space.units)] /= space.units
@@ -86,22 +87,21 @@ class Sketcher:
 
     def _fill(self, rows: np.ndarray, sketches: np.ndarray) -> float:
         """Returns a bound on the length of the points that went into the matrix product."""
-        points = self._embed(rows)
-        with np.errstate(over="ignore"):
-            points -= self.centre
-            points *= self.weights
-            points = points.astype(np.float32)
-        points.clip(-LARGEST, LARGEST, out=points)
-        longest = 0.0
-        if self.matrix is not None:
-            squares = np.einsum("ij,ij->i", points, points).max()
-            longest = math.sqrt(squares) * math.exp(points.shape[1] * 2.0**-23)
-            points = (points @ self.matrix).clip(-LARGEST, LARGEST)
-        sketches[:, : points.shape[1]] = np.rint(points, out=points)
-        return longest
+        placing = place_points, self._embed(rows), self.centre, self.weights
+        if self.matrix is None:
+            run(*placing, sketches, ROUND=True)
+            return 0.0
+        points = np.empty((len(rows), len(self.centre)), np.float32)
+        run(*placing, points, ROUND=False)
+        squares = np.einsum("ij,ij->i", points, points).max()
+        projected = (points @ self.matrix).clip(-LARGEST, LARGEST)
+        sketches[:, : projected.shape[1]] = np.rint(projected, out=projected)
+        return math.sqrt(squares) * math.exp(points.shape[1] * 2.0**-23)
 
     def _embed(self, rows: np.ndarray) -> np.ndarray:
-        """A `float64` copy in which plain differences bound the metric's."""
+        """Points whose plain differences bound the metric's."""
+        if self.space.metric.is_lp and not self.space.categories:
+            return rows
         numeric = rows.shape[1] - self.space.categories
         points = rows[:, :numeric].astype(float)
         if self.space.metric.name == "cosine":

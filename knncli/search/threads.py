@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -28,17 +28,11 @@ def slices(length: int, size: int) -> list[slice]:
 def in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> Iterator[Result]:
-    """`map`, in order. Ctrl-C does not wait for the items under way."""
+    """`map`, in order. Leaving early drops the items not yet begun. Work may not nest it."""
     if threads == 1 or len(items) <= 1:
         yield from map(work, items)
         return
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield from pool.map(work, items)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    yield from _pool(threads, os.getpid()).map(work, items)
 
 
 @contextmanager
@@ -51,6 +45,14 @@ def single_threaded_blas() -> Iterator[None]:
     finally:
         with _blas_lock:
             _blas_limits.pop().restore_original_limits()
+
+
+@lru_cache(maxsize=2)
+def _pool(threads: int, process: int) -> Any:
+    """Kept, since starting threads takes longer than a small search; a fork gets its own."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(threads)
 
 
 @cache

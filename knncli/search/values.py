@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.search.definition import Space
+from knncli.search.definition import PLAIN_L2, Space
 from knncli.search.threads import in_threads, slices
 
 CHUNK_VALUES = 2**18
@@ -43,15 +43,8 @@ def _has_64_bit_integers(values: np.ndarray) -> bool:
     return values.dtype.kind in "iu" and values.itemsize == 8
 
 
-def checked(
-    space: Space,
-    values: np.ndarray,
-    origin: np.ndarray | None,
-    threads: int,
-    name: str,
-    first_row: int = 0,
-) -> np.ndarray:
-    """As C-ordered `uint8`, `float32` or `float64`; refused if a distance could not be finite."""
+def converted(space: Space, values: np.ndarray, origin: np.ndarray | None, name: str) -> np.ndarray:
+    """As C-ordered `uint8`, `float32` or `float64`."""
     if origin is not None:
         whole = _has_64_bit_integers(values)
         low_bits = values & 2047 if whole else 0
@@ -61,12 +54,19 @@ def checked(
                 f"A column of the {name} has whole numbers more than 2^53 apart, which cannot be "
                 "compared exactly. Convert them to floats to accept the rounding."
             )
-    if values.dtype in (np.uint8, bool):
-        values, widest = np.ascontiguousarray(values, np.uint8), 255.0
-    else:
-        fits_float32 = np.can_cast(values.dtype, np.float32)
-        values = np.ascontiguousarray(values, np.float32 if fits_float32 else np.float64)
-        widest = _largest_magnitude(values.ravel(), threads)
+    kind, size = values.dtype.kind, values.itemsize
+    is_short = size <= (4 if kind == "f" else 2)
+    values = np.ascontiguousarray(
+        values, "u1" if kind in "ub" and size == 1 else "f4" if is_short else "f8"
+    )
+    return _levelled(values) if space.metric.name == "cosine" and not is_short else values
+
+
+def check_finite(
+    space: Space, values: np.ndarray, threads: int, name: str, first_row: int = 0
+) -> None:
+    """Refuse values from `converted` for which a distance could fail to be finite."""
+    widest = 255.0 if values.dtype == np.uint8 else _largest_magnitude(values.ravel(), threads)
     if not math.isfinite(widest):
         row, column = divmod(int(np.isfinite(values).argmin()), values.shape[1])
         raise InputError(
@@ -74,8 +74,6 @@ def checked(
             f"{first_row + row}, column {column} (from 0). Distances need finite numbers: "
             "fill in or drop NaN and infinite values."
         )
-    if space.metric.name == "cosine":
-        return _levelled(values) if values.dtype == np.float64 else values
     unit = 1.0 if space.units is None else float(space.units.min(initial=1.0))
     exponent = math.log2(max(widest, 1.0)) - math.log2(unit)
     if exponent + math.log2(values.shape[1]) / space.metric.p > 1010:
@@ -83,6 +81,12 @@ def checked(
             f"{space.metric.name} distances over {values.shape[1]} columns with values up to "
             f"{widest:g} would not fit a float. Use a larger p, or smaller values."
         )
+
+
+def as_pixels(values: np.ndarray, threads: int, name: str) -> np.ndarray:
+    """Checked, and as bytes where that loses nothing."""
+    values = narrowed(converted(PLAIN_L2, values, None, name), threads)
+    check_finite(PLAIN_L2, values, threads, name)
     return values
 
 
@@ -98,7 +102,7 @@ def _largest_magnitude(flat: np.ndarray, threads: int) -> float:
 
 def _levelled(values: np.ndarray) -> np.ndarray:
     """Bring huge and tiny rows near 1 by a power of two, which changes no angle."""
-    with np.errstate(over="ignore", under="ignore"):
+    with np.errstate(all="ignore"):
         squares = np.einsum("ij,ij->i", values, values)
     extreme = np.flatnonzero((squares > COSINE_RANGE) | (squares < 1 / COSINE_RANGE))
     widest = np.abs(values[extreme]).max(axis=1, keepdims=True)
