@@ -9,9 +9,9 @@ import peers
 import workloads
 
 import knncli
-from knncli.search.definition import PLAIN_L2
 from knncli.learn import images
 from knncli.search.cluster import Cluster, connect
+from knncli.search.definition import PLAIN_L2
 from knncli.search.searcher import Effort
 
 

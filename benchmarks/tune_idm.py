@@ -10,9 +10,9 @@ import numpy as np
 
 from knncli.datasets.load import load
 from knncli.datasets.options import DataOptions
-from knncli.search.definition import PLAIN_L2
 from knncli.learn import images, votes
 from knncli.learn.rules import Rule
+from knncli.search.definition import PLAIN_L2
 from knncli.search.idm import ImageDistortion, Tuning
 from knncli.search.neighbourhood import neighbourhoods
 from knncli.search.searcher import Effort
@@ -22,9 +22,9 @@ from knncli.search.threads import usable_cores
 VALIDATION = np.arange(30_000, 60_000)
 START = Tuning(shortlist=500, blur=1, warp=2, cap=2**30)
 TRIALS = {
-    "cap": [2**30, 2**21, 2**20, 2**19, 2**18, 2**17],
+    "cap": [2**30, 2**23, 2**22, 2**21, 2**20],
     "warp": [1, 2, 3],
-    "blur": [0, 1, 2, 3],
+    "blur": [0, 1, 2, 3, 4],
     "shortlist": [100, 250, 500, 1000, 2000],
 }
 

@@ -49,7 +49,7 @@ def test_eight_first_runs_share_a_cache_which_then_heals(start, tmp_path):
     assert [finish(run)[0] for run in runs] == [0] * 8
     (expected,) = {Path(f"{n}.csv").read_bytes() for n in range(8)}
 
-    (kernel,) = (cache / "kernels").iterdir()
+    (kernel,) = (cache / "kernels").glob("search_tiles*")
     whole = kernel.read_bytes()
     middle = len(whole) // 2
     for damaged in (

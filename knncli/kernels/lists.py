@@ -8,9 +8,11 @@ ties: empty for a search. Otherwise the lists stay as they are, and every row th
     a list's last distance is noted here as `query << 32 | row`, after a count in `ties[0]`.
 """
 
+from typing import Any
+
 import numpy as np
 
-from knncli.kernels.vectors import at_most, load, repeat, slid, store, where
+from knncli.kernels.vectors import below, equal, load, maximum, minimum, repeat, slid, store, where
 from knncli.neighbours import NO_ROW
 
 Found = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -45,29 +47,31 @@ def insert(distances: np.ndarray, rows: np.ndarray, query: int, distance: float,
     """In order, pushing the last entry out. Only the length decides a short list's branches."""
     start, length = 0, distances.shape[1]
     if length > SHORT_LIST:
-        strides = length // STRIDE
-        while strides > 1:  # bisect, for the stride that the row belongs in
-            middle = start + strides // 2 * STRIDE
-            before = middle - 1
-            start = (
-                middle
-                if precedes(distances[query, before], rows[query, before], distance, row)
-                else start
-            )
-            strides -= strides // 2
+        start = length - STRIDE
+        while start and precedes(
+            distance, row, distances[query, start - 1], rows[query, start - 1]
+        ):
+            start -= STRIDE
     new, new_row = repeat(distance, STRIDE), repeat(np.int64(row), STRIDE)
-    earlier, earlier_rows, carry = new, new_row, 1
+    earlier, earlier_rows = repeat(-np.inf, STRIDE), new_row
     for place in range(start, length, STRIDE):
         old, old_rows = load(distances, (query, place), STRIDE), load(rows, (query, place), STRIDE)
-        stays = at_most(old, new) & (~at_most(new, old) | at_most(old_rows, new_row))
-        follows = stays << 1 | carry
-        moved = where(follows, new, slid(earlier, old, LAST_LANE))
-        moved_rows = where(follows, new_row, slid(earlier_rows, old_rows, LAST_LANE))
-        store(distances, (query, place), where(stays, old, moved))
-        store(rows, (query, place), where(stays, old_rows, moved_rows))
+        moved, moved_rows = slid(earlier, old, LAST_LANE), slid(earlier_rows, old_rows, LAST_LANE)
+        # Each place takes the middle one of its old entry, the entry before that, and the new one.
+        store(distances, (query, place), maximum(moved, minimum(old, new)))
+        first_rows = where(lanes_precede(old, old_rows, new, new_row), old_rows, new_row)
+        store(
+            rows,
+            (query, place),
+            where(lanes_precede(moved, moved_rows, new, new_row), first_rows, moved_rows),
+        )
         if length > SHORT_LIST and rows[query, place + LAST_LANE] == NO_ROW:
             break  # the rest is still empty
-        earlier, earlier_rows, carry = old, old_rows, stays >> LAST_LANE
+        earlier, earlier_rows = old, old_rows
+
+
+def lanes_precede(distances: Any, rows: Any, other: Any, other_row: Any) -> Any:
+    return below(distances, other) | (equal(distances, other) & below(rows, other_row))
 
 
 def sift(

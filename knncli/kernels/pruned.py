@@ -15,6 +15,8 @@ from knncli.kernels.vectors import (
     CACHE_LINE,
     HAS_WIDE_REGISTERS,
     at_most,
+    bits,
+    equal,
     load,
     lowest_bit,
     maximum,
@@ -55,10 +57,7 @@ def search_tiles(job: Job, found: Found, index: tuple, batch: tuple, scratch: tu
         tile = tile_order[visit if at_home else visit - len(tile_order)]
         count = 0
         for first in range(0, len(distances), BLOCK):
-            mask = at_most(
-                abs(load(homes, (first,), BLOCK) - repeat(np.int32(tile), BLOCK)),
-                repeat(np.int32(0), BLOCK),
-            )
+            mask = bits(equal(load(homes, (first,), BLOCK), repeat(np.int32(tile), BLOCK)))
             if not at_home:
                 mask = ~mask & reach_box(heads, first, boxes, tile, limits)
             mask &= (1 << min(BLOCK, len(distances) - first)) - 1
@@ -79,7 +78,9 @@ def search_tiles(job: Job, found: Found, index: tuple, batch: tuple, scratch: tu
                     continue
                 for member in range(min(GROUP, count - first)):
                     query = active[first + member]
-                    mask = at_most(load(bounds, (member, 0), BLOCK), repeat(limits[query], BLOCK))
+                    mask = bits(
+                        at_most(load(bounds, (member, 0), BLOCK), repeat(limits[query], BLOCK))
+                    )
                     fresh = mask & ~wanted
                     wanted |= mask
                     while fresh:
@@ -132,7 +133,7 @@ def reach_box(
         below = pairs(repeat(boxes[tile, 0, step], BLOCK)) - values
         above = values - pairs(repeat(boxes[tile, 1, step], BLOCK))
         bounds = add_gaps(bounds, maximum(maximum(below, above), repeat(np.int16(0), PAIRED_LANES)))
-    return at_most(bounds, load(limits, (first,), BLOCK))
+    return bits(at_most(bounds, load(limits, (first,), BLOCK)))
 
 
 def bound_block(
@@ -154,7 +155,7 @@ def bound_block(
             b1 = add_gaps(b1, values - pairs(repeat(sketches[q1, np.uintp(step)], BLOCK)))
             b2 = add_gaps(b2, values - pairs(repeat(sketches[q2, np.uintp(step)], BLOCK)))
             b3 = add_gaps(b3, values - pairs(repeat(sketches[q3, np.uintp(step)], BLOCK)))
-        if not (
+        if not bits(
             at_most(b0, repeat(limits[q0], BLOCK))
             | at_most(b1, repeat(limits[q1], BLOCK))
             | at_most(b2, repeat(limits[q2], BLOCK))

@@ -2,7 +2,7 @@
 
 numba vectorises simple loops by itself, but it will not keep several running sums in registers or
 add floats in a set order. These operations are plain LLVM, so they compile on any processor.
-Vectors also have `+`, `-`, `*`, `/` and `abs`.
+Vectors also have `+`, `-`, `*`, `/`, `&`, `|` and `abs`.
 """
 
 import math
@@ -106,7 +106,7 @@ class _Code:
 
 
 def _is_float(vector: Any) -> bool:
-    return not isinstance(vector.type.element, ir.IntType)
+    return not isinstance(getattr(vector.type, "element", vector.type), ir.IntType)
 
 
 @_operation(lambda array, index, lanes: Vector(array.dtype, lanes.literal_value))
@@ -142,6 +142,7 @@ def as_float64(code: _Code, vector: Any) -> Any:
 
 @_operation(lambda a, b: a)
 def maximum(code: _Code, a: Any, b: Any) -> Any:
+    """Of plain floats too, in one instruction: `max` spends several more on NaN."""
     return code.larger(a, b)
 
 
@@ -157,11 +158,18 @@ def slid(code: _Code, a: Any, b: Any, start: Any) -> Any:
     return code.pick(a, range(first, first + a.type.count), b)
 
 
-@_operation(lambda mask, a, b: a)
-def where(code: _Code, mask: Any, a: Any, b: Any) -> Any:
-    """`a[i]` where bit i of the mask is set, else `b[i]`."""
-    bits = code.builder.trunc(mask, ir.IntType(a.type.count))
-    flags = code.builder.bitcast(bits, ir.VectorType(ir.IntType(1), a.type.count))
+@_operation(lambda a, b: Vector(types.boolean, a.lanes))
+def below(code: _Code, a: Any, b: Any) -> Any:
+    return code.compare("<", a, b)
+
+
+@_operation(lambda a, b: Vector(types.boolean, a.lanes))
+def equal(code: _Code, a: Any, b: Any) -> Any:
+    return code.compare("==", a, b)
+
+
+@_operation(lambda flags, a, b: a)
+def where(code: _Code, flags: Any, a: Any, b: Any) -> Any:
     return code.builder.select(flags, a, b)
 
 
@@ -192,11 +200,15 @@ def largest(code: _Code, vector: Any) -> Any:
     return code.fold(vector, code.larger)
 
 
-@_operation(lambda a, b: types.int64)
+@_operation(lambda a, b: Vector(types.boolean, a.lanes))
 def at_most(code: _Code, a: Any, b: Any) -> Any:
-    """A mask whose bit i is set where `a[i] <= b[i]`."""
-    bits = code.builder.bitcast(code.compare("<=", a, b), ir.IntType(a.type.count))
-    return code.builder.zext(bits, code.result)
+    return code.compare("<=", a, b)
+
+
+@_operation(lambda flags: types.int64)
+def bits(code: _Code, flags: Any) -> Any:
+    """A mask whose bit i is set where lane i is true."""
+    return code.builder.zext(code.builder.bitcast(flags, ir.IntType(flags.type.count)), code.result)
 
 
 @_operation(lambda mask: types.int64)
@@ -241,6 +253,8 @@ _add_operator(operator.add, "fadd", "add")
 _add_operator(operator.sub, "fsub", "sub")
 _add_operator(operator.mul, "fmul", "mul")
 _add_operator(operator.truediv, "fdiv", "sdiv")
+_add_operator(operator.and_, "and_", "and_")
+_add_operator(operator.or_, "or_", "or_")
 
 
 @type_callable(abs)

@@ -104,8 +104,8 @@ def _running_totals(
         starts[:, 1:] = distances[:, 1:] != distances[:, :-1]
     firsts = np.maximum.accumulate(starts * np.arange(length), axis=1)
     cells = (firsts[..., None] * width + votes.bins) * count + each[:, None, None]
-    totals = np.bincount(cells.ravel(), votes.amounts.ravel(), length * width * count)
-    totals = totals.reshape(length, width, count).astype(float, copy=False)
+    totals = np.zeros((length, width, count))
+    np.add.at(totals.reshape(-1), cells.ravel(), votes.amounts.ravel())
     sizes = np.bincount((firsts * count + each[:, None]).ravel(), minlength=length * count)
     sizes = sizes.reshape(length, count).astype(float)
     if tallies is not None:

@@ -32,7 +32,7 @@ def fastest_method(space: Space, rows: np.ndarray, queries: int, k: int, threads
     count, columns = rows.shape
     p = space.metric.p
     column_cost = 0.04 if rows.itemsize == 1 else 0.12
-    pair = (0.7 if columns <= 4 else 2) + columns * (
+    pair = (0.7 if columns <= 4 else 3) + columns * (
         column_cost if p in (1, 2, math.inf) else 0.4 if space.whole_p else 15
     )
     if queries * count * pair < 3e5:  # less than any build costs
@@ -44,7 +44,7 @@ def fastest_method(space: Space, rows: np.ndarray, queries: int, k: int, threads
     }
     build = {"scan": 0.0, "pruned": 5e5 + count * (9 * levels + 1.5 * columns) / builders}
     if space.metric.is_lp and 1 <= p <= LARGEST_TREE_POWER:
-        visited = min(count, (k / 2 + 24) * 2.0 ** min(columns - 1, 40))
-        each_query["kdtree"] = 20 * levels + 3 * visited * pair
+        visited = min(count, (k / 2 + 24) * 2.0 ** min(columns - 1, 40) * max(1, levels / 6))
+        each_query["kdtree"] = 20 * levels + (1.2 if columns <= 4 else 3) * visited * pair
         build["kdtree"] = 2e4 * levels + count * levels * (4 + columns) / builders
     return min(build, key=lambda name: build[name] + queries * each_query[name] / threads)

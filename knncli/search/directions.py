@@ -10,6 +10,7 @@ WIDTHS = (32, 64, 96, 128, 160, 192, 256)
 PROBES = 32  # sample rows that stand in for queries
 FEWEST_ROWS = 8 * PROBES
 LEAST_CORRELATION = 0.4  # for two groups of columns to be worth adding together
+ENOUGH_GROUPS = 100
 MOST_GROUPED_COLUMNS = 4096  # their correlations are a square matrix
 
 # Nanoseconds on one core; only their ratios matter.
@@ -81,17 +82,19 @@ def correlated_groups(sample: np.ndarray) -> np.ndarray | None:
         return None
     groups = np.eye(sample.shape[1], dtype=np.float32)
     covariance = sample.T @ sample
-    while len(covariance) > 128:
-        spread = np.sqrt(covariance.diagonal()) + 1e-20
+    while True:
+        spread = np.sqrt(np.abs(covariance.diagonal())) + 1e-20
+        order = np.argsort(-spread)
+        telling = order[: 1 + spread[order].cumsum().searchsorted(0.98 * spread.sum())]
+        if len(telling) <= ENOUGH_GROUPS:
+            break
         correlation = covariance / spread / spread[:, None]
         np.fill_diagonal(correlation, -1)
-        merge = _pair_up(correlation, np.argsort(-spread))
-        if merge.shape[1] > 0.9 * len(merge):
+        merge = _pair_up(correlation, order)
+        if merge.shape[1] > len(merge) - len(telling) // 8:
             break
         groups, covariance = groups @ merge, merge.T @ covariance @ merge
-    if groups.shape[1] > sample.shape[1] // 2:
-        return None
-    return groups[:, np.argsort(-covariance.diagonal())[: WIDTHS[-1]]]
+    return groups[:, telling] if len(telling) <= min(WIDTHS[-1], sample.shape[1] // 2) else None
 
 
 def _pair_up(correlation: np.ndarray, order: np.ndarray) -> np.ndarray:

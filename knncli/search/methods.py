@@ -23,7 +23,7 @@ Fill = Callable[[np.ndarray, int, np.ndarray | float, np.ndarray | None], Neighb
 MOST_BYTE_COLUMNS = (2**31 - 1) // 255**2
 MOST_UNROLLED_COLUMNS = 4
 TASK_COST = 150_000  # nanoseconds of work that are worth handing to a thread
-LEAF_ROWS = 24
+LEAF_ROWS = 32
 TILE_ROWS = 384
 TILE_BATCH = 256
 HEAD_COLUMNS = 16  # sketch coordinates that tiles are cut by and boxed in
@@ -138,8 +138,9 @@ class KdTree(Method):
     def prepare(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, Fill]:
         def fill(members: np.ndarray, k: int, reach: Any, ties: np.ndarray | None) -> Neighbours:
             lists = Lists(len(members), k, reach, ties, self.next_copy)
-            batch, stack = queries.take(members, axis=0), np.empty((64, 2))
-            self._run(kdtree.walk_tree, batch, lists, self.row_ids, self.boxes, stack)
+            batch, leaf_size = queries.take(members, axis=0), self.cells.points.shape[1]
+            scratch = np.empty((64, 2)), np.empty(leaf_size), np.empty(leaf_size, np.intp)
+            self._run(kdtree.search_tree, batch, lists, (self.row_ids, self.boxes), scratch)
             return lists.in_order()
 
         if self.rows.nbytes < 2**19:

@@ -56,9 +56,9 @@ def partition(
     depth = max(0, math.ceil(math.log2(count / most)))
     leaves = 1 << depth
     leaf_size = multiple * math.ceil(count / leaves / multiple)
-    fillers = np.linspace(0, count - 1, leaves * leaf_size - count).astype(np.intp)
+    fillers = np.linspace(0, count - 1, leaves * leaf_size - count).astype(np.int32)
     points = np.concatenate([rows, rows[fillers]])
-    ids = np.concatenate([np.arange(count), ~fillers])
+    ids = np.concatenate([np.arange(count, dtype=np.int32), ~fillers])
     spare_points, spare_ids = np.empty_like(points), np.empty_like(ids)
     split_columns, split_values = np.zeros(leaves, np.intp), np.zeros(leaves)
 
@@ -101,7 +101,7 @@ def partition(
     ids = ids.reshape(leaves, leaf_size)
     return Partition(
         np.maximum(ids, ~ids),
-        np.maximum(ids, -1),
+        np.maximum(ids, -1, dtype=np.int64),
         points.reshape(leaves, leaf_size, columns),
         split_columns,
         split_values,
