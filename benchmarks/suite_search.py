@@ -57,9 +57,9 @@ def estimators(train, queries):
             f"`fit` and `predict`, MNIST as {dtype}", ours, {"scikit-learn": theirs}, "15x"
         )
     iris, species = load_iris(return_X_y=True)
-    for name, x, y, asked in (("iris", iris, species, iris), ("MNIST", rows, labels, asked)):
+    for name, x, y, singles in (("iris", iris, species, iris), ("MNIST", rows, labels, asked)):
         ours, theirs = (
-            measure.seconds(lambda m=model, q=asked: [m.predict(q[i : i + 1]) for i in range(50)])
+            measure.seconds(lambda m=model, q=singles: [m.predict(q[i : i + 1]) for i in range(50)])
             / 50
             for model in (knncli.KNNClassifier().fit(x, y), KNeighborsClassifier().fit(x, y))
         )

@@ -43,7 +43,7 @@ def distance(job: Job, row: int, query: int, ceiling: float) -> float:
 
 def sum_ceiling(reach: float) -> float:
     """A sum of powers that no row within `reach` exceeds, however its root was rounded."""
-    return max(add_power(0.0, reach * MARGIN) * MARGIN, SMALLEST_SAFE_SUM)
+    return add_power(0.0, reach * MARGIN + SMALLEST_SAFE_SUM) * MARGIN + SMALLEST_SAFE_SUM
 
 
 def power_sum(job: Job, row: int, query: int, unit: float) -> float:
