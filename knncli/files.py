@@ -15,7 +15,7 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_dir
 
     chosen = os.environ.get("KNN_DATA_DIR") or user_cache_dir("knncli")
-    return Path(os.path.expanduser(chosen))  # noqa: PTH111 - Path's raises if there is no home
+    return Path(os.path.expanduser(chosen))
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:

@@ -154,6 +154,21 @@ def test_compare(knn, name):
         assert (done.code, "different test rows" in done.err) == (2, True)
 
 
+def test_large_targets_keep_their_small_differences(knn, table):
+    table("t.csv", "x,target", [(n * n, 1.7e9 + n / 8) for n in range(60)])
+    for k in (2, 25):
+        knn(f"evaluate --dataset t.csv --features x --k {k} --predictions {k}.csv")
+    assert knn("compare 2.csv 25.csv --fail-if-worse").code == 3
+    predicted = knn("predict --dataset t.csv --features x --input t.csv --k 1").csv
+    assert predicted[1] == {"prediction": "1700000000.125"}
+
+
+def test_an_unused_test_set_is_reported(knn, blobs):
+    assert (
+        "test set is not used" in knn("evaluate --dataset blobs.csv --test blobs.csv --folds 3").err
+    )
+
+
 def test_predict_keeps_order_and_columns(knn, table):
     table("t.csv", "x,label", [(0, "low"), (1.5, "low"), (9, "high")])
     table("q.csv", "ticket,x", [("007", 8), ("008", 0.5)])
@@ -218,6 +233,8 @@ def test_thousands_of_categories(knn, table):
         ("predict --dataset blobs.csv --input blobs.csv --out ./blobs.csv", "is an input"),
         ("plot boundary --dataset blobs.csv --out blobs.png", "is an input"),
         ("evaluate --dataset iris --out same --predictions same.csv", "both be written"),
+        ("plot boundary --dataset iris --out blobs.png", "holds something else"),
+        ("evaluate --dataset iris --predictions p.xlsx", "plain CSV"),
         ("sweep-k --dataset iris --metric l0", "above 0"),
         ("sweep-k --dataset iris --metric l0.5 --search kdtree", "cannot serve"),
         ("sweep-k --dataset penguins --metric cosine", "cannot compare categories"),

@@ -108,7 +108,7 @@ def test_ctrl_c(start):
     assert run.stderr.read().strip() == "Interrupted."
 
 
-@pytest.mark.parametrize("words", ["evaluate --dataset iris --quiet", "fetch --list"])
+@pytest.mark.parametrize("words", ["evaluate --dataset iris --quiet", "fetch --list", "--help"])
 def test_a_closed_pipe_is_quiet(start, words):
     reader, writer = os.pipe()
     os.close(reader)

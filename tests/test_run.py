@@ -37,6 +37,13 @@ def test_check(knn):
     assert Path("results/a.csv").read_bytes() == stored
 
 
+def test_check_with_a_comparison_of_missing_files(knn):
+    runs = [f'command = "evaluate"\ndataset = "iris"\npredictions = "{name}.csv"' for name in "xy"]
+    runs.append('command = "compare"\nbaseline = "x.csv"\ncandidate = "y.csv"')
+    Path("a.toml").write_text("".join(f"[[run]]\n{run}\n" for run in runs))
+    assert [knn(f"run a.toml {flag}").code for flag in ("--check", "", "--check")] == [3, 0, 0]
+
+
 def test_a_missed_gate_lets_the_other_runs_finish(knn):
     Path("a.toml").write_text(
         '[[run]]\ncommand = "evaluate"\ndataset = "iris"\nmin-accuracy = 1\n' + SWEEP
@@ -59,7 +66,8 @@ def test_a_missed_gate_lets_the_other_runs_finish(knn):
         (SWEEP + "k = 1..20", "line 5"),
         (SWEEP.replace("sweep-k", "sweep"), "Did you mean 'sweep-k'"),
         (SWEEP.replace("[[run]]", "[[runs]]"), "Did you mean 'run'"),
-        ('[[run]]\ncommand = "plot sweep"\nfiles = "absent.csv"', "not found"),
+        ('[[run]]\ncommand = "plot sweep"\nfiles = "absent.csv"', "Cannot read"),
+        ('[[run]]\ncommand = "plot sweep"\nfiles = "a.toml"', "has no column"),
         ("", "no [[run]]"),
     ],
 )

@@ -32,13 +32,15 @@ def knn() -> None:
 
 
 def run_command(arguments: list[str]) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # closed by the shell
+            setattr(sys, name, io.TextIOWrapper(io.BytesIO()))
+        elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         return knn.main(arguments, "knn", standalone_mode=False) or 0
-    except SystemExit as done:  # how shell completion ends
-        return int(done.code or 0)
+    except SystemExit as done:  # how click ends completion, and help into a closed pipe
+        return 0 if isinstance(done.__context__, BrokenPipeError) else int(done.code or 0)
     except click.ClickException as error:
         error.show()
         return error.exit_code

@@ -27,7 +27,7 @@ def compare(baseline: str, candidate: str, fail_if_worse: bool, json: bool, quie
     Example:
       knn compare baseline.csv candidate.csv --fail-if-worse
     """
-    from knncli.experiment import compare, results
+    from knncli.experiment import compare, results, saved
 
     def work() -> Outcome:
         result = compare.compare(Path(baseline), Path(candidate))
@@ -39,7 +39,7 @@ def compare(baseline: str, candidate: str, fail_if_worse: bool, json: bool, quie
             else None,
         )
 
-    return Job([], work)
+    return Job([], work, saved.read_predictions)
 
 
 def _report(result: dict) -> str:

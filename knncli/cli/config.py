@@ -28,7 +28,10 @@ def read_runs(path: Path) -> list[dict[str, Any]]:
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"Cannot read '{path}' as a UTF-8 TOML file: {error}.") from error
+        raise InputError(
+            f"Cannot read '{path}' as a UTF-8 TOML file: {error}. "
+            'Text and ranges go in quotes, as in k = "1..20".'
+        ) from error
     for key in document.keys() - {"run"}:
         raise InputError(
             f"'{path}': unknown key {key!r}.{did_you_mean(key, ['run'])} "
@@ -72,12 +75,12 @@ def command_line(
         if param.type is OUTPUT:
             if Path(text).is_absolute() or ".." in Path(text).parts:
                 raise InputError(f"The output {text!r} must lie within --out-dir.")
-            return str((out_dir / text).absolute() if text.startswith("~") else out_dir / text)
+            return text if text == "-" else os.path.join(out_dir, "." * text.startswith("~"), text)
         if param.type is INPUT or (param.type is DATASET and text not in REGISTRY):
             if out_dir / text in made:
                 return str(out_dir / text)
             # Joined as text, so that ./iris does not turn into the registry's name.
-            return text if text == "-" else os.path.join(folder, os.path.expanduser(text))  # noqa: PTH111, PTH118
+            return text if text == "-" else os.path.join(folder, os.path.expanduser(text))
         return text
 
     flags: list[str] = []

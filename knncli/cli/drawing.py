@@ -3,15 +3,16 @@
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from knncli.errors import ResourceError
 
 
-def start_drawer() -> Callable[..., bytes]:
-    """Returns a stand-in for `plots.sweep.draw_sweep`, to be called once."""
+@contextmanager
+def drawer() -> Iterator[Callable[..., bytes]]:
+    """Gives a stand-in for `plots.sweep.draw_sweep`, to be called once."""
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", "knncli.cli.drawing"],
         stdin=subprocess.PIPE,
@@ -26,7 +27,11 @@ def start_drawer() -> Callable[..., bytes]:
             raise ResourceError(f"Drawing the chart failed: {reason} --no-plot skips the chart.")
         return chart
 
-    return draw
+    with child:
+        try:
+            yield draw
+        finally:
+            child.kill()
 
 
 def _serve() -> None:

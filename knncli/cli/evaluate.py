@@ -1,12 +1,11 @@
 """`knn evaluate`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from knncli.cli import options, terminal, values, wording
-from knncli.cli.job import Job, JobCommand, Outcome, result_paths
+from knncli.cli.job import Job, JobCommand, Outcome, csv_path, result_paths
 from knncli.errors import InputError
 
 if TYPE_CHECKING:
@@ -82,7 +81,7 @@ def evaluate(**given: Any) -> Job:
         stem = results.default_stem("evaluate", data_options, record, False)
         paths = result_paths(given["out"], stem, ["csv", "json"])
     if given["predictions"]:
-        paths["predictions"] = Path(given["predictions"]).expanduser()
+        paths["predictions"] = csv_path(given["predictions"])
 
     def work() -> Outcome:
         evaluation = run_evaluation(experiment)

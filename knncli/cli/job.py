@@ -1,6 +1,7 @@
 """A command first checks all that it can and plans a job. Only then does long work start."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -30,6 +31,8 @@ class Outcome:
 class Job:
     outputs: Sequence[Path]
     work: Callable[[], Outcome]
+    # For a job that reads its inputs only when it works, since an earlier job may write them.
+    check_input: Callable[[Path], object] = lambda path: None
 
 
 class JobCommand(click.Command):
@@ -100,12 +103,20 @@ def result_paths(out: str | None, default_stem: Path, endings: Iterable[str]) ->
     """By ending. An `out` that ends in a slash is a folder for the default name."""
     stem = str(default_stem)
     if out is not None:
-        stem = os.path.expanduser(out)  # noqa: PTH111 - unlike Path, this keeps a final slash
-        if os.path.basename(stem) in ("", ".", ".."):  # noqa: PTH119
+        stem = os.path.expanduser(out)
+        if os.path.basename(stem) in ("", ".", ".."):
             stem = str(Path(stem, default_stem.name))
-        elif stem.lower().endswith(".csv"):
-            stem = stem[: -len(".csv")]
+        else:
+            stem = re.sub(r"\.(csv|png|json)$", "", stem, flags=re.IGNORECASE)
     return {ending: Path(f"{stem}.{ending}") for ending in endings}
+
+
+def csv_path(out: str) -> Path:
+    if re.search(r"(^-|[/\\]|\.(gz|bz2|xz|zip|xlsx?|parquet|tsv|json))$", out, re.IGNORECASE):
+        raise InputError(
+            f"Cannot write a plain CSV file as '{out}'. Give a name that ends in .csv."
+        )
+    return Path(os.path.expanduser(out))
 
 
 def chart_path(out: str | None, default_stem: Path) -> tuple[Path, str]:
@@ -115,4 +126,4 @@ def chart_path(out: str | None, default_stem: Path) -> tuple[Path, str]:
         return result_paths(out, default_stem, ["png"])["png"], "png"
     if ending.lower() not in CHART_ENDINGS:
         raise InputError(f"Cannot draw '{out}': the name must end in .png, .svg or .pdf.")
-    return result_paths(out[: -len(ending) - 1], default_stem, [ending])[ending], ending.lower()
+    return Path(os.path.expanduser(out)), ending.lower()

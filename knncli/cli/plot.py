@@ -60,7 +60,7 @@ def sweep(
         ]
         return draw_sweep(rows, ending=ending, style=style, colors=colors or ())
 
-    return Job([path], lambda: Outcome(files={path: chart}))
+    return Job([path], lambda: Outcome(files={path: chart}), read_sweep)
 
 
 @plot.command(cls=JobCommand)
@@ -97,6 +97,13 @@ def boundary(**given: Any) -> Job:
     stem = results.default_stem("boundary", data_options, record, is_default, given["step"])
     path, ending = chart_path(given["out"], stem)
 
+    cells_path = path.with_suffix(".csv")
+    if cells_path.is_file() and not _holds_cells(cells_path):
+        raise InputError(
+            f"The counts of cells go in '{cells_path}', which is an input or holds something else. "
+            "Choose another --out."
+        )
+
     def work() -> Outcome:
         regions, rows = run_boundary(grid, machinery)
         names = [
@@ -125,10 +132,15 @@ def boundary(**given: Any) -> Job:
         cells = terminal.table(
             [list(rows[0])[1:], *(list(row.values())[1:] for row in rows)], "<><>"
         )
-        files = {path: chart, path.with_suffix(".csv"): lambda: results.csv_of_rows(rows)}
+        files = {path: chart, cells_path: lambda: results.csv_of_rows(rows)}
         return Outcome(f"{wording.about_data(data)}\n\n{cells}", files)
 
-    return Job([path, path.with_suffix(".csv")], work)
+    return Job([path, cells_path], work)
+
+
+def _holds_cells(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.readline(1000).rstrip().endswith(b",cells")
 
 
 @plot.command(cls=JobCommand)
@@ -184,6 +196,8 @@ def mistakes(**given: Any) -> Job:
             title += f" · the first {MOST_MISTAKES} of {len(wrong):,} mistakes"
         wrong = wrong[:MOST_MISTAKES]
         neighbours = evaluation.neighbours[wrong]
+        if neighbours.shape[1] < evaluation.row["k"]:
+            title += f" · the nearest {neighbours.shape[1]} voters shown"
         return draw_mistakes(
             experiment.split.scored.features[evaluation.positions[wrong]].reshape(-1, *shape),
             labelled(data, evaluation.truths[wrong]),

@@ -1,12 +1,11 @@
 """`knn predict`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from knncli.cli import options, values, wording
-from knncli.cli.job import Job, JobCommand, Outcome
+from knncli.cli.job import Job, JobCommand, Outcome, csv_path
 
 
 @click.command(cls=JobCommand)
@@ -41,7 +40,7 @@ def predict(**given: Any) -> Job:
     data = load(data_options, machinery.note, progress=not given["quiet"])
     machinery.note(wording.about_data(data))
     check_prediction(data, settings, machinery, given["proba"])
-    paths = [] if given["out"] in (None, "-") else [Path(given["out"]).expanduser()]
+    paths = [] if given["out"] in (None, "-") else [csv_path(given["out"])]
 
     def work() -> Outcome:
         columns = run_prediction(

@@ -38,6 +38,8 @@ def run(
     jobs = _plan_all(ctx, configs, Path(out_dir), check, quiet)
     missed = []
     for place, job in jobs:
+        if check and missed and not job.outputs:
+            continue  # it would read stored files that may be stale or missing
         terminal.notes(quiet)(f"Running {place}")
         with _blamed_on(place):
             outcome = job.work()
@@ -73,12 +75,11 @@ def _plan_all(
                 if quiet:
                     keys["quiet"] = True
                 line = command_line(command, keys, path.parent, out_dir, made)
-                with command.make_context(command.name, line, obj=path) as context:
+                with command.make_context(command.name, line) as context:
                     read = [file for file in inputs_of(context) if Path(file) not in outputs]
                     job = command.plan(context)
                 for file in read:
-                    if file != "-" and not Path(file).exists():
-                        raise InputError(f"'{file}' was not found, and no earlier run writes it.")
+                    job.check_input(Path(file))
             jobs.append((place, job))
             made += job.outputs
             outputs += job.outputs

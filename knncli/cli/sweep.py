@@ -32,10 +32,10 @@ def sweep_k(ctx: click.Context, /, **given: Any) -> Job:
     Example:
       knn sweep-k --dataset wine --k 1..20 --scale none,standard
     """
-    from knncli.cli.drawing import start_drawer
+    from knncli.cli.drawing import drawer
 
-    # `knn run` plans many sweeps at once, so there each starts its drawer only when it draws.
-    early_drawer = start_drawer() if given["plot"] and ctx.obj is None else None
+    # `knn run` plans many sweeps before it runs any, so there the charts are drawn in this process.
+    draw = ctx.with_resource(drawer()) if given["plot"] and ctx.parent else _draw_here
 
     from knncli.datasets.load import load
     from knncli.experiment import results
@@ -64,7 +64,7 @@ def sweep_k(ctx: click.Context, /, **given: Any) -> Job:
         )
         makers = {
             "csv": lambda: results.csv_of_rows(sweep.rows),
-            "png": lambda: (early_drawer or start_drawer())(
+            "png": lambda: draw(
                 sweep.rows, ending="png", style=given["style"], colors=given["colors"] or ()
             ),
             "json": lambda: document,
@@ -73,6 +73,12 @@ def sweep_k(ctx: click.Context, /, **given: Any) -> Job:
         return Outcome(shown, {path: makers[ending] for ending, path in paths.items()})
 
     return Job(list(paths.values()), work)
+
+
+def _draw_here(*arguments: Any, **settings: Any) -> bytes:
+    from knncli.plots.sweep import draw_sweep
+
+    return draw_sweep(*arguments, **settings)
 
 
 def _name(row: "Row") -> dict:

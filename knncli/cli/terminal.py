@@ -20,7 +20,7 @@ def show(result: str | bytes) -> None:
 def notes(quiet: bool) -> Callable[[str], None]:
     def note(line: str) -> None:
         if not quiet:
-            with suppress(BrokenPipeError):
+            with suppress(OSError):  # a lost note must not cost the result
                 print(printable(line), file=sys.stderr)
 
     return note

@@ -67,5 +67,5 @@ def hint_at_scaling(data: Dataset, settings: Settings, note: Note) -> None:
     if len(varying) and (ratio := varying[-1] / varying[(len(varying) - 1) // 2]) > UNEVEN_SPREAD:
         note(
             f"Hint: {data.feature_names[spreads.argmax()]!r} has {ratio:,.0f} times the median "
-            "column's spread, so it all but decides the distances. Try --scale standard."
+            "column's spread, so it all but decides the distances. Try --scale standard, or --ignore it if it measures nothing."
         )

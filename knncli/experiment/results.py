@@ -25,6 +25,10 @@ FORMAT = 1
 DEFAULT_FOLDER = Path("results")
 
 
+class Amount(float):
+    """A regression target or prediction. Nine digits would lose the seconds of a timestamp."""
+
+
 def csv_of_rows(rows: Sequence[Mapping[str, Any]]) -> bytes:
     return csv_of_columns({name: [row[name] for row in rows] for name in rows[0]})
 
@@ -41,14 +45,14 @@ def _cell(value: Any) -> Any:
     if isinstance(value, str):
         return to_cell(value.replace("\r\n", "\n").replace("\r", "\n"))
     if isinstance(value, float):
-        return f"{value + 0.0:.9g}"
+        return f"{value + 0.0:.{15 if isinstance(value, Amount) else 9}g}"
     return str(value).lower() if isinstance(value, bool) else value
 
 
 def labelled(data: Dataset, targets: np.ndarray) -> list:
     """Class names, or the values themselves in regression."""
     values = targets.tolist()
-    return [data.classes[code] for code in values] if data.classes else values
+    return [data.classes[code] for code in values] if data.classes else list(map(Amount, values))
 
 
 def json_of(document: dict) -> bytes:

@@ -3,6 +3,7 @@
 import csv
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,11 @@ def read_sweep(path: Path) -> list[dict[str, Any]]:
 
 def read_predictions(path: Path) -> list[dict[str, Any]]:
     rows = _read(path, [_CLASSIFIED, _REGRESSED], {}, "knn evaluate --predictions")
-    return sorted(rows, key=lambda row: row["row"])
+    rows.sort(key=lambda row: row["row"])
+    for earlier, later in pairwise(row["row"] for row in rows):
+        if earlier == later:
+            raise InputError(f"'{path}' has row {later} twice. Give the file as `knn` wrote it.")
+    return rows
 
 
 def _read(

@@ -74,6 +74,10 @@ def plan(data: Dataset, settings: Settings, machinery: Machinery) -> Experiment:
     split, largest = experiment.split, max(experiment.ks)
     check_k(largest, split.fewest_voters(data.train), f"(split: {split.name})")
     check_fits_in_memory(split.scored_count(), largest, BYTES_PER_NEIGHBOUR)
+    if data.test is not None and split.scored is not data.test:
+        machinery.note(f"The test set is not used: the training rows are scored ({split.name}).")
+    elif data.test is not None and data.train.groups is not None:
+        machinery.note("--group divides only the training rows; the test set is scored as it is.")
     hint_at_scaling(data, settings, machinery.note)
     return experiment
 

@@ -22,7 +22,7 @@ CANDIDATES_AT_ONCE = 2**22  # bounds the memory that shortlists take
 class Tuning(NamedTuple):
     """Chosen on training rows alone, by `benchmarks/tune_idm.py`."""
 
-    shortlist: int = 1000
+    shortlist: int = 2000
     blur: int = 3  # passes of a [1, 2, 1] filter over the images that the shortlist is taken on
     warp: int = 2  # pixels that a pixel may move each way
     cap: int = 2**21  # on one pixel's cost
