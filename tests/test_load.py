@@ -12,6 +12,9 @@ from knncli.datasets.registry import REGISTRY
 from knncli.errors import InputError
 
 XY = "x,y,label\n0,9,a\n9,0,b\n"
+EUROPEAN = "x;y;label\n5100;3,5;a\n4900;3,0;b\n"
+PERCENTS = "p,label\n57%,a\n12.5%,b\n"
+SAMPLE = np.random.RandomState(0).permutation(50)[:40]
 IMAGES = np.arange(36, dtype=np.uint8).reshape(6, 2, 3)
 LABELS = np.array([10, 2, 10, 2, 10, 2])
 
@@ -115,7 +118,11 @@ def test_the_features_show_that_a_marker_means_missing(read, notes):
         (XY, {"test": "x,y,label\n1,1,c\n"}, "never seen in training, on 1 row: 'c'"),
         ("iris", {"train_rows": slice(100)}, "--train-rows leaves no row of 'virginica'"),
         (XY, {"test": XY, "test_rows": slice(1)}, "--test-rows leaves no row of 'b'"),
-        (XY, {"input": "x,y\n1,2\n,\n3,4\n"}, "left out 1 blank row"),
+        (XY, {"input": "x,y\n1,2\n\n3,4\n"}, "left out 1 blank row"),
+        (table(x="123", label=["1.1", "1.10", "2"]), {"task": "classify"}, "'1.1', '1.10'"),
+        (table(x="1234", label=[0, 1, "-", "None"]), {}, "Took '-', 'None' as a class"),
+        (table(x="1" * 310, y=list(range(31)) * 10), {}, "31 whole numbers.*--task regress"),
+        (table(year=range(1990, 2020), label="ab" * 15), {}, "'year' goes up by 1"),
     ],
 )
 def test_notes(read, notes, dataset, options, note):
@@ -141,6 +148,65 @@ def test_counters_and_free_text(read):
     assert brought_back.feature_names == ("x", "PassengerId", "name")
     assert read(text, ignore=("x",), categorical=("paid",)).categories == 1
     assert read("1,a\n2,b\n3,b\n4,a\n5,a\n").train.features.ravel().tolist() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_kept"),
+    [
+        ("id", [0, *range(39)], False),
+        ("id", [0, "", *range(2, 40)], False),
+        ("id", SAMPLE * 7, False),
+        ("index", SAMPLE, False),
+        ("S.No", range(40), False),
+        ("", [*range(10)] * 4, False),
+        ("file", [f"{row}.jpg" for row in range(40)], False),
+        ("patient", [f"P{row}" for row in range(40)], False),
+        ("weight", SAMPLE, True),
+        ("NO", SAMPLE * 7, True),
+        ("index", SAMPLE / 4, True),
+        ("store_id", SAMPLE % 5, True),
+        ("term", ["36 months", "60 months"] * 20, True),
+    ],
+)
+def test_ids_go_and_measurements_stay(read, name, values, is_kept):
+    dataset = read(table(**{name: values}, x="12" * 20, label="ab" * 20))
+    assert set(dataset.feature_names) == ({name, "x"} if is_kept else {"x"})
+
+
+@pytest.mark.parametrize("labels", ["aabb", "0011"])
+def test_labels_as_an_unnamed_index(read, labels):
+    text = table(**{"": labels}, x="1234", y=[0.5, 1.5, 2.5, 3.5])
+    with pytest.raises(InputError, match="--target column_1"):
+        read(text)
+    assert read(text, target="column_1").classes == (labels[0], labels[-1])
+
+
+def test_a_lopsided_last_column(read):
+    def text(first, last):
+        return table(a=first, b=SAMPLE, c=last)
+
+    def bare(first, last):
+        return text(first, last).split("\n", 1)[1]
+
+    with pytest.raises(InputError, match=r"nearly all one number.*--target 1"):
+        read(bare(SAMPLE % 4, "0" * 39 + "1"))
+    assert read(text(SAMPLE % 4, "0" * 39 + "1")).target == "c"
+    assert read(bare(SAMPLE % 4, "n" * 39 + "y")).target == "column_3"
+    assert read(bare(SAMPLE / 4, "0" * 39 + "1")).target == "column_3"
+
+
+@pytest.mark.parametrize(
+    ("dataset", "queries", "values"),
+    [
+        (XY, "x,y\n,\n1,2\n\n,\n3,4\n,\n,\n", [np.nan, 1, np.nan, 3]),
+        (XY, ",\n1,2\n", [np.nan, 1]),
+        ("x,label\n1,a\n2,b\n", 'x\n1\n\n""\n2\n""\n\n', [1, np.nan, 2, np.nan]),
+        (EUROPEAN, "x;y\n5,100;3\n", [5.1]),
+        (PERCENTS, "p\n45%\n0.45\n0\n", [0.45, 0.45, 0]),
+    ],
+)
+def test_input_values(read, dataset, queries, values):
+    np.testing.assert_array_equal(read(dataset, input=queries).queries.features[:, 0], values)
 
 
 def test_groups(read):
@@ -248,6 +314,12 @@ def arrays(**changes):
         (table(x="12", label=["", ""]), {}, "no row has a value"),
         (table(id="12", label="ab"), {}, "no usable feature column.*row counter"),
         (table(x="12", g=["", "p"], label="ab"), {"group": "g"}, "line 2, column 'g' is blank"),
+        (EUROPEAN, {"input": 'x,y\n"5,100",3\n'}, "'5,100' could be 5100"),
+        (PERCENTS, {"input": "p\n45\n"}, "'input.csv', line 2.*'45' has no % sign.*'57%'"),
+        ("p,label\n57,a\n12,b\n", {"input": "p\n45%\n"}, "'57' has no % sign"),
+        (table(w=[f"{n}.5 kg" for n in SAMPLE], label="ab" * 20), {}, "line 2.*with a unit"),
+        ('"Length, cm",label\n1,a\n2,b\n', {"ignore": ("Length", "cm")}, "'\"Length, cm\"'"),
+        ("a,y,Unnamed: 2\n0.5,0,\n0.7,1,\n", {}, "mostly missing.*--target y"),
         (XY, {"input": "x,z\n1,2\n"}, "'input.csv' lacks 'y'"),
         (XY, {"input": "x,y\n1,two\n"}, "'input.csv', line 2, column 'y': 'two'"),
         (XY, {"input": "1,2,3,4\n"}, "by position, and it needs 2"),

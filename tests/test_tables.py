@@ -119,6 +119,32 @@ def test_standard_input(monkeypatch):
     assert not sys.stdin.closed
 
 
+def test_standard_input_compressed_or_closed(monkeypatch):
+    packed = io.TextIOWrapper(io.BytesIO(gzip.compress(IRIS.encode())))
+    for stream, message in [(packed, "compressed.*zcat"), (None, "is closed")]:
+        monkeypatch.setattr(sys, "stdin", stream)
+        with pytest.raises(InputError, match=message):
+            load(DataOptions("-"), print)
+
+
+def test_three_decimals_between_tabs(read):
+    text = "x\tn\tlabel\n1.184\t692\ta\n2.500\t310\tb\n0\t5\tb\n"
+    assert read(text).train.features[:, 0].tolist() == [1.184, 2.5, 0]
+    assert read(text, decimal=",").train.features[:, 0].tolist() == [1184, 2500, 0]
+
+
+@pytest.mark.parametrize("spelling", [str.upper, str.title, str.lower])
+def test_booleans_match_across_formats(read, tmp_path, spelling):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [["flag", "label"], [True, False], [False, True]]:
+        book.active.append(row)
+    book.save(tmp_path / "b.xlsx")
+    (tmp_path / "b.csv").write_text(spelling("flag,label\ntrue,false\nfalse,true\n"))
+    dataset = read(None, "b.xlsx", test=str(tmp_path / "b.csv"))
+    assert (dataset.classes, dataset.test.targets.tolist()) == (("FALSE", "TRUE"), [0, 1])
+    assert dataset.test.features.tolist() == dataset.train.features.tolist() == [[1], [0]]
+
+
 def test_layout_options(read):
     text = "1,2,3,4,5\n" + IRIS.replace(",", ":").replace(".", ",")
     options = {"encoding": "utf-16", "sep": ":", "decimal": ",", "skip_rows": 1, "header": True}
@@ -176,6 +202,9 @@ def test_formats(read, tmp_path, name, monkeypatch):
         (IRIS.encode("utf-16-le"), "line 1 is not 'UTF-8'.*--encoding"),
         ("x;label\n1,234;a\n2,500;b\n", "'1,234' could be 1234.*--decimal"),
         ("x;label\n1.234;a\n2.500;b\n", "'1.234' could be 1234.*--decimal"),
+        ("x\tlabel\n1.184\ta\n692\tb\n", "'1.184' could be 1184.*--decimal"),
+        ("Site,Gaspe,Year,1935,,\n" + IRIS, "line 2.*--skip-rows 1"),
+        ("Sepal,Sepal,Petal,Petal,Kind\n" + IRIS, "both named.*--skip-rows"),
         ("400,410,420,430,species\n" + BODY, "--header or --no-header"),
     ],
     ids=lambda value: repr(value[:25]),
@@ -208,9 +237,9 @@ def test_limits(read, monkeypatch, limit):
 
 
 def test_numbers_as_spreadsheets_show_them(read):
-    typed = ['"1,234.5"', "$12", "−3", "12.5%", "1 000", "1E3", ".5", "?", "NA", "", "-"]
+    typed = ['"1,234.5"', "$12", "−3", "(0.22)", "0.22-", "1 000", "1E3", ".5", "?", "NA", "", "-"]
     dataset = read("x,label\n" + "".join(f"{cell},a{row % 2}\n" for row, cell in enumerate(typed)))
-    expected = [1234.5, 12, -3, 0.125, 1000, 1000, 0.5, *[np.nan] * 4]
+    expected = [1234.5, 12, -3, -0.22, -0.22, 1000, 1000, 0.5, *[np.nan] * 4]
     np.testing.assert_array_equal(dataset.train.features[:, 0], expected)
     assert read("x;label\n1.234,5;a\n1.000;b\n").train.features.tolist() == [[1234.5], [1000]]
     assert read("x;label\n1,234;a\n2;b\n", decimal=",").train.features.tolist() == [[1.234], [2]]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.datasets.column import Column
+from knncli.datasets.column import Column, check_percents, with_booleans_of
 from knncli.datasets.options import Note
 from knncli.datasets.tables.table import Table, counted, listed, quoted
 from knncli.datasets.targets import note_twins
@@ -27,6 +27,10 @@ def feature_matrices(
     numeric = len(train.columns) - categories
     # For each selection, the columns that are not a plain copy of the table's, by position.
     made = [_parsed_numbers(part, numeric, part is train, note) for part in selections]
+    for position in sorted(set().union(*made)):
+        check_percents(
+            [Column(part.table, part.columns[position], part.rows) for part in selections]
+        )
     summaries = []
     for position in range(numeric, len(train.columns)):
         columns = [Column(part.table, part.columns[position], part.rows) for part in selections]
@@ -68,9 +72,10 @@ def _category_codes(columns: list[Column], note: Note) -> list[np.ndarray]:
     name = quoted(columns[0].name)
     trained = set(columns[0].categories.values)
     vocabulary = sorted(trained)
-    for column in columns[1:]:
-        if unseen := sorted(set(column.categories.values) - trained):
-            count = column.categories.where(lambda value: value not in trained).sum()
+    parts = [with_booleans_of(columns[0].categories, column.categories) for column in columns]
+    for column, part in zip(columns, parts, strict=True):
+        if unseen := sorted(set(part.values) - trained):
+            count = part.where(lambda value: value not in trained).sum()
             note(
                 f"{column.table.source}: {name} has values unseen in training, which match "
                 f"nothing, on {counted(count, 'row')}: {listed(unseen)}."
@@ -78,10 +83,7 @@ def _category_codes(columns: list[Column], note: Note) -> list[np.ndarray]:
             vocabulary += unseen
     code_of = {value: code for code, value in enumerate(dict.fromkeys(vocabulary))}
     note_twins(list(code_of), f"Values of {name}", note)
-    return [
-        np.array([code_of[value] for value in values])[codes]
-        for values, codes in (column.categories for column in columns)
-    ]
+    return [np.array([code_of[value] for value in values])[codes] for values, codes in parts]
 
 
 def _matrix(part: Selection, made: dict[int, np.ndarray]) -> np.ndarray:

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from knncli.datasets import roles, targets
-from knncli.datasets.column import Column
+from knncli.datasets.column import Column, check_percents
 from knncli.datasets.dataset import Dataset, Part, Queries
 from knncli.datasets.features import Selection, feature_matrices
 from knncli.datasets.matching import match_columns
@@ -27,7 +27,7 @@ def load(options: DataOptions, note: Note, *, progress: bool = True) -> Dataset:
     markers = targets.missing_markers(target, options.task)
     target = targets.labelled(target, markers, note)
     is_coded = source.classes is not None or target_index in named.categorical
-    task = options.task or ("classify" if is_coded else targets.guess_task(target))
+    task = options.task or ("classify" if is_coded else targets.guess_task(target, note))
     features = roles.choose_features(table, target.rows, target_index, named, note)
 
     def match(sheet: Sheet, is_test: bool, kept: list[int]) -> tuple[list[int], int | None]:
@@ -66,6 +66,7 @@ def load(options: DataOptions, note: Note, *, progress: bool = True) -> Dataset:
         classes, values = targets.encode_classes(answers, markers, source.classes, note)
     else:
         values = [part.checked_numbers("For labels, pass --task classify.") for part in answers]
+        check_percents(answers)
     matrices = feature_matrices(selections, len(features.categorical), note)
     groups = None if named.group is None else _groups(Column(table, named.group, target.rows))
     return Dataset(

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.datasets.column import Column
+from knncli.datasets.column import MANY_CLASSES, Column
 from knncli.datasets.options import DataOptions, Note
 from knncli.datasets.tables import cells
 from knncli.datasets.tables.table import Table, listed, quoted
 from knncli.errors import InputError
 
-MANY_CLASSES = 30
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?")  # the second is what pandas makes of the first
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|idx|row([ _]?(id|number))?|no\.?|#)|.*[a-z]I[dD]")
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]")
+# These may also name a measurement: a price index, or NO, the gas.
+_COUNT_NAME = re.compile(
+    r"(?i)index|idx|#|row(id)?|serial|s[/.]?n\.?|"
+    r"((s[lr]?|serial|row|record|case)[ _./]*)?(no|nr|num|number)\.?"
+)
 
 
 @dataclass(frozen=True)
@@ -78,14 +82,20 @@ def guess_target(table: Table, rows: np.ndarray, named: Named) -> int:
         doubt = "counts the rows"
     elif not _holds_categories(last, named) and _holds_categories(first, named):
         doubt = f"is numeric, while {quoted(first.name)} holds categories"
+    elif last.is_numeric and first is not last and _is_unnamed(first):
+        doubt = "is numeric, while the unnamed first column may hold labels"
+    elif not table.header and _is_lopsided(last) and _is_coded(first) and not _is_lopsided(first):
+        doubt = "is nearly all one number, while the first may hold labels"
     else:
         return last.index
     # In a wide table, such as one of pixels, a target is at one end or the other.
     ends = free[:-1] if len(free) <= 50 else [*free[:3], *free[-4:-1]]
     candidates = [c for c in ends if _holds_categories(c, named) and len(c.labels.values) > 1]
+    if not candidates:
+        candidates = [c for c in ends if _is_coded(c) and not _is_lopsided(c)]
     if not candidates and first is not last:
-        candidates = [first]
-    if doubt.startswith("is numeric"):
+        candidates = list(dict.fromkeys([first, *[c for c in ends if not c.is_empty][-1:]]))
+    if doubt.startswith(("is numeric", "is nearly")):
         candidates.append(last)
     names = [c.name if table.header else str(c.index + 1) for c in candidates]
     raise InputError(
@@ -122,6 +132,10 @@ def choose_features(
             left_out.setdefault("a row counter", []).append(column.name)
         elif column.is_numeric:
             features.numeric.append(index)
+            if index == 0 and not is_asked_for and _counts_up(column):
+                note(
+                    f"{quoted(column.name)} goes up by 1 on each row. If it is an id, --ignore it."
+                )
         else:
             _check_text(column, note)
             if column.is_free_text and not is_asked_for:
@@ -144,17 +158,50 @@ def choose_features(
 def is_counter(column: Column) -> bool:
     """In a file sorted by class, a row's number gives its class away."""
     header = column.table.header
-    if header is not None and column.index == 0 and _UNNAMED.fullmatch(header[0]):
-        return True
-    if not (_ID_NAME.fullmatch(column.name) if header else column.index == 0):
-        return False
-    if not column.is_numeric or column.has_fractions or not np.isfinite(column.numbers).all():
-        return False
-    steps = np.diff(column.numbers)
     if header is None:
-        return len(steps) >= 20 and bool((steps == 1).all())
-    is_shuffled_count = (np.diff(np.sort(column.numbers)) == 1).all()
-    return bool((steps > 0).all() or is_shuffled_count)
+        return column.index == 0 and _counts_up(column)
+    if _is_unnamed(column):
+        # A pandas index may be the labels. One of joined frames repeats too, but counts up.
+        repeats = 2 * len(column.labels.values) <= len(column.rows)
+        counts = 2 * _steps_of_one(column) > len(column.rows)
+        return counts or not repeats or (column.is_numeric and not _is_coded(column))
+    is_id = bool(_ID_NAME.fullmatch(column.name))
+    if not (is_id or _COUNT_NAME.fullmatch(column.name)):
+        return False
+    if not column.is_numeric or column.has_fractions:
+        return False
+    numbers = column.numbers[np.isfinite(column.numbers)]
+    distinct = np.unique(numbers)
+    if not len(distinct) or len(distinct) < 0.9 * len(numbers):
+        return False
+    if (np.diff(numbers) >= 0).all() or (np.diff(distinct) == 1).all():
+        return True
+    # Measurements this close together would repeat; a shuffled sample of a count does not.
+    return len(numbers) >= 20 and (is_id or bool(np.ptp(distinct) < 2 * len(distinct)))
+
+
+def _counts_up(column: Column) -> bool:
+    return len(column.rows) > 20 and _steps_of_one(column) == len(column.rows) - 1
+
+
+def _steps_of_one(column: Column) -> int:
+    return int(np.count_nonzero(np.diff(column.numbers[np.isfinite(column.numbers)]) == 1))
+
+
+def _is_unnamed(column: Column) -> bool:
+    header = column.table.header
+    return header is not None and column.index == 0 and bool(_UNNAMED.fullmatch(header[0]))
+
+
+def _is_coded(column: Column) -> bool:
+    """A few whole numbers, as class codes are."""
+    is_whole = column.is_numeric and not column.has_fractions
+    return is_whole and 1 < len(column.labels.values) <= MANY_CLASSES
+
+
+def _is_lopsided(column: Column) -> bool:
+    """Nearly all one number, as a corner pixel is."""
+    return column.is_numeric and np.bincount(column.labels.codes).max() > 0.9 * len(column.rows)
 
 
 def _check_text(column: Column, note: Note) -> None:
@@ -162,6 +209,7 @@ def _check_text(column: Column, note: Note) -> None:
     is_number = column.texts.where(cells.is_number)
     if np.count_nonzero(is_number) > 9 * np.count_nonzero(column.is_word & ~is_number):
         column.checked_numbers("If these are codes, name the column in --categorical.")
+    column.check_units("Or name the column in --categorical or --ignore.")
     if column.number_share >= 0.5:
         place, cell = column.first(column.is_word)
         note(f"{place}: {quoted(cell)} makes this a text column, though much of it is numbers.")

@@ -79,7 +79,7 @@ def open_companion(name: str, option: str, train: Table, options: DataOptions, n
             return Sheet(array_table(array[np.newaxis] if is_one_row else array, repr(name)))
     if train.lines is not None and options.dataset not in REGISTRY:
         options = replace(options, skip_rows=None)  # it was about the training file's title
-    return Sheet(read_table(name, options, note, train))
+    return Sheet(read_table(name, options, note, train, is_input=option == "--input"))
 
 
 def _existing(name: str, option: str) -> Path:

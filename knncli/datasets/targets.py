@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knncli.datasets.column import Column
+from knncli.datasets.column import MANY_CLASSES, Column, with_booleans_of
 from knncli.datasets.options import Note
-from knncli.datasets.roles import MANY_CLASSES
 from knncli.datasets.tables import cells
 from knncli.datasets.tables.table import Texts, counted, folded, listed, quoted
 from knncli.errors import InputError
@@ -55,8 +54,9 @@ def labelled(target: Column, markers: frozenset[str], note: Note) -> Column:
     return Column(target.table, target.index, target.rows[~is_missing])
 
 
-def guess_task(target: Column) -> str:
+def guess_task(target: Column, note: Note) -> str:
     if not target.is_numeric:
+        target.check_units("For labels, pass --task classify.")
         return "classify"
     if target.has_fractions:
         return "regress"
@@ -66,6 +66,11 @@ def guess_task(target: Column) -> str:
             f"The target {quoted(target.name)} in {target.table.source} holds {values:,} different "
             f"whole numbers in {len(target.rows):,} rows: amounts or classes? Pass --task regress "
             "or --task classify, or name another column with --target."
+        )
+    if values > MANY_CLASSES:
+        note(
+            f"Took the {values:,} whole numbers in {quoted(target.name)} as classes. "
+            "For amounts, pass --task regress."
         )
     return "classify"
 
@@ -83,11 +88,12 @@ def encode_classes(
     def named(column: Column) -> Texts:
         return column.labels.map(lambda label: by_code.get(label, label))
 
-    labels = [named(part) for part in parts]
+    labels = [with_booleans_of(named(parts[0]), named(part)) for part in parts]
     trained = set(labels[0].values)
     for part, held, option in zip(parts, labels, ("--train-rows", "--test-rows"), strict=False):
         if len(part.rows) < len(part.table):
             whole = named(Column(part.table, part.index, np.arange(len(part.table))))
+            whole = with_booleans_of(labels[0], whole)
             lost = {label for label in whole.values if label.casefold() not in markers}
             if lost := lost.difference(held.values):
                 note(f"{option} leaves no row of {listed(_in_label_order(lost))}.")
@@ -101,13 +107,15 @@ def encode_classes(
     classes = [name for name in names or () if name in present]
     classes += _in_label_order(present.difference(classes))
     note_twins(classes, "Labels", note)
-    if doubtful := [label for label in classes if label.casefold() in cells.MISSING]:
+    _note_merged(parts, note)
+    gaps = cells.MISSING if any(map(cells.is_word, classes)) else cells.NO_NUMBER
+    if doubtful := [label for label in classes if label.casefold() in gaps]:
         note(f"Took {listed(doubtful)} as a class. Leave a target blank where it is missing.")
     if unseen := [label for label in classes if label not in trained]:
         count = labels[1].where(lambda label: label not in trained).sum()
         note(f"Test labels never seen in training, on {counted(count, 'row')}: {listed(unseen)}.")
     sizes = np.bincount(labels[0].codes)
-    if 0 < np.count_nonzero(sizes == 1) < np.count_nonzero(sizes >= ROWS_PER_CLASS):
+    if 0 < np.count_nonzero(sizes == 1) <= np.count_nonzero(sizes >= ROWS_PER_CLASS):
         strays = [label for label, size in zip(labels[0].values, sizes, strict=True) if size == 1]
         note(f"Classes with a single training row, perhaps mistyped: {listed(strays)}.")
     order = {label: code for code, label in enumerate(classes)}
@@ -121,6 +129,21 @@ def note_twins(values: Sequence[str], subject: str, note: Note) -> None:
         spellings.setdefault(folded(value).rstrip("."), []).append(value)
     if twins := [value for same in spellings.values() if len(same) > 1 for value in same]:
         note(f"{subject} that differ only in letter case or form are kept apart: {listed(twins)}.")
+
+
+def _note_merged(parts: Sequence[Column], note: Note) -> None:
+    """`1.1` and `1.10` are one number, but may be two versions."""
+    spellings: dict[str, set[str]] = {}
+    for part in parts:
+        for cell in part.texts.values:
+            label = cells.label(cell, part.table.decimal)
+            if "." in label and cells.is_number(label):
+                spellings.setdefault(label, set()).add(cell.replace(",", "."))
+    if merged := [cell for same in spellings.values() if len(same) > 1 for cell in sorted(same)]:
+        note(
+            f"Labels that are the same number are one class: {listed(merged)}. "
+            "To keep them apart, put a letter before each."
+        )
 
 
 def _in_label_order(labels: set[str]) -> list[str]:

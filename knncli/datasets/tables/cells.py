@@ -15,9 +15,10 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{3}})+)"
     fraction = r"\.[0-9]*" if mark == "." else ",[0-9]+"
     return re.compile(
-        r"(?P<sign>[-+−]?)(?:[$€£¥]\s?)?"
+        r"(?:(?P<plus>\+)|(?P<minus>[-−])|(?P<bracket>\())?(?:[$€£¥]\s?)?"
         rf"(?P<digits>{whole}(?:{fraction})?|[{mark}][0-9]+)"
         r"(?:(?P<exponent>[eE][-+]?[0-9]+)|\s?(?P<percent>%)|\s?[$€£¥])?"
+        r"(?(bracket)\)|(?(plus)|(?(minus)|(?P<late>-)?)))"  # accounts write -5 as (5) or 5-
     )
 
 
@@ -40,7 +41,7 @@ def number(cell: str, decimal: str = ".") -> float | None:
         return float(cell) if _INFINITY.fullmatch(cell) else None
     digits = _NOT_DIGIT[decimal].sub("", match["digits"]).replace(",", ".")
     value = float(digits + ("e-2" if match["percent"] else match["exponent"] or ""))
-    return value if match["sign"] in "+" else -value
+    return -value if match["minus"] or match["bracket"] or match["late"] else value
 
 
 def is_number(cell: str) -> bool:

@@ -16,6 +16,7 @@ Row = list[str]
 SEPARATORS = "\t;|, "  # the first wins a tie: a comma is the likeliest to be part of a cell
 HEAD_ROWS = 200
 HEAD_CHARACTERS = 100_000
+_HUNDREDS = re.compile(r"(?<![^\0 ])[1-9][0-9]{2}(?![^\0 ])")
 
 
 def head_of(lines: Iterable[str]) -> list[str]:
@@ -47,6 +48,8 @@ def find_separator(head: list[str]) -> str:
         numbers = sum(map(is_number, cells)) / len(cells)
         if separator == " " and not numbers:
             return 0  # words with spaces between them are more likely one column
+        if separator == " " and all(any(map(_holds_cells, row)) for row in rows[-10:]):
+            return 0  # the space in `12 kg,a` is within a cell
         return max(widths.values()) / len(rows) + numbers
 
     text = "".join(head)
@@ -116,29 +119,38 @@ def find_decimal(
     records: Sequence[str], lines: Sequence[int], separator: str, source: str, usual: str | None
 ) -> str:
     """The mark that the numbers show. `usual` settles a file with nothing but `1,234`."""
-    if separator != ";" and not any("," in record for record in records):
+    if separator == "," and not any("," in record for record in records):
         return "."
     votes: Counter[str] = Counter()
     doubt = None
+    pointed: dict[int, tuple[int, str]] = {}  # by column, the first cell like 1.234
     for mark, other in OTHER_MARK.items():
         marked = (pair for pair in zip(lines, records, strict=True) if mark in pair[1])
         for line, record in islice(marked, HEAD_ROWS):
-            for cell in cells_of(record):
+            for column, cell in enumerate(cells_of(record)):
                 if mark not in cell or number(cell, mark) is None:
                     continue
                 if number(cell, other) is None:
                     votes[mark] += 1
-                elif mark == "," or separator == ";":
+                elif mark == "," or separator == ";" or usual:
                     doubt = doubt or (line, cell)
+                elif separator != ",":
+                    pointed.setdefault(column, (line, cell))
             if votes[mark] > 1000:
                 break
     if votes:
         return "," if votes[","] > votes["."] and not (votes["."] and separator == ",") else "."
+    # 1.184 is an ordinary fraction, unless its column also has the likes of 692.
+    for record in islice(filter(_HUNDREDS.search, records), HEAD_ROWS if pointed else 0):
+        for column, cell in enumerate(cells_of(record)):
+            if _HUNDREDS.fullmatch(cell):
+                doubt = doubt or pointed.get(column)
     if doubt and not usual:
         line, cell = doubt
         raise InputError(
             f"{source}, line {line}: {quoted(cell)} could be {re.sub('[.,]', '', cell)} or a "
-            "fraction. Name the decimal mark: --decimal . or --decimal ,"
+            "fraction. Save it without thousands marks, or name the decimal mark of all your "
+            "tables: --decimal . or --decimal ,"
         )
     return usual if doubt and usual else "."
 
@@ -146,6 +158,10 @@ def find_decimal(
 def used_width(row: Row) -> int:
     """Without the empty cells that trailing separators leave."""
     return next((width for width in range(len(row), 0, -1) if row[width - 1]), 0)
+
+
+def _holds_cells(cell: str) -> bool:
+    return " " not in cell and any(mark in cell for mark in ",;|") and not is_number(cell)
 
 
 def _names_numbers(row: Row, below: list[Row]) -> bool:

@@ -24,14 +24,17 @@ def parse_records(
     source: str,
     options: DataOptions,
     training: Table | None,
+    is_input: bool,
     note: Note,
 ) -> Table:
     """`training` is the table that this one is a test set or an input for."""
-    lines, records = [], []
+    lines, records, empties = [], [], []
     for line, record in numbered:
         if not is_blank(record):
             lines.append(line)
             records.append(record)
+        elif is_input:
+            empties.append((line, record))
     if not records:
         after = f" after --skip-rows {options.skip_rows}" if options.skip_rows else ""
         raise InputError(f"{source} is empty{after}. A table needs one row for each example.")
@@ -44,12 +47,25 @@ def parse_records(
     width = min(len(first), max(map(layout.used_width, [first, *below])))
     model = f"{'the header on ' if has_header else ''}line {lines[start]} has {width:,}"
 
+    # An input's empty rows keep the predictions in line. Spreadsheets pad the end with `,,,`,
+    # but a lone `""` is always a missing value.
+    top = lines[start] if has_header or start else 0
+    empty_rows = [
+        (line, JOINT * (width - 1))
+        for line, record in empties
+        if top < line and (line < lines[-1] or (width == 1 and JOINT not in record))
+    ]
+
     is_data = [index >= start + has_header for index in range(len(records))]
     if has_header and any(map(is_word, first)):
         is_data = [d and r != records[start] for d, r in zip(is_data, records, strict=True)]
         if repeats := is_data.count(False) - start - 1:
             note(f"{source}: left out {counted(repeats, 'repeat')} of the header.")
     lines, records = list(compress(lines, is_data)), list(compress(records, is_data))
+    if empty_rows:
+        note(f"{source}: kept {counted(len(empty_rows), 'empty row')}, with every value missing.")
+        merged = sorted([*zip(lines, records, strict=True), *empty_rows])
+        lines, records = [line for line, _ in merged], [record for _, record in merged]
     if not records:
         raise InputError(
             f"{source} has a header and no rows. Add some, or pass --no-header if that is data."
@@ -58,7 +74,8 @@ def parse_records(
         note(f"{source}: left out {counted(blanks, 'blank row')}.")
     _even_out(records, lines, width, separator, source, model)
 
-    usual = training.decimal if training and training.decimal == "," else None
+    # A file with another separator was saved with other settings, so its mark may differ too.
+    usual = "," if training and (training.decimal, training.separator) == (",", separator) else None
     decimal = options.decimal or layout.find_decimal(records, lines, separator, source, usual)
     if decimal == "," and not options.decimal:
         note(f"{source}: read the comma as the decimal mark; --decimal overrides.")
@@ -71,7 +88,7 @@ def parse_records(
         return texts.get(column) or _texts(records, width, [column])[column]
 
     header = tuple(first[:width]) if has_header else None
-    return Table(source, header, width, numbers, slots, text, lines, decimal)
+    return Table(source, header, width, numbers, slots, text, lines, decimal, separator)
 
 
 def _find_start(
@@ -154,7 +171,8 @@ def _plain_numbers(records: list[str], width: int, decimal: str) -> tuple[np.nda
     step = max(1, BLOCK_CELLS // width)
     start, stop = 0, min(step, 20)  # a few rows are enough to rule out most text columns
     while columns and start < len(records):
-        block = [record.replace("\n", " ").replace("\r", " ") for record in records[start:stop]]
+        # NumPy would skip an empty record.
+        block = [row.replace("\n", " ").replace("\r", " ") or "?" for row in records[start:stop]]
         if decimal == ",":
             block = [record.replace(".", "x").replace(",", ".") for record in block]
         values = _load(block, columns, numbers.dtype.type)

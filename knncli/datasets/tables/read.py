@@ -30,7 +30,14 @@ SHEET_ROWS = 2**20  # all that Excel allows
 UNREAD_ENDINGS = (".xls", ".ods", ".numbers", ".json", ".jsonl", ".arff", ".pkl", ".zst", ".tar")
 
 
-def read_table(path: str, options: DataOptions, note: Note, training: Table | None = None) -> Table:
+def read_table(
+    path: str,
+    options: DataOptions,
+    note: Note,
+    training: Table | None = None,
+    *,
+    is_input: bool = False,
+) -> Table:
     """`training` is the table that this one is a test set or an input for."""
     source = "standard input" if path == "-" else repr(path)
     file = Path(path).expanduser()
@@ -48,12 +55,12 @@ def read_table(path: str, options: DataOptions, note: Note, training: Table | No
         return _read_parquet(file, source)
     if ending in (".xlsx", ".xlsm"):
         rows = islice(_sheet_records(file, source, note), skipped, None)
-        return parse_records(rows, ",", source, options, training, note)
+        return parse_records(rows, ",", source, options, training, is_input, note)
     lines = islice(read_lines(path, source, options.encoding), skipped, None)
     head = head_of(lines)
     separator = find_separator(head) if options.sep is None else _given_separator(options.sep)
     records = split_records(chain(head, lines), separator, source, skipped + 1)
-    return parse_records(records, separator, source, options, training, note)
+    return parse_records(records, separator, source, options, training, is_input, note)
 
 
 def array_table(array: np.ndarray, source: str, name: str | None = None) -> Table:
@@ -108,7 +115,8 @@ def _sheet_records(file: Path, source: str, note: Note) -> Iterator[Record]:
         note(f"{source} has {len(sheets)} sheets; read the first, {quoted(sheet.title)}.")
     width = max(map(len, rows), default=0)
     for line, row in enumerate(rows, 1):
-        yield line, JOINT.join(map(_cell_text, [*row, *[None] * (width - len(row))]))
+        record = JOINT.join(map(_cell_text, [*row, *[None] * (width - len(row))]))
+        yield line, record or JOINT  # an empty row is padding, even in a sheet of one column
 
 
 def _read_parquet(file: Path, source: str) -> Table:
@@ -153,4 +161,6 @@ def _read_parquet(file: Path, source: str) -> Table:
 
 
 def _cell_text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()  # as a spreadsheet shows and exports it
     return "" if value is None else str(value).strip()

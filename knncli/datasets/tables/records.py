@@ -38,9 +38,10 @@ def is_blank(record: str) -> bool:
 def read_lines(path: str, source: str, encoding: str | None) -> Iterator[str]:
     """The lines of a file, compressed or not, or of standard input, whatever their ends."""
     count = size = 0
+    unpack = "If it is compressed, pipe it through zcat or name the file. " if path == "-" else ""
     wrong_encoding = (
-        f"is not {quoted(encoding or 'UTF-8')} text. Save it as CSV in UTF-8, or name its "
-        "encoding, such as --encoding cp1252 or --encoding utf-16."
+        f"is not {quoted(encoding or 'UTF-8')} text. {unpack}Save it as CSV in UTF-8, or name "
+        "its encoding, such as --encoding cp1252 or --encoding utf-16."
     )
     try:
         with ExitStack() as stack:
@@ -85,6 +86,8 @@ def unreadable(source: str, error: Exception) -> InputError:
 
 def _open(path: str, stack: ExitStack) -> IO[Any]:
     if path == "-":
+        if sys.stdin is None:
+            raise InputError("Standard input is closed. Pipe a table in, or name a file.")
         return sys.stdin.buffer
     file = Path(path).expanduser()
     ending = file.suffix.lower()
@@ -108,14 +111,15 @@ def _open(path: str, stack: ExitStack) -> IO[Any]:
 def split_records(
     lines: Iterable[str], separator: str, source: str, first_line: int = 1
 ) -> Iterator[Record]:
-    """A space as the separator stands for any run of spaces and tabs."""
+    """Blank lines give no record. A space as the separator is any run of spaces and tabs."""
     if separator == " ":
         lines = (" ".join(line.split()) + "\n" for line in lines)
     lines = iter(lines)
     number = first_line
     for line in lines:
         if '"' not in line:
-            yield number, line.removesuffix("\n").replace(separator, JOINT)
+            if separator in line or line.strip():
+                yield number, line.removesuffix("\n").replace(separator, JOINT)
             number += 1
             continue
         try:

@@ -54,6 +54,7 @@ class Table:
     text: Callable[[int], Texts]
     lines: Sequence[int] | None = None  # where each row starts in the file
     decimal: str = "."
+    separator: str | None = None
     array_shape: tuple[int, ...] | None = None  # of one row, if the source is an array
 
     def __post_init__(self) -> None:
@@ -62,7 +63,8 @@ class Table:
             if name and first_use.setdefault(name, column) != column:
                 raise InputError(
                     f"{self.source}: columns {first_use[name] + 1} and {column + 1} are both "
-                    f"named {quoted(name)}. Rename one, or pass --no-header if that row is data."
+                    f"named {quoted(name)}. Rename one, or pass --no-header if that row is data, "
+                    "or --skip-rows if the header is below it."
                 )
 
     def __len__(self) -> int:
@@ -92,6 +94,13 @@ class Table:
             return column
         if name.isdecimal() and len(name) < 10 and 1 <= int(name) <= self.width:
             return int(name) - 1
+        for whole in self.names:
+            if folded(name) in map(folded, whole.split(",")):
+                typed = quoted('"' + whole.replace('"', '""') + '"', 200)
+                raise InputError(
+                    f"{option}: {self.source} has no column {quoted(name)}. In a list, a name "
+                    f"with a comma needs double quotes: {typed}."
+                )
         raise InputError(
             f"{option}: {self.source} has no column {quoted(name)}."
             f"{did_you_mean(name, filter(str.isprintable, self.names))} "
