@@ -31,7 +31,7 @@ TRIALS = {
 
 def main():
     data = load(DataOptions("mnist"), print)
-    rows, labels = images.deskewed(data.train.features, data.image_shape), data.train.targets
+    rows, labels = images.deskewed(data.train.features, data.image_shape, True), data.train.targets
     ballots, effort = votes.ballots_for(labels, 10), Effort(threads=usable_cores())
     errors = {}
 

@@ -70,3 +70,8 @@ def test_data_frames_in_a_grid_search():
 def test_bad_parameters(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         KNNClassifier(**settings).fit(X, LABELS)
+
+
+def test_a_missing_target():
+    with pytest.raises(ValueError, match=r"missing values|NaN"):
+        KNNRegressor().fit(X[:9], [1.0] * 8 + [None])

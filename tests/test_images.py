@@ -35,7 +35,7 @@ def test_deskewing_stands_a_slanted_stroke_upright_in_the_middle():
     slanted, upright = np.zeros((2, 9, 9), np.uint8)
     slanted[range(1, 6), range(2, 7)] = upright[2:7, 4] = 200
     np.testing.assert_array_equal(
-        images.deskewed(slanted.reshape(1, -1), (9, 9))[0], upright.ravel()
+        images.deskewed(slanted.reshape(1, -1), (9, 9), True)[0], upright.ravel()
     )
 
 
@@ -50,14 +50,27 @@ def test_deskewing_equals_scipy():
         picture, shear, centre - shear @ [4.5, 6.5], order=1, mode="grid-constant"
     )
     np.testing.assert_allclose(
-        images.deskewed(picture.reshape(1, -1), (10, 14))[0], expected.ravel(), atol=1e-12
+        images.deskewed(picture.reshape(1, -1), (10, 14), False)[0], expected.ravel(), atol=1e-12
     )
 
 
 @pytest.mark.parametrize("level", [0, 7])
 def test_a_blank_image_deskews_to_itself(level):
     blank = np.full((1, 12), level, np.uint8)
-    np.testing.assert_array_equal(images.deskewed(blank, (3, 4)), blank)
+    np.testing.assert_array_equal(images.deskewed(blank, (3, 4), True), blank)
+
+
+@pytest.mark.parametrize("levels", [3, 256])
+def test_a_deskewed_row_does_not_depend_on_the_rest_of_its_file(knn, levels):
+    rng = np.random.default_rng(0)
+    np.savez("t.npz", x_train=rng.integers(0, levels, (40, 5, 5)), y_train=np.arange(40) % 3)
+    np.save("alone.npy", queries := rng.integers(0, levels, (9, 5, 5)))
+    np.save("mixed.npy", np.vstack([queries, queries[:1] + 0.5]))
+    alone, mixed = (
+        knn(f"predict --dataset t.npz --deskew --explain --input {name}.npy").csv
+        for name in ("alone", "mixed")
+    )
+    assert alone == mixed[:9]
 
 
 def test_moves():

@@ -166,6 +166,18 @@ def test_every_method_refuses_nan(method, metric):
         )
 
 
+def test_nan_found_by_a_worker_thread_in_a_large_array():
+    train = np.ones((50_000, 100), np.float32)
+    train[5, 5] = np.nan
+    with pytest.raises(ValueError, match="row 5, column 5"):
+        nearest(train, train[10:22], 3, search="scan", threads=2)
+
+
+def test_a_one_row_view_with_a_negative_stride(method):
+    rows = np.arange(20.0).reshape(4, 5)
+    assert nearest(rows[::-1][:1], rows[3:], 1, search=method).distances.tolist() == [[0]]
+
+
 def test_no_queries():
     assert nearest([[1.0]], np.empty((0, 1)), 1).rows.shape == (0, 1)
 
@@ -181,6 +193,7 @@ def test_no_queries():
         ({"train": [[0, 1], [2]]}, "rectangular"),
         ({"train": [[2**62, 0], [1, 0]]}, "cannot be compared exactly"),
         ({"train": [[1e308, 0], [-1e308, 0]]}, "would not fit a float"),
+        ({"queries": [[2**53 + 1, 0]]}, "cannot be compared exactly"),
         ({"k": 0}, "whole number"),
         ({"k": 1.5}, "whole number"),
         ({"k": 3}, "k = 3 is more than the 2 training rows"),

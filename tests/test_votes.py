@@ -82,7 +82,18 @@ def test_row_order_changes_no_bit_of_a_regression(method):
 
 
 def test_more_tied_pairs_than_fit_one_buffer(method):
-    train, labels = np.zeros((30_000, 1)), np.arange(30_000) % 3 // 2
+    steps = np.arange(30_000)
+    train, labels = np.column_stack([steps, steps[::-1]]), steps % 3 // 2  # all as far from (-n, 0)
     ballots = votes.ballots_for(labels, 2)
-    (hood,) = search(train, np.arange(40.0)[:, None], ballots, "share", method)
+    (hood,) = search(train, np.outer(range(40), [-1, 0]), ballots, "share", method)
     assert hood.tallies.tolist() == [[20_000, 10_000]] * 40
+
+
+def test_tallies_of_repeated_rows(method):
+    rng = np.random.default_rng(0)
+    train, labels = rng.integers(0, 5, (4000, 1)), rng.integers(0, 4, 4000)
+    labels[train[:, 0] == 2] = 3
+    queries = np.arange(9)[:, None] / 2
+    (hood,) = search(train, queries, votes.ballots_for(labels, 4), "share", method)
+    expected = [np.bincount(labels[abs(train[:, 0] - q) <= 0.5], minlength=4) for q in queries]
+    np.testing.assert_array_equal(hood.tallies, expected)

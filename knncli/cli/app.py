@@ -39,8 +39,8 @@ def run_command(arguments: list[str]) -> int:
             stream.reconfigure(errors="backslashreplace")
     try:
         return knn.main(arguments, "knn", standalone_mode=False) or 0
-    except SystemExit as done:  # how click ends completion, and help into a closed pipe
-        return 0 if isinstance(done.__context__, BrokenPipeError) else int(done.code or 0)
+    except SystemExit:  # how click ends shell completion, and help into a closed pipe
+        return 0
     except click.ClickException as error:
         error.show()
         return error.exit_code

@@ -36,7 +36,7 @@ def run(
       knn run configs --check
     """
     jobs = _plan_all(ctx, configs, Path(out_dir), check, quiet)
-    missed = []
+    missed: list[str] = []
     for place, job in jobs:
         if check and missed and not job.outputs:
             continue  # it would read stored files that may be stale or missing

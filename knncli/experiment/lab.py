@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,9 +10,9 @@ import numpy as np
 
 from knncli.datasets.dataset import Dataset
 from knncli.experiment.folds import Fold
-from knncli.experiment.prepared import PreparedRows
+from knncli.experiment.prepared import PreparedRows, deskewed_data
 from knncli.experiment.settings import Machinery, Settings
-from knncli.learn import images, votes
+from knncli.learn import votes
 from knncli.learn.rules import Rule
 from knncli.neighbours import Ballots, Neighbourhood
 from knncli.search.definition import PLAIN_L2, Space
@@ -21,8 +20,7 @@ from knncli.search.metric import Metric
 from knncli.search.neighbourhood import neighbourhoods
 from knncli.search.searcher import Effort, Rows, Searcher
 from knncli.search.shards import Shards
-from knncli.search.threads import in_threads, slices, usable_cores
-from knncli.search.values import as_pixels
+from knncli.search.threads import usable_cores
 
 
 class Found(NamedTuple):
@@ -62,12 +60,7 @@ class Lab:
                 self._client = stack.enter_context(cluster)
             self._advance = stack.enter_context(self.machinery.progress(self._queries))
             if self.settings.deskew:
-                straight = {
-                    name: replace(part, features=self._deskewed(part.features))
-                    for name in ("train", "test", "queries")
-                    if (part := getattr(self.data, name))
-                }
-                self.data = replace(self.data, **straight)
+                self.data = deskewed_data(self.data, self.effort.threads)
             self._open = stack.pop_all()
         return self
 
@@ -123,12 +116,3 @@ class Lab:
         from knncli.search.cluster import Cluster
 
         return Cluster(self._client, space, rows, self.effort)
-
-    def _deskewed(self, features: np.ndarray) -> np.ndarray:
-        shape, threads = self.data.image_shape, self.effort.threads
-        assert shape is not None
-        pixels = as_pixels(features, threads, "images")
-        chunks = [pixels[chunk] for chunk in slices(len(pixels), 2**22 // pixels.shape[1])]
-        return np.concatenate(
-            list(in_threads(partial(images.deskewed, shape=shape), chunks, threads))
-        )

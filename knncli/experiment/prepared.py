@@ -1,6 +1,8 @@
 """Training rows as the search should see them, made only when a shard of them is asked for."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +10,10 @@ from knncli.datasets.dataset import Dataset
 from knncli.learn import images, scaling
 from knncli.search.definition import Space
 from knncli.search.metric import Metric
-from knncli.search.threads import slices
+from knncli.search.threads import in_threads, slices
+from knncli.search.values import as_pixels
+
+FEWEST_ROUNDED_LEVELS = 64
 
 
 class PreparedRows:
@@ -77,3 +82,17 @@ def gappy_columns(data: Dataset) -> np.ndarray:
         if data.is_table and part is not None and part.features.dtype.kind == "f":
             has_gap |= np.isnan(part.features).any(axis=0)
     return np.flatnonzero(has_gap)
+
+
+def deskewed_data(data: Dataset, threads: int) -> Dataset:
+    assert data.image_shape is not None
+    parts = {name: part for name in ("train", "test", "queries") if (part := getattr(data, name))}
+    pixels = {name: as_pixels(part.features, threads, "images") for name, part in parts.items()}
+    # Bytes search fastest, but rounding would spoil images that have only a few grey levels.
+    rounded = pixels["train"].dtype == np.uint8 and pixels["train"].max() >= FEWEST_ROUNDED_LEVELS
+    deskew = partial(images.deskewed, shape=data.image_shape, rounded=bool(rounded))
+    for name, rows in pixels.items():
+        chunks = [rows[chunk] for chunk in slices(len(rows), 2**22 // rows.shape[1])]
+        straight = np.concatenate(list(in_threads(deskew, chunks, threads)))
+        parts[name] = replace(parts[name], features=straight)
+    return replace(data, **parts)

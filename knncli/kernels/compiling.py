@@ -11,6 +11,7 @@ atomically, that starts with its own checksum.
 
 import contextlib
 import hashlib
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from knncli.errors import InputError
 from knncli.files import cache_folder, write_atomically
 
 CHECKSUM_BYTES = 32
@@ -69,8 +71,12 @@ def _load_or_compile(kernel: Callable, signature: tuple, constants: dict) -> Com
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         code = stored[CHECKSUM_BYTES:]
-        if stored[:CHECKSUM_BYTES] == _checksum(name, code):
+        # An entry is code, so one that another user left in a shared cache is not run.
+        is_ours = not hasattr(os, "geteuid") or path.stat().st_uid in (0, os.geteuid())
+        if is_ours and stored[:CHECKSUM_BYTES] == _checksum(name, code):
             return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(code))
+    if numba.config.DISABLE_JIT:
+        raise InputError("This job needs compiled kernels. Unset NUMBA_DISABLE_JIT.")
     dispatcher = _specialise(kernel, constants, name)
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]

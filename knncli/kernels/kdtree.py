@@ -58,6 +58,7 @@ def walk(
         if bound > ceiling:
             continue
         # Picking out the near rows without a branch saves a misprediction for each of them.
+        # `max` tells the compiler that no index counts from the end.
         first, near = max(node - leaves, 0) * len(sums), 0
         for place in range(first, first + len(sums)):
             powers = power_sum(job, place, query, 1.0)

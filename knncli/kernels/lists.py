@@ -6,6 +6,7 @@ distances, rows: (queries, k), with the worst in the last place.
 next_copy: for each row, the next one with the same values, or -1. Empty if there are no copies.
 ties: empty for a search. Otherwise the lists stay as they are, and every row that lies exactly at
     a list's last distance is noted here as `query << 32 | row`, after a count in `ties[0]`.
+    Its copies are not.
 """
 
 from typing import Any
@@ -25,12 +26,14 @@ HEAP = False  # set for each job when it is compiled
 def offer(found: Found, query: int, distance: float, row: int) -> None:
     """Put `row`, and then its copies, in the query's list for as long as they belong there."""
     distances, rows, next_copy, ties = found
-    while precedes(distance, row, distances[query, -1], rows[query, -1]):
-        if len(ties):
-            ties[0] += distance == distances[query, -1]
-            if distance == distances[query, -1] and ties[0] < len(ties):
+    if len(ties):
+        if distance == distances[query, -1]:
+            ties[0] += 1
+            if ties[0] < len(ties):
                 ties[ties[0]] = query << 32 | row
-        elif HEAP:
+        return
+    while precedes(distance, row, distances[query, -1], rows[query, -1]):
+        if HEAP:
             sift(distances, rows, query, distance, row, 0)
         else:
             insert(distances, rows, query, distance, row)

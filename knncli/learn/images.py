@@ -5,15 +5,15 @@ import numpy as np
 DIRECTIONS = ((-1, 0), (1, 0), (0, -1), (0, 1))
 
 
-def deskewed(rows: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Straightened and centred, by bilinear interpolation. Bytes stay bytes, rounded."""
+def deskewed(rows: np.ndarray, shape: tuple[int, int], rounded: bool) -> np.ndarray:
+    """Straightened and centred, by bilinear interpolation. Bytes that are `rounded` stay bytes."""
     from knncli.kernels.compiling import run
     from knncli.kernels.images import deskew_images
 
-    in_bytes = rows.dtype == np.uint8
+    in_bytes = rounded and rows.dtype == np.uint8
     images = np.ascontiguousarray(rows, None if in_bytes else float).reshape(-1, *shape)
     result = np.empty_like(images)
-    run(deskew_images, images, result, np.zeros((shape[0] + 2, 3 * shape[1] + 2)), ROUND=in_bytes)
+    run(deskew_images, images, result, np.zeros((shape[0] + 2, 3 * shape[1] + 2)), ROUND=rounded)
     return result.reshape(rows.shape)
 
 

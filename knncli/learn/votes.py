@@ -23,8 +23,8 @@ def ballots_for(targets: np.ndarray, classes: int | None) -> Ballots:
     """`targets` are class numbers below `classes`, or values if that is None."""
     if classes is not None:
         return Ballots(targets[:, None], np.ones((len(targets), 1)), classes)
-    if np.abs(targets).max() > LARGEST_TARGET:
-        raise InputError(f"The target has values beyond {LARGEST_TARGET:g}. Rescale it.")
+    if not np.abs(targets).max() <= LARGEST_TARGET:
+        raise InputError(f"The target has missing values, or values beyond {LARGEST_TARGET:g}.")
     amounts = np.column_stack([np.ones(len(targets)), *exact_parts(targets, len(targets))])
     width = amounts.shape[1]
     return Ballots(np.broadcast_to(np.arange(width), amounts.shape), amounts, width)

@@ -21,6 +21,7 @@ def numpy_suffices(space: Space, rows: np.ndarray, queries: int) -> bool:
     """True until this process's small jobs have together cost as much as loading the kernels."""
     global _spent_in_numpy
     term = 3 if space.metric.p in (1, 2, math.inf) else 8 if space.whole_p else 20
+    term += 20 * (rows.size > 2**19)  # its temporaries no longer fit the processor's cache
     cost = 1e5 + queries * len(rows) * (term * rows.shape[1] + 5 * term)
     if "knncli.kernels.compiling" in sys.modules or _spent_in_numpy + cost > KERNEL_LOADING_COST:
         return False

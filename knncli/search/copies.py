@@ -1,9 +1,11 @@
 """Find repeated rows, so that each is measured once."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from knncli.neighbours import Ballots
 from knncli.search.threads import in_threads, slices
 
 FEWEST_ROWS = 1000
@@ -22,7 +24,9 @@ def group_copies(rows: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.nda
     )
     # Sorting hashes with the row in their low bits is far faster than a stable argsort.
     low_bits = np.uint64((1 << len(rows).bit_length()) - 1)
-    hashes = sums.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) & ~low_bits
+    hashes = (
+        sums.astype(float, copy=False).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) & ~low_bits
+    )
     keys = np.sort(hashes | np.arange(len(rows), dtype=np.uint64))
     order = (keys & low_bits).view(np.intp)
     starts = np.ones(len(rows), bool)
@@ -54,14 +58,38 @@ def distinct(rows: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray
     return order[starts], groups
 
 
-def without_copies(rows: np.ndarray, threads: int) -> tuple[np.ndarray, Any, Any]:
-    """The distinct rows, their numbers, and for each row its next copy or -1.
+class Copies(NamedTuple):
+    firsts: np.ndarray  # of each group of equal rows
+    first_of: np.ndarray  # for each row, the first of its group
+    next_copy: np.ndarray  # for each row, the next of its group, or -1
 
-    Where a sample shows few copies, all the rows and twice None.
-    """
+
+def find_copies(rows: np.ndarray, threads: int) -> Copies | None:
+    """None where a sample shows few."""
     if not has_many_copies(rows):
-        return rows, None, None
+        return None
     order, starts = group_copies(rows, threads)
-    next_copy = np.full(len(rows), -1)
+    firsts, first_of, next_copy = order[starts], np.empty_like(order), np.full(len(rows), -1)
+    first_of[order] = firsts[starts.cumsum() - 1]
     next_copy[order[:-1]] = np.where(starts[1:], -1, order[1:])
-    return rows[order[starts]], order[starts], next_copy
+    return Copies(firsts, first_of, next_copy)
+
+
+def adding_copies(ballots: Ballots, copies: Copies) -> Callable[..., None]:
+    """Like `ballots.add_to`, but a group's first row casts the ballots of the whole group."""
+    cells = (copies.first_of[:, None] * ballots.width + ballots.bins).ravel()
+    cells, cell_of = np.unique(cells, return_inverse=True)
+    owners, bins = np.divmod(cells, ballots.width)
+    sums = Ballots(
+        bins[:, None], np.bincount(cell_of, ballots.amounts.ravel())[:, None], ballots.width
+    )
+
+    def add_to(totals: np.ndarray, queries: np.ndarray, firsts: np.ndarray) -> None:
+        places = owners.searchsorted(firsts)
+        while len(places):  # one round for each bin that a group has votes in
+            sums.add_to(totals, queries, places)
+            places = places + 1
+            more = (places < len(owners)) & (owners.take(places, mode="clip") == firsts)
+            queries, firsts, places = queries[more], firsts[more], places[more]
+
+    return add_to

@@ -76,10 +76,15 @@ def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b) - 2 * a @ b.T
 
 
+def may_pay(columns: int, rows: int, queries: int) -> bool:
+    """Whether a job is large enough to be worth fitting and applying either of the next two."""
+    products = 4 * columns**3 + (rows + queries) * columns * WIDTHS[-1] // 4
+    is_worthwhile = products * PROJECT_COST < rows * queries * columns * BOUND_COST
+    return is_worthwhile and WIDTHS[0] < columns <= MOST_GROUPED_COLUMNS
+
+
 def correlated_groups(sample: np.ndarray) -> np.ndarray | None:
     """For L1: sums over groups of columns that rise and fall together, such as nearby pixels."""
-    if not WIDTHS[0] < sample.shape[1] <= MOST_GROUPED_COLUMNS:
-        return None
     groups = np.eye(sample.shape[1], dtype=np.float32)
     covariance = sample.T @ sample
     while True:

@@ -73,9 +73,17 @@ class ImageDistortion:
         return totals
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self._rank(
-            self._padded(as_pixels(queries, self.effort.threads, "queries")), rows, rows.shape[1]
-        )[1]
+        """A row that is not on a query's shortlist is infinitely far from it."""
+        result = np.empty(rows.shape)
+
+        def fill(batch: slice, images: np.ndarray, candidates: np.ndarray) -> None:
+            is_listed = (rows[batch, :, None] == candidates[:, None]).any(axis=2)
+            result[batch] = np.where(
+                is_listed, self._rank(images, rows[batch], rows.shape[1])[1], np.inf
+            )
+
+        list(self._for_shortlists(queries, self.tuning.shortlist, fill))
+        return result
 
     def _for_shortlists(self, queries: np.ndarray, length: int, work: Callable) -> Iterator:
         """Call `work(which queries, their images, their candidates)` in batches, on threads."""
@@ -116,7 +124,7 @@ class ImageDistortion:
             WARP=self.tuning.warp,
             CAP=self.tuning.cap,
         )
-        return best.in_order(), costs
+        return best.finish(), costs
 
     def _padded(self, pixels: np.ndarray) -> np.ndarray:
         """As 256 grey levels over the training range, with a black border."""

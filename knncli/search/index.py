@@ -1,6 +1,7 @@
 """Training rows made ready to search: the choice of method, batches and threads."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -106,6 +107,11 @@ class Index:
     def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
         totals = np.zeros((len(queries), ballots.width))
 
+        @cache
+        def adder() -> Callable:
+            repeats = self._built and self._built.copies
+            return copies.adding_copies(ballots, repeats) if repeats else ballots.add_to
+
         def in_numpy(members: slice, distances: np.ndarray) -> None:
             tied, rows = np.nonzero(distances == radii[members, None])
             ballots.add_to(totals, tied + members.start, rows)
@@ -116,7 +122,7 @@ class Index:
             fill(members, 1, radii[members, None], pairs)
             if pairs[0] < len(pairs):
                 pairs = pairs[1 : 1 + pairs[0]]
-                ballots.add_to(totals, members[pairs >> 32], pairs & 0xFFFFFFFF)
+                adder()(totals, members[pairs >> 32], pairs & 0xFFFFFFFF)
             else:  # too many to hold at once, though never for one query alone
                 for part in np.array_split(members, min(len(members), 2 * pairs[0] // len(pairs))):
                     in_kernel(part, fill)

@@ -6,7 +6,9 @@ from knncli.kernels.compiling import run
 from knncli.kernels.lists import STRIDE, Found, sort_heaps
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import NO_ROW, Neighbours
+from knncli.search.copies import Copies
 
+NOTHING = np.empty(0, np.int64)  # None would be a further signature to compile
 LONGEST_ORDERED_LIST = 512  # past this, a heap is faster
 
 
@@ -17,7 +19,7 @@ class Lists:
         k: int,
         reach: np.ndarray | float = np.inf,
         ties: np.ndarray | None = None,
-        next_copy: np.ndarray | None = None,
+        copies: Copies | None = None,
     ) -> None:
         """Any row within `reach`, which may be (queries, 1), can enter."""
         self.k, self.as_heaps = k, k > LONGEST_ORDERED_LIST
@@ -26,16 +28,12 @@ class Lists:
         rows = rows.view(np.int64)
         distances[:], rows[:] = reach, NO_ROW
         distances[:, :padding] = -np.inf
-        self.found: Found = distances, rows, _or_empty(next_copy), _or_empty(ties)
+        next_copy = copies.next_copy if copies else NOTHING
+        self.found: Found = distances, rows, next_copy, NOTHING if ties is None else ties
 
-    def in_order(self) -> Neighbours:
+    def finish(self) -> Neighbours:
         distances, rows = self.found[:2]
         if self.as_heaps:
             run(sort_heaps, distances, rows)
             return Neighbours(distances[:, ::-1], rows[:, ::-1])
         return Neighbours(distances[:, -self.k :], rows[:, -self.k :])
-
-
-def _or_empty(values: np.ndarray | None) -> np.ndarray:
-    """None would be a further signature to compile."""
-    return np.empty(0, np.int64) if values is None else values

@@ -10,7 +10,7 @@ from knncli.kernels import kdtree, pruned, scan
 from knncli.kernels.compiling import run
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import Neighbours, merged
-from knncli.search import copies
+from knncli.search.copies import Copies, find_copies
 from knncli.search.definition import Space
 from knncli.search.lists import Lists
 from knncli.search.partition import Partition, partition
@@ -23,6 +23,7 @@ Fill = Callable[[np.ndarray, int, np.ndarray | float, np.ndarray | None], Neighb
 MOST_BYTE_COLUMNS = (2**31 - 1) // 255**2
 MOST_UNROLLED_COLUMNS = 4
 TASK_COST = 150_000  # nanoseconds of work that are worth handing to a thread
+SUSPICIOUS_SUM = 1e300  # just under the values that `check_finite` refuses
 LEAF_ROWS = 32
 TILE_ROWS = 384
 TILE_BATCH = 256
@@ -31,6 +32,7 @@ HEAD_COLUMNS = 16  # sketch coordinates that tiles are cut by and boxed in
 
 class Method:
     name: str
+    copies: Copies | None = None
 
     def __init__(self, space: Space, rows: np.ndarray) -> None:
         self.space, self.rows = space, rows
@@ -44,6 +46,13 @@ class Method:
     def prepare(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, Fill]:
         """The order in which to cut the queries into batches, and what searches one batch."""
         raise NotImplementedError
+
+    def _distinct_rows(self, threads: int) -> np.ndarray:
+        self.copies = find_copies(self.rows, threads)
+        return self.rows[self.copies.firsts] if self.copies else self.rows
+
+    def _row_ids(self, cells: Partition) -> np.ndarray:
+        return np.append(self.copies.firsts, -1)[cells.row_ids] if self.copies else cells.row_ids
 
     def _run(
         self, kernel: Callable, queries: np.ndarray, lists: Lists, *arguments: Any, **more: Any
@@ -97,10 +106,10 @@ class Scan(Method):
                 lists = Lists(len(members), k, reach, ties)
                 if (
                     not self._run(scan.scan_rows, queries[members], lists, span.start, span.stop)
-                    < 1e300
+                    < SUSPICIOUS_SUM
                 ):
                     self.check_rows()
-                return lists.in_order()
+                return lists.finish()
 
             best, *others = in_threads(search, spans, threads if ties is None else 1)
             for other in others:
@@ -115,13 +124,13 @@ class KdTree(Method):
 
     def __init__(self, space: Space, rows: np.ndarray, threads: int, queries: int) -> None:
         super().__init__(space, rows)
-        rows, firsts, self.next_copy = copies.without_copies(rows, threads)
+        rows = self._distinct_rows(threads)
         weights = np.append(1 / self.units, np.full(space.categories, 1e-3))
         # For few queries, the last levels would cost more to build than they save.
         leaf_rows = min(max(LEAF_ROWS, len(rows) // queries), 512)
         self.cells = cells = partition(rows, leaf_rows, threads, weights=weights)
         self.rows = cells.points.reshape(-1, rows.shape[1])
-        self.row_ids = _row_ids(cells, firsts).ravel()
+        self.row_ids = self._row_ids(cells).ravel()
         leaves = len(cells.points)
         self.boxes = boxes = np.zeros((2 * leaves, 2, rows.shape[1]))
         boxes[leaves:] = cells.leaf_boxes()
@@ -137,11 +146,11 @@ class KdTree(Method):
 
     def prepare(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, Fill]:
         def fill(members: np.ndarray, k: int, reach: Any, ties: np.ndarray | None) -> Neighbours:
-            lists = Lists(len(members), k, reach, ties, self.next_copy)
+            lists = Lists(len(members), k, reach, ties, self.copies)
             batch, leaf_size = queries.take(members, axis=0), self.cells.points.shape[1]
             scratch = np.empty((64, 2)), np.empty(leaf_size), np.empty(leaf_size, np.intp)
             self._run(kdtree.search_tree, batch, lists, (self.row_ids, self.boxes), scratch)
-            return lists.in_order()
+            return lists.finish()
 
         if self.rows.nbytes < 2**19:
             return np.arange(len(queries)), fill
@@ -156,7 +165,7 @@ class Pruned(Method):
     @single_threaded_blas()
     def __init__(self, space: Space, rows: np.ndarray, threads: int, queries: int) -> None:
         super().__init__(space, rows)
-        rows, firsts, self.next_copy = copies.without_copies(rows, threads)
+        rows = self._distinct_rows(threads)
         self.sketcher = Sketcher(space, rows, queries)
         sketches, self.rounding = self.sketcher.sketch(rows, threads)
         widest = np.argsort(-self.sketcher.spreads)[:HEAD_COLUMNS]
@@ -172,7 +181,7 @@ class Pruned(Method):
             blocks[task] = sketches.view(np.int32).take(members[task], axis=0).swapaxes(2, 3)
 
         list(in_threads(lay_out, slices(tiles, 2**17 // blocks[0].size), threads))
-        self.index = blocks, _row_ids(cells, firsts), cells.leaf_boxes().view(np.int32)
+        self.index = blocks, self._row_ids(cells), cells.leaf_boxes().view(np.int32)
         self.centres = cells.points[:, :: pruned.BLOCK // 2].mean(axis=1, dtype=np.float32)
 
     def batch_size(self, queries: int, k: int, threads: int) -> int:
@@ -189,7 +198,7 @@ class Pruned(Method):
         homes = self.cells.locate(heads).astype(np.int32)
 
         def fill(members: np.ndarray, k: int, reach: Any, ties: np.ndarray | None) -> Neighbours:
-            lists = Lists(len(members), k, reach, ties, self.next_copy)
+            lists = Lists(len(members), k, reach, ties, self.copies)
             padded = np.append(members, np.zeros(-len(members) % pruned.BLOCK, np.intp))
             offsets = self.centres - heads[members].mean(axis=0, dtype=np.float32)
             batch = (
@@ -207,10 +216,6 @@ class Pruned(Method):
             )
             arguments = lists, self.index, batch, scratch
             self._run(pruned.search_tiles, queries[members], *arguments, NORM=sketcher.norm)
-            return lists.in_order()
+            return lists.finish()
 
         return np.argsort(homes), fill
-
-
-def _row_ids(cells: Partition, firsts: np.ndarray | None) -> np.ndarray:
-    return cells.row_ids if firsts is None else np.append(firsts, -1)[cells.row_ids]

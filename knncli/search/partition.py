@@ -72,20 +72,18 @@ def partition(
         sample = sample.astype(float, order="C")
         widest = (np.abs(sample - sample.mean(axis=0)).sum(axis=0) * weights).argmax(axis=1)
         # Sorting values with their places in the last bits is several times faster than `argsort`.
-        origins, place_bits = sample[0, each, widest, None], (1 << size.bit_length()) - 1
-        keys = members[each, :, widest] - origins
-        order = keys.view(np.int64)
+        order = (members[each, :, widest] - sample[0, each, widest, None]).view(np.int64)
+        order ^= (order >> 63) & (2**63 - 1)  # now negative floats, too, sort as integers do
+        place_bits = (1 << size.bit_length()) - 1
         order &= ~place_bits
         order |= np.arange(size)
-        keys.sort() if levels > 1 else keys.partition(size // 2)
-        for below in range(levels):
-            cut_nodes = slice(
-                (1 << level) + nodes.start << below, (1 << level) + nodes.stop << below
-            )
-            half = size >> below + 1
-            split_columns[cut_nodes] = widest.repeat(1 << below)
-            split_values[cut_nodes] = (keys[:, half :: 2 * half] + origins).ravel()
+        order.sort() if levels > 1 else order.partition(size // 2)
         order &= place_bits
+        for below in range(levels):
+            first, half = ((1 << level) + nodes.start) << below, size >> (below + 1)
+            medians = members[each[:, None], order[:, half :: 2 * half], widest[:, None]].ravel()
+            split_values[first : first + len(medians)] = medians
+            split_columns[first : first + len(medians)] = widest.repeat(1 << below)
         order += each[:, None] * size
         points[span].take(order.ravel(), axis=0, out=spare_points[span], mode="clip")
         ids[span].take(order.ravel(), out=spare_ids[span], mode="clip")

@@ -45,6 +45,8 @@ class Sketcher:
         if self.norm == 2:
             row_bytes = rows[0].nbytes
             matrix = directions.principal_directions(sample, len(rows), expected_queries, row_bytes)
+        elif not directions.may_pay(sample.shape[1], len(rows), expected_queries):
+            matrix = None
         elif self.norm == 1:
             matrix = directions.correlated_groups(sample)
         else:

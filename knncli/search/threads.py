@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []  # one for each search under way; the first knows the old setting
+POOL_NAME = "knncli-pool"
 
 
 def usable_cores() -> int:
@@ -28,35 +27,48 @@ def slices(length: int, size: int) -> list[slice]:
 def in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> Iterator[Result]:
-    """`map`, in order. Leaving early drops the items not yet begun. Work may not nest it."""
-    if threads == 1 or len(items) <= 1:
-        yield from map(work, items)
-        return
-    yield from _pool(threads, os.getpid()).map(work, items)
+    """`map`, in order. Leaving early drops the items not yet begun."""
+    if (
+        threads == 1
+        or len(items) <= 1
+        or threading.current_thread().name.startswith(POOL_NAME)  # it would wait for itself
+    ):
+        return map(work, items)
+    try:
+        return _pool(threads, os.getpid()).map(work, items)
+    except RuntimeError as error:
+        if "shutdown" not in str(error):  # Python ends all pools with its main thread
+            raise
+        return map(work, items)
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Our own threads fill the cores, and BLAS's would only compete with them."""
-    with _blas_lock:
-        _blas_limits.append(_blas().limit(limits=1))
+    blas, lock, limits = _blas(os.getpid())
+    with lock:
+        limits.append(blas.limit(limits=1))
     try:
         yield
     finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
+        with lock:
+            limits.pop().restore_original_limits()
+
+
+# These two are kept for each process, since a fork inherits neither threads nor a usable lock.
 
 
 @lru_cache(maxsize=2)
 def _pool(threads: int, process: int) -> Any:
-    """Kept, since starting threads takes longer than a small search; a fork gets its own."""
+    """Starting threads takes longer than a small search."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(threads)
+    return ThreadPoolExecutor(threads, POOL_NAME)
 
 
 @cache
-def _blas() -> Any:
+def _blas(process: int) -> tuple[Any, Any, list]:
+    """The list has a limit for each search under way; the first knows the old setting."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas"), threading.Lock(), []

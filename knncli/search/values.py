@@ -35,8 +35,8 @@ def origin_for(space: Space, rows: np.ndarray) -> np.ndarray | None:
     """What to subtract from whole numbers too large for a float, such as nanosecond times."""
     if space.metric.name == "cosine" or not _has_64_bit_integers(rows):
         return None
-    is_large = max(-int(rows.min()), int(rows.max())) > LARGEST_EXACT_INTEGER
-    return (rows[0] >> 11 << 11).astype(float) if is_large else None  # 53 bits are left
+    is_large = max(-int(rows.min(initial=0)), int(rows.max(initial=0))) > LARGEST_EXACT_INTEGER
+    return (rows.min(axis=0) >> 11 << 11).astype(float) if is_large else None  # 53 bits are left
 
 
 def _has_64_bit_integers(values: np.ndarray) -> bool:
@@ -45,11 +45,13 @@ def _has_64_bit_integers(values: np.ndarray) -> bool:
 
 def converted(space: Space, values: np.ndarray, origin: np.ndarray | None, name: str) -> np.ndarray:
     """As C-ordered `uint8`, `float32` or `float64`."""
+    if origin is None and origin_for(space, values) is not None:
+        origin = np.zeros(values.shape[1])  # queries far beyond the training rows
     if origin is not None:
         whole = _has_64_bit_integers(values)
         low_bits = values & 2047 if whole else 0
         values = (values - low_bits) - origin + low_bits
-        if whole and np.abs(values).max(initial=0) > LARGEST_EXACT_INTEGER:
+        if whole and np.abs(values).max(initial=0) >= LARGEST_EXACT_INTEGER:
             raise InputError(
                 f"A column of the {name} has whole numbers more than 2^53 apart, which cannot be "
                 "compared exactly. Convert them to floats to accept the rounding."
