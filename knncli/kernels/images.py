@@ -1,12 +1,15 @@
 """Loops over grey images: straightening, and the image distortion model."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from knncli.kernels.lists import Found, offer
 from knncli.kernels.vectors import (
     CACHE_LINE,
+    as_int16,
+    interleaved,
     load,
     minimum,
     pair_products,
@@ -100,9 +103,10 @@ def distortion_costs(
                 # Of the context of the patch's first pixel.
                 corner = (patches[patch, 0] + WARP + 1) * pitch + patches[patch, 1] + WARP + 1
                 best_shifts(query_gradients, gradients, corner, pitch, best)
-                for y in range(patches[patch, 2]):
-                    for x in range(patches[patch, 3]):
-                        cost += best[y, x]
+                for y in range(1, patches[patch, 2]):
+                    store(best, (0, 0), load(best, (0, 0), STRIP) + load(best, (y, 0), STRIP))
+                for x in range(patches[patch, 3]):
+                    cost += best[0, x]
                 if cost > distances[query, -1]:
                     break
             costs[query, place] = cost
@@ -110,13 +114,18 @@ def distortion_costs(
 
 
 def sobel(image: np.ndarray, pitch: int, gradients: np.ndarray) -> None:
-    above, level, below, result = image, image[pitch:], image[2 * pitch :], gradients[pitch + 1 :]
-    for at in range(len(image) - 2 * pitch - 2):
-        falling = np.int32(below[at + 2]) - np.int32(above[at])
-        rising = np.int32(above[at + 2]) - np.int32(below[at])
-        across = falling + rising + 2 * (np.int32(level[at + 2]) - np.int32(level[at]))
-        down = falling - rising + 2 * (np.int32(below[at + 1]) - np.int32(above[at + 1]))
-        result[at] = np.int32(down << 16 | across & 0xFFFF)
+    last = len(image) - pitch - 1 - STRIP
+    for start in range(pitch + 1, last + STRIP, STRIP):
+        at = min(start, last)
+        falling = difference(image, at, pitch + 1)
+        rising = difference(image, at, 1 - pitch)
+        level, upright = difference(image, at, 1), difference(image, at, pitch)
+        across, down = falling + rising + level + level, falling - rising + upright + upright
+        store(gradients, (at,), interleaved(across, down))
+
+
+def difference(image: np.ndarray, at: int, step: int) -> Any:
+    return as_int16(load(image, (at + step,), STRIP)) - as_int16(load(image, (at - step,), STRIP))
 
 
 def best_shifts(

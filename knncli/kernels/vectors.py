@@ -140,6 +140,18 @@ def as_float64(code: _Code, vector: Any) -> Any:
     return (code.builder.fpext if _is_float(vector) else code.builder.uitofp)(vector, code.result)
 
 
+@_operation(lambda vector: Vector(types.int16, vector.lanes))
+def as_int16(code: _Code, vector: Any) -> Any:
+    """Of bytes."""
+    return code.builder.zext(vector, code.result)
+
+
+@_operation(lambda a, b: Vector(a.dtype, 2 * a.lanes))
+def interleaved(code: _Code, a: Any, b: Any) -> Any:
+    lanes = a.type.count
+    return code.pick(a, [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)], b)
+
+
 @_operation(lambda a, b: a)
 def maximum(code: _Code, a: Any, b: Any) -> Any:
     """Of plain floats too, in one instruction: `max` spends several more on NaN."""

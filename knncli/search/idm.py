@@ -10,6 +10,7 @@ import numpy as np
 
 from knncli.kernels.compiling import run
 from knncli.kernels.images import PATCH_LINES, STRIP, distortion_costs
+from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import Ballots, Neighbours
 from knncli.search.lists import Lists
 from knncli.search.searcher import Effort, Progress, Rows, Searcher
@@ -119,7 +120,7 @@ class ImageDistortion:
             best.found,
             costs,
             self.patches,
-            (*gradients, np.empty((PATCH_LINES, STRIP), np.int32)),
+            (*gradients, aligned_empty((PATCH_LINES, STRIP), np.int32)),
             HEAP=best.as_heaps,
             WARP=self.tuning.warp,
             CAP=self.tuning.cap,
