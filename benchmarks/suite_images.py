@@ -3,11 +3,19 @@
 import json
 import tempfile
 import time
+from functools import partial
 
 import measure
 
 from knncli.datasets import store
+from knncli.datasets.load import load
+from knncli.datasets.options import DataOptions
 from knncli.datasets.registry import REGISTRY
+from knncli.experiment.prepared import PreparedRows, deskewed_data
+from knncli.search.definition import PLAIN_L2
+from knncli.search.searcher import Effort
+from knncli.search.shards import Shards
+from knncli.search.threads import usable_cores
 
 SETTINGS = (
     "--k 3",
@@ -39,3 +47,14 @@ def main():
                 )
             times = map(measure.duration, (evaluate, sweep))
             measure.print_row(name, f"`{options}`", row["total"] - row["correct"], *times)
+
+    data = load(DataOptions("mnist"), print)
+    deskewing = measure.seconds(lambda: deskewed_data(data, usable_cores()))
+
+    def search(shift):
+        rows = PreparedRows(data, None, PLAIN_L2.metric, "none", shift)
+        Shards(rows.space, rows, Effort(threads=usable_cores())).nearest(data.test.features, 4)
+
+    plain, shifted = (measure.seconds(partial(search, shift)) for shift in (0, 1))
+    print(f"\nDeskewing 70,000 images takes {measure.duration(deskewing)}.")
+    print(f"With `--shift 1`, moving and searching takes {shifted / plain:.1f}x the plain search.")

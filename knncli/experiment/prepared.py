@@ -47,11 +47,12 @@ class PreparedRows:
             return self.like_training(self._stored(rows))
         assert self.data.image_shape is not None
         copies, originals = np.divmod(np.arange(self.shape[0])[rows], self.count)
-        result = self._filled(self._stored(originals))
-        for copy, move in enumerate(self.moves[1:], start=1):
-            result[copies == copy] = images.moved(
-                result[copies == copy], self.data.image_shape, move
-            )
+        result = np.empty((len(copies), self.shape[1]), self._filled(self._stored(slice(1))).dtype)
+        for chunk in slices(len(result), 2**19 // self.shape[1]):  # temporaries stay in the cache
+            for copy in np.unique(copies[chunk]):
+                places = chunk.start + np.flatnonzero(copies[chunk] == copy)
+                still = self._filled(self._stored(originals[places]))
+                result[places] = images.moved(still, self.data.image_shape, self.moves[copy])
         return self._scaled(result)
 
     def like_training(self, rows: np.ndarray) -> np.ndarray:

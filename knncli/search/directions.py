@@ -27,7 +27,7 @@ def principal_directions(
     widest = min(columns, WIDTHS[-1] if columns <= WIDTHS[-1] else 160, len(sample) // 2)
     unprojected_cost = rows * queries * columns * BOUND_COST
     fitting_cost = 1e6 + 10 * len(sample) * columns * widest * PROJECT_COST
-    if len(sample) < FEWEST_ROWS or unprojected_cost < 2 * fitting_cost:
+    if len(sample) < FEWEST_ROWS or unprojected_cost < 5 * fitting_cost:
         return None
     held_out, fitted = np.split(sample, [len(sample) // 3])
     if widest == columns:
