@@ -22,3 +22,14 @@ def exact_parts(values: np.ndarray, count: int) -> list[np.ndarray]:
         coarse, values = split_off(values, float(np.abs(values).max()), count)
         parts.append(coarse)
     return parts
+
+
+def two_part_sums(values: np.ndarray, count: int) -> np.ndarray:
+    """Of values from -1 to 1, along the first axis: a coarse sum and a fine one.
+
+    Such pairs, of `count` values in all, add up without rounding. Only bits far past a float's
+    precision are dropped.
+    """
+    coarse, rest = split_off(values, 1.0, count)
+    fine, _ = split_off(rest, 2.0 ** (count.bit_length() - 51), count)
+    return np.array([coarse.sum(axis=0), fine.sum(axis=0)])

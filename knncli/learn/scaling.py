@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from knncli.learn.exact import split_off
+from knncli.learn.exact import two_part_sums
 
 Chunks = Callable[[], Iterator[np.ndarray]]
 """Goes through the training rows' numeric columns, as `float64`, a few rows at a time."""
@@ -26,9 +26,7 @@ def fit_scale(scale: str, chunks: Chunks, count: int) -> tuple[np.ndarray, np.nd
     def mean(term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         sums = np.zeros((2, len(width)))
         for chunk in chunks():
-            coarse, rest = split_off(term((chunk - low) / width), 1.0, count)
-            fine, _ = split_off(rest, 2.0 ** (count.bit_length() - 51), count)
-            sums += coarse.sum(axis=0), fine.sum(axis=0)
+            sums += two_part_sums(term((chunk - low) / width), count)
         return (sums[0] + sums[1]) / count
 
     middle = mean(lambda share: share)

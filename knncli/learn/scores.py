@@ -1,8 +1,10 @@
-"""Scores, their intervals, and paired tests. Sums are exact, so row order changes no digit."""
+"""Scores, their intervals, and paired tests. The order of the rows changes no digit."""
 
 import math
 
 import numpy as np
+
+from knncli.learn.exact import two_part_sums
 
 Z_95 = 1.959963984540054
 SIGNIFICANCE = 0.05
@@ -39,12 +41,21 @@ def error_scores(truths: np.ndarray, predictions: np.ndarray) -> dict:
 
 
 def mean(values: np.ndarray) -> float:
-    return math.fsum(values.tolist()) / len(values)
+    return _power_mean(values, 1)
 
 
 def root_mean_square(values: np.ndarray) -> float:
-    exponent = math.frexp(np.abs(values).max())[1]  # keeps the squares in range
-    return math.ldexp(math.sqrt(mean(np.square(np.ldexp(values, -exponent)))), exponent)
+    return _power_mean(values, 2)
+
+
+def _power_mean(values: np.ndarray, power: int) -> float:
+    unit = math.ldexp(1, min(1023, math.frexp(max(values.max(), -values.min()))[1]))
+    chunks = np.array_split(values, 1 + len(values) // 2**14)  # each fits the processor's cache
+    sums = sum(
+        (two_part_sums((chunk / unit) ** power, len(values)) for chunk in chunks), np.zeros(2)
+    )
+    average = float(sums[0] + sums[1]) / len(values)
+    return unit * (math.sqrt(average) if power == 2 else average)
 
 
 def rmse_interval(errors: np.ndarray) -> tuple[float, float]:
