@@ -53,7 +53,7 @@ def find_command(root: click.Command, name: Any) -> JobCommand:
         }
 
     commands = under(root, "")
-    if (words := " ".join(str(name).split())) not in commands:
+    if (words := " ".join(str(name).lower().split())) not in commands:
         problem = "There is no `command` key." if name is None else f"Unknown command {name!r}."
         raise InputError(
             f"{problem}{did_you_mean(words, commands)} Use one of: {', '.join(commands)}."

@@ -71,7 +71,7 @@ def _plan_all(
                 words = keys.pop("command", None)
                 command = find_command(ctx.find_root().command, words)
                 if any(param.name == "out" for param in command.params):
-                    keys.setdefault("out", f"{name}.{'png' if 'plot' in words else 'csv'}")
+                    keys.setdefault("out", f"{name}.{'png' if 'plot' in words.lower() else 'csv'}")
                 if quiet:
                     keys["quiet"] = True
                 line = command_line(command, keys, path.parent, out_dir, made)

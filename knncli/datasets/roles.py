@@ -72,9 +72,14 @@ def guess_target(table: Table, rows: np.ndarray, named: Named) -> int:
 
     last = free[-1]
     first = next((c for c in free if not c.is_empty and not is_counter(c)), last)
-    if 2 * np.count_nonzero(last.texts.where(lambda cell: _is_gap(cell, last))) > len(rows):
+    is_full_and_varied = (
+        last.is_plain and last.numbers.min() < last.numbers.max()
+    )  # saves reading it as text
+    if not is_full_and_varied and 2 * last.texts.where(lambda c: _is_gap(c, last)).sum() > len(
+        rows
+    ):
         doubt = "is mostly missing"
-    elif len(last.labels.values) == 1:
+    elif not is_full_and_varied and len(last.labels.values) == 1:
         doubt = f"holds one value only, {quoted(last.labels.values[0])}, so one class"
     elif last.is_free_text and len(last.labels.values) > MANY_CLASSES:
         doubt = "is text that differs on most rows"

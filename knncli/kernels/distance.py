@@ -72,7 +72,7 @@ def power_sum(job: Job, row: int, query: int, unit: float) -> float:
             )
             if SCALED:
                 gaps = gaps / load(units, (column,), LANES)
-            lanes = add_powers(lanes, gaps / repeat(unit, LANES))
+            lanes = add_power(lanes, gaps / repeat(unit, LANES))
         result = largest(lanes) if P == INFINITY else total(lanes)
     for column in range(in_lanes, FEW_COLUMNS or rows.shape[1]):
         result = add_power(
@@ -90,16 +90,8 @@ def gap(a: float, b: float, units: np.ndarray, column: int) -> float:
     return result
 
 
-def add_power(so_far: float, gap: float) -> float:
-    if P == INFINITY:
-        return max(so_far, gap)
-    if WHOLE_P:
-        return so_far + whole_power(gap, WHOLE_P)
-    return so_far + power(gap, P)
-
-
-def add_powers(so_far: Any, gaps: Any) -> Any:
-    """`add_power` for each lane."""
+def add_power(so_far: Any, gaps: Any) -> Any:
+    """Of two floats, or lane by lane of two vectors."""
     if P == INFINITY:
         return maximum(so_far, gaps)
     if WHOLE_P:
