@@ -97,7 +97,7 @@ def main():
         results.append((rows, columns, count, theirs / ours, regret))
         measure.print_row(
             f"{rows:,}", columns, kind, k, f"{count:,}", measure.duration(ours),
-            f"{peer} {measure.duration(theirs)}", f"{theirs / ours:.1f}x", f"{regret:.2f}",
+            f"{peer} {measure.duration(theirs)}", f"{theirs / ours:.{1 + (theirs < ours)}f}x", f"{regret:.2f}",
         )  # fmt: skip
     ratios = [result[3] for result in results]
     print(
@@ -105,6 +105,9 @@ def main():
         f"{sum(ratio < 1 for ratio in ratios)} are slower than the fastest peer, and in "
         f"{sum(result[4] > 1.25 for result in results)} `auto` is over 25% behind our best method."
     )
+    for rows in ROWS:
+        mean = statistics.geometric_mean(result[3] for result in results if result[0] == rows)
+        print(f"At {rows:,} rows: {mean:.1f}x.")
     draw(np.array(results))
 
 

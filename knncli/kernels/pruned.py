@@ -44,18 +44,17 @@ def search_tiles(job: Job, found: Found, index: tuple, batch: tuple, scratch: tu
     batch: sketches (queries, steps), heads (steps, queries) for the boxes, each query's home tile,
         the order of the tiles, and the margins for `limit_for`.
     """
-    blocks, row_ids, boxes = index
+    blocks, _, boxes = index
     sketches, heads, homes, tile_order, margins = batch
-    limits, active, bounds, survivors = scratch
-    rows, distances = job[0], found[0]
-    line = CACHE_LINE // rows.itemsize
+    limits, active, _, survivors = scratch
+    distances = found[0]
     for query in range(len(distances)):
         limits[query] = limit_for(distances[query, -1], margins)
 
     for visit in range(2 * len(tile_order)):
         at_home = visit < len(tile_order)
         tile = tile_order[visit if at_home else visit - len(tile_order)]
-        count = 0
+        count = 0  # of the queries that this tile concerns, listed in `active`
         for first in range(0, len(distances), BLOCK):
             mask = bits(equal(load(homes, (first,), BLOCK), repeat(np.int32(tile), BLOCK)))
             if not at_home:
@@ -65,43 +64,53 @@ def search_tiles(job: Job, found: Found, index: tuple, batch: tuple, scratch: tu
                 active[count] = first + lowest_bit(mask)
                 count += 1
                 mask &= mask - 1
-        if count == 0:
-            continue
-        for spare in range(GROUP):
-            active[count + spare] = active[0]
 
-        for block in range(blocks.shape[1]):
-            kept = wanted = 0
-            for first in range(0, count, GROUP):
-                group = active[first], active[first + 1], active[first + 2], active[first + 3]
-                if not bound_block(blocks, tile, block, sketches, group, limits, bounds):
-                    continue
-                for member in range(min(GROUP, count - first)):
-                    query = active[first + member]
-                    mask = bits(
-                        at_most(load(bounds, (member, 0), BLOCK), repeat(limits[query], BLOCK))
-                    )
-                    fresh = mask & ~wanted
-                    wanted |= mask
-                    while fresh:
-                        row = row_ids[tile, block * BLOCK + lowest_bit(fresh)]
-                        for column in range(0, rows.shape[1], line):
-                            prefetch(rows, (row, column))
-                        fresh &= fresh - 1
-                    while mask:
-                        lane = lowest_bit(mask)
-                        survivors[kept, 0] = query
-                        survivors[kept, 1] = row_ids[tile, block * BLOCK + lane]
-                        survivors[kept, 2] = bounds[member, lane]
-                        kept += 1
-                        mask &= mask - 1
-            for survivor in range(kept):
-                query, row = survivors[survivor, 0], survivors[survivor, 1]
-                if row >= 0 and survivors[survivor, 2] <= limits[query]:
+        for block in range(blocks.shape[1] if count else 0):
+            for kept in range(screen_block(job[0], index, tile, block, sketches, count, scratch)):
+                query, row, bound = survivors[kept, 0], survivors[kept, 1], survivors[kept, 2]
+                if row >= 0 and bound <= limits[query]:  # the limit may have fallen meanwhile
                     measured = distance(job, row, query, sum_ceiling(distances[query, -1]))
                     if measured <= distances[query, -1]:
                         offer(found, query, measured, row)
                         limits[query] = limit_for(distances[query, -1], margins)
+
+
+def screen_block(
+    rows: np.ndarray,
+    index: tuple,
+    tile: int,
+    block: int,
+    sketches: np.ndarray,
+    count: int,
+    scratch: tuple,
+) -> int:
+    """List the (query, row, bound) that the sketches cannot rule out, and start fetching the rows."""
+    blocks, row_ids, _ = index
+    limits, active, bounds, survivors = scratch
+    for spare in range(GROUP):  # so that the last group is full
+        active[count + spare] = active[0]
+    kept, fetched, line = 0, 0, CACHE_LINE // rows.itemsize
+    for first in range(0, count, GROUP):
+        group = active[first], active[first + 1], active[first + 2], active[first + 3]
+        if not bound_block(blocks, tile, block, sketches, group, limits, bounds):
+            continue
+        for member in range(min(GROUP, count - first)):
+            query = active[first + member]
+            mask = bits(at_most(load(bounds, (member, 0), BLOCK), repeat(limits[query], BLOCK)))
+            fresh = mask & ~fetched
+            fetched |= mask
+            while fresh:
+                row = row_ids[tile, block * BLOCK + lowest_bit(fresh)]
+                for column in range(0, rows.shape[1], line):
+                    prefetch(rows, (row, column))
+                fresh &= fresh - 1
+            while mask:
+                lane = lowest_bit(mask)
+                survivors[kept, 0], survivors[kept, 1] = query, row_ids[tile, block * BLOCK + lane]
+                survivors[kept, 2] = bounds[member, lane]
+                kept += 1
+                mask &= mask - 1
+    return kept
 
 
 def limit_for(reach: float, margins: tuple[float, float, float]) -> int:
