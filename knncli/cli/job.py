@@ -50,8 +50,9 @@ class JobCommand(click.Command):
             raise GateError(outcome.missed_gate)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [p for p in self.get_params(ctx) if isinstance(p, click.Option)]
         for section in SECTIONS:
-            members = (p for p in self.get_params(ctx) if getattr(p, "section", COMMON) == section)
+            members = (p for p in options if getattr(p, "section", COMMON) == section)
             if records := [record for p in members if (record := p.get_help_record(ctx))]:
                 with formatter.section(section):
                     formatter.write_dl(records, col_max=24)
