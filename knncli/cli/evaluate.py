@@ -6,6 +6,7 @@ import click
 
 from knncli.cli import options, terminal, values, wording
 from knncli.cli.job import Job, JobCommand, Outcome, csv_path, result_paths
+from knncli.datasets.options import DataOptions
 from knncli.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,13 +27,11 @@ evaluation_options = options.together(
 )
 
 
-def planned(given: dict[str, Any]) -> "Experiment":
-    from knncli.datasets.load import load
+def planned(given: dict[str, Any]) -> tuple["Experiment", DataOptions]:
     from knncli.experiment.evaluate import plan_evaluation
 
-    data_options, settings, machinery = options.gather(given)
-    data = load(data_options, machinery.note, progress=not given["quiet"])
-    return plan_evaluation(data, settings, machinery)
+    data, data_options, settings, machinery = options.load_data(given)
+    return plan_evaluation(data, settings, machinery), data_options
 
 
 @click.command(cls=JobCommand)
@@ -67,14 +66,14 @@ def evaluate(**given: Any) -> Job:
     from knncli.experiment import results
     from knncli.experiment.evaluate import prediction_columns, run_evaluation
 
-    experiment = planned(given)
+    experiment, data_options = planned(given)
     data = experiment.data
     gate, other = ("min_accuracy", "max_rmse") if data.classes else ("max_rmse", "min_accuracy")
     if given[other] is not None:
         task = "classification" if data.classes else "regression"
         problem = f"--{other} cannot apply: the task is {task}. Use --{gate}, or set --task."
         raise InputError(problem.replace("_", "-"))
-    data_options, record, paths = options.gather(given)[0], {}, {}
+    record, paths = {}, {}
     if given["out"] or given["json"]:
         record = results.provenance(data, data_options, experiment.settings)
     if given["out"]:
@@ -105,8 +104,10 @@ def evaluate(**given: Any) -> Job:
 
 def _missed_gate(row: dict, least: float | None, most: float | None) -> str | None:
     """A bar that was copied from a result file is met, so the score as written counts too."""
+    from knncli.experiment.results import as_written
+
     name = "accuracy" if "accuracy" in row else "rmse"
-    exact, written = row[name], float(f"{row[name]:.9g}")
+    exact, written = row[name], as_written(row[name])
     if least is not None and max(exact, written) < least:
         return f"The accuracy, {written}, is below --min-accuracy {least}."
     if most is not None and min(exact, written) > most:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,9 @@ from knncli.datasets.options import DataOptions
 from knncli.experiment.settings import SCALES, Machinery, Settings
 from knncli.learn.rules import CHOICES
 from knncli.search.metric import METRIC_NAMES, SEARCH_METHODS, parse_metric
+
+if TYPE_CHECKING:
+    from knncli.datasets.dataset import Dataset
 
 SECTIONS = ("Common", "Model", "Split", "Columns and rows", "Output", "Reading a table", "Speed")
 COMMON, MODEL, SPLIT, COLUMNS, REPORT, READING, SPEED = SECTIONS
@@ -145,8 +148,9 @@ def model(k_help: str, *, default_k: str | None = "5", lists: tuple[str, ...] = 
     # fmt: on
 
 
-def gather(given: dict[str, Any]) -> tuple[DataOptions, Settings, Machinery]:
-    """Sort a command's option values into the records whose fields they name."""
+def load_data(given: dict[str, Any]) -> tuple["Dataset", DataOptions, Settings, Machinery]:
+    """Sort a command's option values into the records whose fields they name, and read the data."""
+    from knncli.datasets.load import load
 
     def those_of(record: type) -> dict[str, Any]:
         return {f.name: given[f.name] for f in fields(record) if given.get(f.name) is not None}
@@ -156,4 +160,6 @@ def gather(given: dict[str, Any]) -> tuple[DataOptions, Settings, Machinery]:
         note=terminal.notes(given["quiet"]),
         progress=partial(terminal.progress_bar, quiet=given["quiet"]),
     )
-    return DataOptions(**those_of(DataOptions)), Settings(**those_of(Settings)), machinery
+    data_options = DataOptions(**those_of(DataOptions))
+    loaded = load(data_options, machinery.note, progress=not given["quiet"])
+    return loaded, data_options, Settings(**those_of(Settings)), machinery

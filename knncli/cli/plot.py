@@ -9,6 +9,7 @@ import click
 from knncli.cli import options, terminal, values, wording
 from knncli.cli.evaluate import evaluation_options, planned
 from knncli.cli.job import Job, JobCommand, Outcome, chart_path
+from knncli.datasets.options import DataOptions
 from knncli.errors import InputError
 from knncli.experiment.settings import Settings
 from knncli.text import printable
@@ -81,15 +82,13 @@ def boundary(**given: Any) -> Job:
     Example:
       knn plot boundary --dataset iris --features sepal_width,petal_width --k 2,6 --metric l1,l2
     """
-    from knncli.datasets.load import load
     from knncli.experiment import results
     from knncli.experiment.boundary import plan_boundary, run_boundary
     from knncli.plots.boundary import draw_boundary
     from knncli.plots.colours import check_colours
 
     check_colours(given["colors"] or ())
-    data_options, settings, machinery = options.gather(given)
-    loaded = load(data_options, machinery.note, progress=not given["quiet"])
+    loaded, data_options, settings, machinery = options.load_data(given)
     grid = plan_boundary(loaded, settings, machinery, given["step"])
     data = grid.data
     record = results.provenance(data, data_options, settings)
@@ -156,7 +155,7 @@ def confusion(**given: Any) -> Job:
     from knncli.experiment.evaluate import MOST_CONFUSION_CLASSES
     from knncli.plots.confusion import draw_confusion
 
-    experiment = planned(given)
+    experiment, data_options = planned(given)
     classes = experiment.data.classes or ()
     if len(classes) > MOST_CONFUSION_CLASSES:
         raise InputError(
@@ -169,7 +168,9 @@ def confusion(**given: Any) -> Job:
             evaluation.details["confusion"], classes=classes, title=title, ending=ending
         )
 
-    return _evaluation_chart("confusion", "Confusion matrix", experiment, given, draw)
+    return _evaluation_chart(
+        "confusion", "Confusion matrix", experiment, data_options, given["out"], draw
+    )
 
 
 @plot.command(cls=JobCommand)
@@ -186,7 +187,7 @@ def mistakes(**given: Any) -> Job:
     from knncli.experiment.results import labelled
     from knncli.plots.mistakes import draw_mistakes
 
-    experiment = planned(given)
+    experiment, data_options = planned(given)
     data = experiment.data
     shape = require_images(data, "plot mistakes")
 
@@ -208,21 +209,28 @@ def mistakes(**given: Any) -> Job:
             ending=ending,
         )
 
-    return _evaluation_chart("mistakes", "Misread images", experiment, given, draw)
+    return _evaluation_chart(
+        "mistakes", "Misread images", experiment, data_options, given["out"], draw
+    )
 
 
 def _evaluation_chart(
-    kind: str, heading: str, experiment: "Experiment", given: dict[str, Any], draw: Callable
+    kind: str,
+    heading: str,
+    experiment: "Experiment",
+    data_options: DataOptions,
+    out: str | None,
+    draw: Callable,
 ) -> Job:
     from knncli.experiment import results
     from knncli.experiment.evaluate import run_evaluation
 
-    data, settings, data_options = experiment.data, experiment.settings, options.gather(given)[0]
+    data, settings = experiment.data, experiment.settings
     if not data.classes:
         raise InputError(f"plot {kind} needs classes, and {data.target!r} is a regression target.")
     record = results.provenance(data, data_options, settings)
     stem = results.default_stem(kind, data_options, record, settings == Settings(k=(5,)))
-    path, ending = chart_path(given["out"], stem)
+    path, ending = chart_path(out, stem)
 
     def work() -> Outcome:
         evaluation = run_evaluation(experiment)

@@ -32,12 +32,10 @@ def predict(**given: Any) -> Job:
     Example:
       knn predict --dataset iris --input new-flowers.csv --proba --explain
     """
-    from knncli.datasets.load import load
     from knncli.experiment import results
     from knncli.experiment.predict import check_prediction, run_prediction
 
-    data_options, settings, machinery = options.gather(given)
-    data = load(data_options, machinery.note, progress=not given["quiet"])
+    data, data_options, settings, machinery = options.load_data(given)
     machinery.note(wording.about_data(data))
     check_prediction(data, settings, machinery, given["proba"])
     paths = [] if given["out"] in (None, "-") else [csv_path(given["out"])]

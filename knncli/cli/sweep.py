@@ -37,7 +37,6 @@ def sweep_k(ctx: click.Context, /, **given: Any) -> Job:
     # `knn run` plans many sweeps before it runs any, so there the charts are drawn in this process.
     draw = ctx.with_resource(drawer()) if given["plot"] and ctx.parent else _draw_here
 
-    from knncli.datasets.load import load
     from knncli.experiment import results
     from knncli.experiment.sweep import plan, run_sweep
 
@@ -45,8 +44,7 @@ def sweep_k(ctx: click.Context, /, **given: Any) -> Job:
         from knncli.plots.colours import check_colours
 
         check_colours(given["colors"])
-    data_options, settings, machinery = options.gather(given)
-    data = load(data_options, machinery.note, progress=not given["quiet"])
+    data, data_options, settings, machinery = options.load_data(given)
     experiment = plan(data, settings, machinery)
     settings = replace(settings, k=experiment.ks)
     record = results.provenance(data, data_options, settings)

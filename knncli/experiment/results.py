@@ -49,6 +49,11 @@ def _cell(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
 
+def as_written(value: float) -> float:
+    """With the digits that a result file holds."""
+    return float(_cell(value))
+
+
 def labelled(data: Dataset, targets: np.ndarray) -> list:
     """Class names, or the values themselves in regression."""
     values = targets.tolist()
@@ -61,7 +66,7 @@ def json_of(document: dict) -> bytes:
 
 def _rounded(value: Any) -> Any:
     if isinstance(value, float):
-        return float(_cell(value)) if math.isfinite(value) else None
+        return as_written(value) if math.isfinite(value) else None
     if isinstance(value, dict):
         return {name: _rounded(item) for name, item in value.items()}
     return [_rounded(item) for item in value] if isinstance(value, list | tuple) else value

@@ -11,6 +11,7 @@ from knncli.datasets.dataset import Dataset
 from knncli.experiment.checks import check_k, check_settings, hint_at_scaling
 from knncli.experiment.folds import Fold, Split, make_split
 from knncli.experiment.lab import Lab
+from knncli.experiment.results import as_written
 from knncli.experiment.settings import Machinery, Settings
 from knncli.learn import scores
 from knncli.search.memory import check_fits_in_memory
@@ -138,7 +139,7 @@ def score(data: Dataset, truths: np.ndarray, predictions: np.ndarray) -> Row:
 
 def rank(score: Row, k: int) -> tuple[float, int]:
     """Smaller is better. Scores that print alike are equal, and then the smaller k wins."""
-    return -score["correct"] if "correct" in score else float(f"{score['rmse']:.9g}"), k
+    return -score["correct"] if "correct" in score else as_written(score["rmse"]), k
 
 
 def baseline(experiment: Experiment) -> Row:

@@ -1,6 +1,6 @@
 """Which method is fastest for a job of this shape.
 
-The costs are nanoseconds on one core, fitted to `benchmarks/grid.py`. They choose between methods
+The costs are nanoseconds on one core, fitted to `benchmarks/suite_grid.py`. They choose between methods
 that give the same answer, so on another machine an error in them costs only time.
 """
 
