@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-EMBEDDED = Path(__file__).parent.parent / "knncli" / "datasets" / "embedded"
+EMBEDDED = Path(__file__).parent.parent / "knncli" / "data" / "embedded"
 KS = range(1, 21)
 
 

@@ -11,8 +11,8 @@ import pandas as pd
 import workloads
 
 import knncli
-from knncli.datasets.load import load
-from knncli.datasets.options import DataOptions
+from knncli.data.load import load
+from knncli.spec.data import LoadSpec
 
 HERE = Path(__file__).parent.resolve()
 
@@ -54,15 +54,15 @@ def write_table(path, features, labels):
 
 
 def reading(folder):
-    data = load(DataOptions("mnist"), print)
+    data = load(LoadSpec("mnist"), print)
     parts, path = (data.train, data.test), str(folder / "mnist.csv")
     write_table(path, np.vstack([p.features for p in parts]), np.hstack([p.targets for p in parts]))
-    ours = measure.seconds(lambda: load(DataOptions(path), print), budget=5)
+    ours = measure.seconds(lambda: load(LoadSpec(path), print), budget=5)
     theirs = measure.seconds(lambda: pd.read_csv(path), budget=5)
     measure.print_race("Reading MNIST as a CSV", ours, {"`pandas.read_csv`": theirs}, "0.8x")
     from_csv, embedded = (
         measure.seconds(lambda x=x: knncli.nearest(x[:60_000], data.test.features, 20))
-        for x in (load(DataOptions(path), print).train.features, data.train.features)
+        for x in (load(LoadSpec(path), print).train.features, data.train.features)
     )
     measure.print_race("Searching that CSV's rows", from_csv, {"the embedded set": embedded}, "1x")
 

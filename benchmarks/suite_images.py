@@ -7,15 +7,15 @@ from functools import partial
 
 import measure
 
-from knncli.datasets import store
-from knncli.datasets.load import load
-from knncli.datasets.options import DataOptions
-from knncli.datasets.registry import REGISTRY
+from knncli.data import store
+from knncli.data.load import load
+from knncli.data.registry import REGISTRY
 from knncli.experiment.prepared import PreparedRows, deskewed_data
 from knncli.search.definition import PLAIN_L2
-from knncli.search.searcher import Effort
+from knncli.search.searcher import SearchOptions
 from knncli.search.shards import Shards
 from knncli.search.threads import usable_cores
+from knncli.spec.data import LoadSpec
 
 SETTINGS = (
     "--k 3",
@@ -48,12 +48,14 @@ def main():
             times = map(measure.duration, (evaluate, sweep))
             measure.print_row(name, f"`{options}`", row["total"] - row["correct"], *times)
 
-    data = load(DataOptions("mnist"), print)
+    data = load(LoadSpec("mnist"), print)
     deskewing = measure.seconds(lambda: deskewed_data(data, usable_cores()))
 
     def search(shift):
         rows = PreparedRows(data, None, PLAIN_L2.metric, "none", shift)
-        Shards(rows.space, rows, Effort(threads=usable_cores())).nearest(data.test.features, 4)
+        Shards(rows.space, rows, SearchOptions(threads=usable_cores())).nearest(
+            data.test.features, 4
+        )
 
     plain, shifted = (measure.seconds(partial(search, shift)) for shift in (0, 1))
     print(f"\nDeskewing 70,000 images takes {measure.duration(deskewing)}.")

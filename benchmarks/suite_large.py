@@ -9,10 +9,10 @@ import peers
 import workloads
 
 import knncli
-from knncli.learn import images
+from knncli.model import images
 from knncli.search.cluster import Cluster, connect
 from knncli.search.definition import PLAIN_L2
-from knncli.search.searcher import Effort
+from knncli.search.searcher import SearchOptions
 
 
 def ten_times_mnist(folder):
@@ -44,7 +44,7 @@ def ten_times_mnist(folder):
     )
     with connect("local", 2) as client:
         on_workers = measure.seconds(
-            lambda: Cluster(client, PLAIN_L2, mapped, Effort()).nearest(queries, 20), 12
+            lambda: Cluster(client, PLAIN_L2, mapped, SearchOptions()).nearest(queries, 20), 12
         )
     measure.print_row(
         "That search on two running one-thread workers",

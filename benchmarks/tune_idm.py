@@ -8,16 +8,16 @@ import time
 
 import numpy as np
 
-from knncli.datasets.load import load
-from knncli.datasets.options import DataOptions
-from knncli.learn import images, votes
-from knncli.learn.rules import Rule
+from knncli.data.load import load
+from knncli.model import images, votes
+from knncli.model.rules import Rule
 from knncli.search.definition import PLAIN_L2
 from knncli.search.idm import ImageDistortion, Tuning
 from knncli.search.neighbourhood import neighbourhoods
-from knncli.search.searcher import Effort
+from knncli.search.searcher import SearchOptions
 from knncli.search.shards import Shards
 from knncli.search.threads import usable_cores
+from knncli.spec.data import LoadSpec
 
 VALIDATION = np.arange(30_000, 60_000)
 START = Tuning(shortlist=500, blur=1, warp=2, cap=2**30)
@@ -30,9 +30,9 @@ TRIALS = {
 
 
 def main():
-    data = load(DataOptions("mnist"), print)
+    data = load(LoadSpec("mnist"), print)
     rows, labels = images.deskewed(data.train.features, data.image_shape, True), data.train.targets
-    ballots, effort = votes.ballots_for(labels, 10), Effort(threads=usable_cores())
+    ballots, effort = votes.ballots_for(labels, 10), SearchOptions(threads=usable_cores())
     errors = {}
 
     def validate(tuning):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from knncli.datasets.load import load
-from knncli.datasets.options import DataOptions
+from knncli.data.load import load
+from knncli.spec.data import LoadSpec
 
 
 def image_set(name):
-    data = load(DataOptions(name), print)
+    data = load(LoadSpec(name), print)
     return np.array(data.train.features), np.array(data.test.features)
 
 

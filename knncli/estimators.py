@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 
 from knncli.errors import InputError, MissingExtraError
-from knncli.learn import votes
-from knncli.learn.rules import CHOICES, Rule
+from knncli.model import votes
+from knncli.model.rules import CHOICES, Rule
 from knncli.neighbours import Ballots, Neighbourhood
 from knncli.search.api import whole
 from knncli.search.definition import Space
 from knncli.search.index import Index
 from knncli.search.memory import check_fits_in_memory
-from knncli.search.metric import check_method, parse_metric
+from knncli.search.metrics import check_method, parse_metric
 from knncli.search.neighbourhood import neighbourhoods, without_own_rows
-from knncli.search.searcher import Effort
+from knncli.search.searcher import SearchOptions
 from knncli.search.threads import usable_cores
 
 try:
@@ -67,7 +67,7 @@ class _Neighbours(BaseEstimator):
         cores = usable_cores()
         jobs = cores if self.n_jobs is None else self.n_jobs
         threads = whole(max(1, cores + 1 + jobs) if jobs < 0 else jobs, "n_jobs")
-        self.index_ = Index(Space(metric), rows, Effort(self.search, threads))
+        self.index_ = Index(Space(metric), rows, SearchOptions(self.search, threads))
         k = min(whole(self.n_neighbors, "n_neighbors"), len(rows))
         self.index_.keep_ready(k)
         self.ballots_, self.n_samples_fit_ = ballots, len(rows)

@@ -8,26 +8,26 @@ import pytest
 import knncli
 
 PACKAGE = Path(knncli.__file__).parent
-SHARED = {"errors", "files", "text", "neighbours"}
+SHARED = {"console", "spec", "errors", "files", "text", "neighbours"}
 MAY_IMPORT = {
     "__init__": {"search", "estimators"},
     "__main__": {"cli"},
-    "cli": {"experiment", "plots", "datasets"},
-    "experiment": {"datasets", "search", "learn"},
-    "estimators": {"search", "learn"},
+    "spec": {"data"},
+    "cli": {"experiment", "plots", "data"},
+    "experiment": {"data", "search", "model"},
+    "estimators": {"search", "model"},
     "search": {"kernels"},
-    "learn": {"kernels"},
+    "model": {"kernels"},
 }
 # Names and constants, which import nothing further.
-OPEN_TO = {"search.metric": "cli", "learn.rules": "cli", "search.definition": "kernels"}
+OPEN_TO = {"search.metrics": "cli", "model.rules": "cli", "search.definition": "kernels"}
 HOMES = {
-    "click": "cli",
     "numba": "kernels",
     "llvmlite": "kernels",
     "matplotlib": "plots",
     "sklearn": "estimators",
     "distributed": "search",
-    "requests": "datasets",
+    "requests": "data",
 }
 
 
@@ -47,7 +47,7 @@ def test_imports_and_side_effects(path):
         assert HOMES.get(library, part) == part, name
         if library == "knncli" and OPEN_TO.get(".".join(inner[:2])) != part:
             assert inner[0] in {part, "__version__", *SHARED, *MAY_IMPORT.get(part, ())}, name
-    if part in ("search", "learn"):
+    if part in ("search", "model"):
         assert not {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & {
             "print",
             "open",

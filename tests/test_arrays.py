@@ -9,8 +9,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from knncli.datasets import arrays
-from knncli.datasets.arrays import holds_arrays, read_array, read_arrays
+from knncli.data import arrays
+from knncli.data.arrays import holds_arrays, read_array, read_arrays
 from knncli.errors import InputError
 
 IDX_CODES = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}

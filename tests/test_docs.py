@@ -10,7 +10,7 @@ import click
 import pytest
 
 from knncli.cli.app import knn as root
-from knncli.datasets.registry import REGISTRY
+from knncli.data.registry import REGISTRY
 
 TOP = Path(__file__).parent.parent
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]

@@ -5,7 +5,7 @@ import oracle
 import pytest
 
 from knncli import nearest
-from knncli.learn import images
+from knncli.model import images
 from knncli.search.idm import Tuning
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from knncli.datasets.load import load
-from knncli.datasets.options import DataOptions
-from knncli.datasets.registry import REGISTRY
+from knncli.data.load import load
+from knncli.data.registry import REGISTRY
 from knncli.errors import InputError
+from knncli.spec.data import LoadSpec
 
 XY = "x,y,label\n0,9,a\n9,0,b\n"
 EUROPEAN = "x;y;label\n5100;3,5;a\n4900;3,0;b\n"
@@ -41,7 +41,7 @@ def read(tmp_path, monkeypatch, notes):
             elif isinstance(content, str) and "\n" in content:
                 options[name] = f"{name}.csv"
                 Path(options[name]).write_text(content, encoding="utf-8", newline="")
-        return load(DataOptions(**options), notes.append)
+        return load(LoadSpec(options.pop("dataset"), **options), notes.append)
 
     return read
 

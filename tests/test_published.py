@@ -3,8 +3,8 @@
 import pytest
 
 from knncli import nearest
-from knncli.datasets.load import load
-from knncli.datasets.options import DataOptions
+from knncli.data.load import load
+from knncli.spec.data import LoadSpec
 
 FIRST = "--distance-tie first"
 MNIST = {
@@ -34,7 +34,7 @@ def test_deskewed_mnist(knn):
 
 
 def test_neighbours_of_the_first_mnist_test_image():
-    data = load(DataOptions("mnist"), print)
+    data = load(LoadSpec("mnist"), print)
     distances, rows = nearest(data.train.features, data.test.features[:1], 3)
     assert rows.tolist() == [[53843, 38620, 16186]]
     assert (distances**2).round().tolist() == [[457766, 630415, 744211]]

@@ -8,8 +8,8 @@ from knncli import nearest
 from knncli.search import definition, index, shards
 from knncli.search.definition import Space
 from knncli.search.index import Index
-from knncli.search.metric import parse_metric
-from knncli.search.searcher import Effort
+from knncli.search.metrics import parse_metric
+from knncli.search.searcher import SearchOptions
 
 METRICS = ["l1", "l2", "l3", "linf", "cosine", "l0.5", "l2.5", "l200"]
 
@@ -40,7 +40,7 @@ KINDS = ["ties", "duplicates", "offset", "mixed", "outliers", "far clusters", "h
 
 
 def by_definition(space, train, queries, k):
-    plain = Index(space, train, Effort())
+    plain = Index(space, train, SearchOptions())
     everyone = np.tile(np.arange(len(train)), (len(queries), 1))
     distances = plain.measure(queries, everyone)
     rows = np.argsort(distances, axis=1, kind="stable")[:, :k]
@@ -78,7 +78,7 @@ def test_every_method_gives_the_bits_of_the_definition(search, metric, monkeypat
         rng = np.random.default_rng(seed)
         rows = awkward_rows(kind, rng, 1330, int(rng.choice([1, 2, 5, 8, 19, 41])))
         train, queries, k = rows[:1300], rows[1290:], int(rng.choice([1, 6, 40]))
-        built = Index(space, train, Effort(search, threads=2, batch_size=17))
+        built = Index(space, train, SearchOptions(search, threads=2, batch_size=17))
         built.build(10**7, k)  # as for so many queries that projecting pays
         assert_same(built.nearest(queries, k), by_definition(space, train, queries, k))
 
@@ -89,7 +89,7 @@ def test_projected_sketches_lose_no_neighbour(metric, dtype):
     rng = np.random.default_rng(0)
     rows = np.clip(awkward_rows("low rank", rng, 1540, 301) * 40 + 99, 0, 255).astype(dtype)
     train, queries, space = rows[:1500], rows[1495:], Space(parse_metric(metric))
-    built = Index(space, train, Effort("pruned", threads=2))
+    built = Index(space, train, SearchOptions("pruned", threads=2))
     built.build(10**7, 10)
     assert built._built.sketcher.width < 301
     assert_same(built.nearest(queries, 10), by_definition(space, train, queries, 10))
@@ -100,7 +100,7 @@ def test_units_and_categories(method, metric):
     rng = np.random.default_rng(0)
     rows = np.hstack([rng.integers(0, 4, (900, 10)) + 1e9, rng.integers(0, 7, (900, 2))])
     space = Space(parse_metric(metric), rng.choice([0.3, 3.0, 7.0], 10), categories=2)
-    found = Index(space, rows[:850], Effort(method)).nearest(rows[850:], 9)
+    found = Index(space, rows[:850], SearchOptions(method)).nearest(rows[850:], 9)
     assert_same(found, by_definition(space, rows[:850], rows[850:], 9))
     other = rows[found.rows[0, 0]]
     gaps = np.append(np.abs(rows[850] - other)[:10] / space.units, (rows[850] != other)[10:])

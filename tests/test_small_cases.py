@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from knncli.datasets.registry import REGISTRY
+from knncli.data.registry import REGISTRY
 
 WHITE = [255] * 783
 CASES = {

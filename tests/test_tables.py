@@ -12,11 +12,11 @@ import zipfile
 import numpy as np
 import pytest
 
-from knncli.datasets.load import load
-from knncli.datasets.options import DataOptions
-from knncli.datasets.registry import REGISTRY
-from knncli.datasets.tables import cells, parse, records
+from knncli.data.load import load
+from knncli.data.registry import REGISTRY
+from knncli.data.tables import cells, parse, records
 from knncli.errors import InputError, MissingExtraError
+from knncli.spec.data import LoadSpec
 
 IRIS = REGISTRY["iris"].table.read_text()
 HEADER, BODY = IRIS.split("\n", 1)
@@ -29,13 +29,13 @@ def read(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return load(DataOptions(str(path), **options), lambda line: None)
+        return load(LoadSpec(str(path), **options), lambda line: None)
 
     return read
 
 
 def assert_is_iris(dataset):
-    iris = load(DataOptions("iris"), print)
+    iris = load(LoadSpec("iris"), print)
     np.testing.assert_array_equal(dataset.train.features, iris.train.features, strict=True)
     np.testing.assert_array_equal(dataset.train.targets, iris.train.targets)
     assert dataset.classes == iris.classes
@@ -113,7 +113,7 @@ def test_compressed_whole_and_cut(read, ending):
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(EUROPEAN.encode())))
-    dataset = load(DataOptions("-"), print)
+    dataset = load(LoadSpec("-"), print)
     assert_is_iris(dataset)
     assert dataset.name == "stdin"
     assert not sys.stdin.closed
@@ -124,7 +124,7 @@ def test_standard_input_compressed_or_closed(monkeypatch):
     for stream, message in [(packed, "compressed.*zcat"), (None, "is closed")]:
         monkeypatch.setattr(sys, "stdin", stream)
         with pytest.raises(InputError, match=message):
-            load(DataOptions("-"), print)
+            load(LoadSpec("-"), print)
 
 
 def test_three_decimals_between_tabs(read):
@@ -164,7 +164,7 @@ def test_formats(read, tmp_path, name, monkeypatch):
         book.active.append(list(row))
     book.save(tmp_path / "penguins.xlsx")
 
-    dataset, clean = read(None, name, target="species"), load(DataOptions("penguins"), print)
+    dataset, clean = read(None, name, target="species"), load(LoadSpec("penguins"), print)
     np.testing.assert_array_equal(dataset.train.features, clean.train.features)
     np.testing.assert_array_equal(dataset.train.targets, clean.train.targets)
     with pytest.raises(InputError, match="Cannot read"):
@@ -271,8 +271,8 @@ def test_a_late_cell_decides_the_type(read, monkeypatch, cell, value):
 
 def test_a_table_needs_no_heavy_import():
     script = (
-        "import sys; from knncli.datasets.load import load, DataOptions;"
-        "load(DataOptions('penguins'), len);"
+        "import sys; from knncli.data.load import load, LoadSpec;"
+        "load(LoadSpec('penguins'), len);"
         "print({'pandas', 'pyarrow', 'openpyxl', 'pooch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -5,10 +5,10 @@ from random import Random
 
 import numpy as np
 
-from knncli.datasets.load import load
-from knncli.datasets.options import DataOptions
-from knncli.datasets.registry import REGISTRY
+from knncli.data.load import load
+from knncli.data.registry import REGISTRY
 from knncli.errors import KnnError
+from knncli.spec.data import LoadSpec
 
 ROUNDS = int(os.environ.get("KNN_FUZZ_ROUNDS", "1500"))
 SCRAPS = [
@@ -57,7 +57,7 @@ def test_damaged_tables(tmp_path):
             options[name] = str(tmp_path / name)
         messages = []
         try:
-            dataset = load(DataOptions(**options), messages.append)
+            dataset = load(LoadSpec(options.pop("dataset"), **options), messages.append)
         except KnnError as error:
             messages.append(str(error))
         else:

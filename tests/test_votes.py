@@ -7,19 +7,19 @@ import numpy as np
 import oracle
 import pytest
 
-from knncli.learn import votes
-from knncli.learn.rules import CHOICES, Rule
+from knncli.model import votes
+from knncli.model.rules import CHOICES, Rule
 from knncli.search import neighbourhood, shards
 from knncli.search.definition import Space
-from knncli.search.metric import parse_metric
+from knncli.search.metrics import parse_metric
 from knncli.search.neighbourhood import neighbourhoods
-from knncli.search.searcher import Effort
+from knncli.search.searcher import SearchOptions
 
 KS = [1, 2, 3, 6, 11]
 
 
 def search(train, queries, ballots, distance_tie, method, own_rows=None):
-    searcher = shards.Shards(Space(parse_metric("l1")), train, Effort(method, threads=2))
+    searcher = shards.Shards(Space(parse_metric("l1")), train, SearchOptions(method, threads=2))
     share = distance_tie == "share"
     return list(neighbourhoods(searcher, queries, max(KS), ballots, share=share, own_rows=own_rows))
 

@@ -10,7 +10,7 @@ import click
 
 from knncli.cli.job import JobCommand
 from knncli.cli.values import DATASET, INPUT, OUTPUT
-from knncli.datasets.registry import REGISTRY
+from knncli.data.registry import REGISTRY
 from knncli.errors import InputError, did_you_mean
 
 

@@ -6,8 +6,8 @@ import click
 
 from knncli.cli import options, terminal, values, wording
 from knncli.cli.job import Job, JobCommand, Outcome, csv_path, result_paths
-from knncli.datasets.options import DataOptions
 from knncli.errors import InputError
+from knncli.spec.data import LoadSpec
 
 if TYPE_CHECKING:
     from knncli.experiment.evaluate import Evaluation
@@ -27,7 +27,7 @@ evaluation_options = options.together(
 )
 
 
-def planned(given: dict[str, Any]) -> tuple["Experiment", DataOptions]:
+def planned(given: dict[str, Any]) -> tuple["Experiment", LoadSpec]:
     from knncli.experiment.evaluate import plan_evaluation
 
     data, data_options, settings, machinery = options.load_data(given)

@@ -3,7 +3,7 @@
 import click
 
 from knncli.cli import options, terminal, values
-from knncli.datasets.registry import REGISTRY
+from knncli.data.registry import REGISTRY
 from knncli.errors import InputError, did_you_mean
 
 
@@ -39,7 +39,7 @@ def fetch(names: tuple[str, ...], show_list: bool, source: str | None, quiet: bo
     if not names:
         raise InputError(f"Name a data set to fetch, or use --list. {known}")
 
-    from knncli.datasets import store
+    from knncli.data import store
 
     for name in dict.fromkeys(names):
         place = store.fetch(
@@ -49,7 +49,7 @@ def fetch(names: tuple[str, ...], show_list: bool, source: str | None, quiet: bo
 
 
 def _print_registry(names: tuple[str, ...]) -> None:
-    from knncli.datasets import store
+    from knncli.data import store
     from knncli.files import cache_folder
 
     width = max(map(len, names))

@@ -13,7 +13,7 @@ import click
 from knncli.cli import terminal
 from knncli.cli.options import COMMON, SECTIONS
 from knncli.cli.values import DATASET, INPUT
-from knncli.datasets.registry import REGISTRY
+from knncli.data.registry import REGISTRY
 from knncli.errors import GateError, InputError
 from knncli.files import write_atomically
 

@@ -9,13 +9,13 @@ import click
 
 from knncli.cli import terminal, values
 from knncli.cli.values import DATASET, INPUT, OUTPUT, Parsed
-from knncli.datasets.options import DataOptions
 from knncli.experiment.settings import SCALES, Machinery, Settings
-from knncli.learn.rules import CHOICES
-from knncli.search.metric import METRIC_NAMES, SEARCH_METHODS, parse_metric
+from knncli.model.rules import CHOICES
+from knncli.search.metrics import METRICS, SEARCH_METHODS, parse_metric
+from knncli.spec.data import LoadSpec
 
 if TYPE_CHECKING:
-    from knncli.datasets.dataset import Dataset
+    from knncli.data.dataset import Dataset
 
 SECTIONS = ("Common", "Model", "Split", "Columns and rows", "Output", "Reading a table", "Speed")
 COMMON, MODEL, SPLIT, COLUMNS, REPORT, READING, SPEED = SECTIONS
@@ -133,7 +133,7 @@ def model(k_help: str, *, default_k: str | None = "5", lists: tuple[str, ...] = 
             COMMON, f"--{name}", Parsed(kind.name, parse, kind.words), text, default=default
         )
 
-    metric = Parsed("NAME", parse_metric, METRIC_NAMES)
+    metric = Parsed("NAME", parse_metric, METRICS)
     # fmt: off
     return together(
         option(COMMON, "--k", Parsed("K", values.ks), k_help, default=default_k),
@@ -148,9 +148,9 @@ def model(k_help: str, *, default_k: str | None = "5", lists: tuple[str, ...] = 
     # fmt: on
 
 
-def load_data(given: dict[str, Any]) -> tuple["Dataset", DataOptions, Settings, Machinery]:
+def load_data(given: dict[str, Any]) -> tuple["Dataset", LoadSpec, Settings, Machinery]:
     """Sort a command's option values into the records whose fields they name, and read the data."""
-    from knncli.datasets.load import load
+    from knncli.data.load import load
 
     def those_of(record: type) -> dict[str, Any]:
         return {f.name: given[f.name] for f in fields(record) if given.get(f.name) is not None}
@@ -160,6 +160,6 @@ def load_data(given: dict[str, Any]) -> tuple["Dataset", DataOptions, Settings, 
         note=terminal.notes(given["quiet"]),
         progress=partial(terminal.progress_bar, quiet=given["quiet"]),
     )
-    data_options = DataOptions(**those_of(DataOptions))
+    data_options = LoadSpec(given["dataset"], **those_of(LoadSpec))
     loaded = load(data_options, machinery.note, progress=not given["quiet"])
     return loaded, data_options, Settings(**those_of(Settings)), machinery

@@ -9,9 +9,9 @@ import click
 from knncli.cli import options, terminal, values, wording
 from knncli.cli.evaluate import evaluation_options, planned
 from knncli.cli.job import Job, JobCommand, Outcome, chart_path
-from knncli.datasets.options import DataOptions
 from knncli.errors import InputError
 from knncli.experiment.settings import Settings
+from knncli.spec.data import LoadSpec
 from knncli.text import printable
 
 if TYPE_CHECKING:
@@ -218,7 +218,7 @@ def _evaluation_chart(
     kind: str,
     heading: str,
     experiment: "Experiment",
-    data_options: DataOptions,
+    data_options: LoadSpec,
     out: str | None,
     draw: Callable,
 ) -> Job:

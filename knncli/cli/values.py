@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from knncli.datasets.registry import REGISTRY
+from knncli.data.registry import REGISTRY
 from knncli.errors import did_you_mean
 from knncli.experiment.settings import LEAVE_ONE_OUT
 

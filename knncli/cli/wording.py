@@ -7,7 +7,7 @@ from knncli.experiment.settings import Settings
 from knncli.text import printable
 
 if TYPE_CHECKING:
-    from knncli.datasets.dataset import Dataset
+    from knncli.data.dataset import Dataset
     from knncli.experiment.sweep import Experiment
 
 

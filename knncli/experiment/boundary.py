@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from knncli.datasets.dataset import Dataset
-from knncli.datasets.options import Note
+from knncli.console import Note
+from knncli.data.dataset import Dataset
 from knncli.errors import InputError
 from knncli.experiment.checks import check_k, check_settings, hint_at_scaling
 from knncli.experiment.folds import Fold
 from knncli.experiment.lab import Lab
 from knncli.experiment.settings import Machinery, Settings
 from knncli.experiment.sweep import BYTES_PER_NEIGHBOUR, Row, predict_every_k
-from knncli.learn import scaling
+from knncli.model import scaling
 from knncli.search.memory import check_fits_in_memory
 
 FEWEST_DEFAULT_CELLS = 100  # along an axis

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from knncli.datasets.dataset import Dataset
-from knncli.datasets.options import Note
+from knncli.console import Note
+from knncli.data.dataset import Dataset
 from knncli.errors import InputError
 from knncli.experiment.prepared import gappy_columns
 from knncli.experiment.settings import Settings
-from knncli.search.metric import check_method
+from knncli.search.metrics import check_method
 
 UNEVEN_SPREAD = 10
 

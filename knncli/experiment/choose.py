@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from knncli.datasets.dataset import Dataset
+from knncli.data.dataset import Dataset
 from knncli.experiment.checks import check_k
 from knncli.experiment.folds import Fold, cross_validation
 from knncli.experiment.lab import Lab

@@ -6,7 +6,7 @@ import numpy as np
 
 from knncli.errors import InputError
 from knncli.experiment.saved import read_predictions
-from knncli.learn import scores
+from knncli.model import scores
 
 
 def compare(baseline: Path, candidate: Path) -> dict:

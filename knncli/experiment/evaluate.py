@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from knncli.datasets.dataset import Dataset
+from knncli.data.dataset import Dataset
 from knncli.errors import InputError
 from knncli.experiment.choose import check_choice, choose_k
 from knncli.experiment.folds import Fold
@@ -14,9 +14,9 @@ from knncli.experiment.prepared import PreparedRows
 from knncli.experiment.results import labelled
 from knncli.experiment.settings import Machinery, Settings
 from knncli.experiment.sweep import Experiment, Row, baseline, plan, pooled, score
-from knncli.learn import scores
+from knncli.model import scores
 from knncli.search.definition import PLAIN_L2
-from knncli.search.searcher import Effort
+from knncli.search.searcher import SearchOptions
 from knncli.search.shards import Shards
 
 MOST_NESTED_ROWS = 2000
@@ -94,7 +94,7 @@ def run_evaluation(experiment: Experiment) -> Evaluation:
     return Evaluation(row, details, positions[order], truths, predictions, neighbours)
 
 
-def _identical_rows(experiment: Experiment, fold: Fold, effort: Effort) -> int:
+def _identical_rows(experiment: Experiment, fold: Fold, effort: SearchOptions) -> int:
     """For the settings under which a distance of 0 does not mean the same values."""
     rows = PreparedRows(experiment.data, fold.train, PLAIN_L2.metric, "none", shift=0)
     queries = rows.like_training(pooled(experiment.split.scored.features, [fold]))

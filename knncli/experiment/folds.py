@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.datasets.dataset import Dataset, Part
+from knncli.data.dataset import Dataset, Part
 from knncli.errors import InputError
 from knncli.experiment.settings import LEAVE_ONE_OUT, Settings
-from knncli.learn import splits
+from knncli.model import splits
 
 DEFAULT_FOLDS = 10
 

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knncli.datasets.dataset import Dataset
+from knncli.data.dataset import Dataset
 from knncli.experiment.folds import Fold
 from knncli.experiment.prepared import PreparedRows, deskewed_data
 from knncli.experiment.settings import Machinery, Settings
-from knncli.learn import votes
-from knncli.learn.rules import Rule
+from knncli.model import votes
+from knncli.model.rules import Rule
 from knncli.neighbours import Ballots, Neighbourhood
 from knncli.search.definition import PLAIN_L2, Space
-from knncli.search.metric import Metric
+from knncli.search.metrics import Metric
 from knncli.search.neighbourhood import neighbourhoods
-from knncli.search.searcher import Effort, Rows, Searcher
+from knncli.search.searcher import Rows, Searcher, SearchOptions
 from knncli.search.shards import Shards
 from knncli.search.threads import usable_cores
 
@@ -46,7 +46,7 @@ class Lab:
         """`queries` is how many will be searched in all, for the progress bar."""
         self.data, self.settings, self.machinery = data, settings, machinery
         threads = machinery.threads or usable_cores()
-        self.effort = Effort(machinery.search, threads, machinery.batch_size)
+        self.effort = SearchOptions(machinery.search, threads, machinery.batch_size)
         self._queries, self._client = queries, None
         self._methods: dict[str, None] = {}
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knncli.datasets.dataset import Dataset
+from knncli.data.dataset import Dataset
 from knncli.errors import InputError
 from knncli.experiment.checks import check_k, check_settings, hint_at_scaling
 from knncli.experiment.choose import check_choice, choose_k
@@ -13,7 +13,7 @@ from knncli.experiment.lab import Found, Lab
 from knncli.experiment.results import labelled
 from knncli.experiment.settings import Machinery, Settings
 from knncli.experiment.sweep import BYTES_PER_NEIGHBOUR
-from knncli.learn import votes
+from knncli.model import votes
 from knncli.search.memory import check_fits_in_memory
 
 

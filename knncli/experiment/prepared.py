@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from knncli.datasets.dataset import Dataset
-from knncli.learn import images, scaling
+from knncli.data.dataset import Dataset
+from knncli.model import images, scaling
 from knncli.search.definition import Space
-from knncli.search.metric import Metric
+from knncli.search.metrics import Metric
 from knncli.search.threads import in_threads, slices
 from knncli.search.values import as_pixels
 

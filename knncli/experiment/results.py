@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from knncli import __version__
-from knncli.datasets.dataset import Dataset
-from knncli.datasets.options import DataOptions
-from knncli.datasets.registry import REGISTRY
+from knncli.data.dataset import Dataset
+from knncli.data.registry import REGISTRY
 from knncli.experiment.settings import Settings
 from knncli.search.threads import slices
+from knncli.spec.data import LoadSpec
 from knncli.text import to_cell
 
 FORMAT = 1
@@ -72,7 +72,7 @@ def _rounded(value: Any) -> Any:
     return [_rounded(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def provenance(data: Dataset, options: DataOptions, settings: Settings) -> dict:
+def provenance(data: Dataset, options: LoadSpec, settings: Settings) -> dict:
     """What the JSON record says about how its rows came about. It names no folder."""
     described = {
         "dataset": data.name,
@@ -108,15 +108,13 @@ def _data_hash(data: Dataset) -> str:
     return digest.hexdigest()
 
 
-def default_stem(
-    kind: str, options: DataOptions, record: dict, is_default: bool, *more: Any
-) -> Path:
+def default_stem(kind: str, options: LoadSpec, record: dict, is_default: bool, *more: Any) -> Path:
     """`results/<dataset>-<kind>`, with a hash unless it is a registry set with default settings.
 
     `record` is from `provenance`, and `more` is whatever else decides the result.
     """
     name = re.sub(r"[^\w.-]+", "-", record["settings"]["dataset"]).strip(".-")[:48] or "data"
-    if is_default and options == DataOptions(options.dataset) and options.dataset in REGISTRY:
+    if is_default and options.changed().keys() == {"data"} and options.data in REGISTRY:
         return DEFAULT_FOLDER / f"{name}-{kind}"
     return (
         DEFAULT_FOLDER

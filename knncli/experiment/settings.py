@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from knncli.search.metric import Metric
+from knncli.search.metrics import L2, Metric
 
 SCALES = ("none", "standard", "minmax")
 LEAVE_ONE_OUT = "loo"
@@ -15,7 +15,7 @@ class Settings:
     """All that decides the result, apart from the data."""
 
     k: tuple[int, ...] | None = None  # None is 1..20, as far as the training rows allow
-    metric: tuple[Metric, ...] = (Metric("l2", 2.0),)
+    metric: tuple[Metric, ...] = (L2,)
     weights: tuple[str, ...] = ("uniform",)
     scale: tuple[str, ...] = ("none",)
     vote_tie: str = "nearest"

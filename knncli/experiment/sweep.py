@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from knncli.datasets.dataset import Dataset
+from knncli.data.dataset import Dataset
 from knncli.experiment.checks import check_k, check_settings, hint_at_scaling
 from knncli.experiment.folds import Fold, Split, make_split
 from knncli.experiment.lab import Lab
 from knncli.experiment.results import as_written
 from knncli.experiment.settings import Machinery, Settings
-from knncli.learn import scores
+from knncli.model import scores
 from knncli.search.memory import check_fits_in_memory
-from knncli.search.metric import Metric
+from knncli.search.metrics import Metric
 
 DEFAULT_LARGEST_K = 20
 BYTES_PER_NEIGHBOUR = 48  # its distance and row, its label, a prediction, and working copies

@@ -9,8 +9,8 @@ from knncli.errors import InputError
 from knncli.neighbours import Neighbours
 from knncli.search.definition import Space
 from knncli.search.memory import check_fits_in_memory
-from knncli.search.metric import check_method, parse_metric
-from knncli.search.searcher import Effort, Searcher
+from knncli.search.metrics import check_method, parse_metric
+from knncli.search.searcher import Searcher, SearchOptions
 from knncli.search.shards import Shards
 from knncli.search.threads import usable_cores
 from knncli.search.values import as_matrix
@@ -43,7 +43,7 @@ def nearest(
     """
     space = Space(parse_metric(metric))
     check_method(search, space.metric)
-    effort = Effort(search, usable_cores() if threads is None else whole(threads, "threads"))
+    effort = SearchOptions(search, usable_cores() if threads is None else whole(threads, "threads"))
     image_shape = np.shape(train)[1:] if space.metric.name == "idm" else None
     if image_shape is not None:
         if len(image_shape) != 2 or np.shape(queries)[1:] != image_shape:

@@ -12,7 +12,7 @@ import numpy as np
 from knncli.errors import KnnError, MissingExtraError, ResourceError
 from knncli.neighbours import Ballots, Neighbours, merged
 from knncli.search.definition import Space
-from knncli.search.searcher import Effort, Progress, Rows
+from knncli.search.searcher import Progress, Rows, SearchOptions
 from knncli.search.shards import Shards, even_spans
 
 try:
@@ -63,7 +63,7 @@ def connect(address: str, cores: int) -> Iterator[Any]:
 
 
 class Cluster(Shards):
-    def __init__(self, client: Any, space: Space, rows: Rows, effort: Effort) -> None:
+    def __init__(self, client: Any, space: Space, rows: Rows, effort: SearchOptions) -> None:
         super().__init__(space, rows, effort)
         self.client = client
         with _cluster_errors():
@@ -107,7 +107,9 @@ class Cluster(Shards):
         return partial(np.asarray, rows)
 
 
-def _open(space: Space, load: Callable[[], np.ndarray], effort: Effort, first_row: int) -> Shards:
+def _open(
+    space: Space, load: Callable[[], np.ndarray], effort: SearchOptions, first_row: int
+) -> Shards:
     threads = distributed.get_worker().state.nthreads
     return Shards(space, load(), effort._replace(threads=threads), first_row)
 

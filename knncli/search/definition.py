@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from knncli.search.metric import Metric
+from knncli.search.metrics import L2, Metric
 
 LANES = 8  # running sums; a vector register holds this many
 SMALLEST_SAFE_SUM = 2.0**-900  # terms that underflowed cannot have changed a larger sum
@@ -29,6 +29,7 @@ class Space:
     metric: Metric
     units: np.ndarray | None = None
     categories: int = 0
+    image_shape: tuple[int, int] | None = None
 
     @property
     def whole_p(self) -> int:
@@ -37,7 +38,7 @@ class Space:
         return int(p) if p <= LARGEST_WHOLE_POWER and p.is_integer() else 0
 
 
-PLAIN_L2 = Space(Metric("l2", 2.0))
+PLAIN_L2 = Space(L2)
 
 
 def distances(space: Space, rows: np.ndarray, queries: np.ndarray) -> np.ndarray:

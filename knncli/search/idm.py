@@ -13,7 +13,7 @@ from knncli.kernels.images import PATCH_LINES, STRIP, distortion_costs
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import Ballots, Neighbours
 from knncli.search.lists import Lists
-from knncli.search.searcher import Effort, Progress, Rows, Searcher
+from knncli.search.searcher import Progress, Rows, Searcher, SearchOptions
 from knncli.search.threads import in_threads, slices
 from knncli.search.values import as_pixels
 
@@ -34,7 +34,7 @@ class ImageDistortion:
         self,
         rows: Rows,
         shape: tuple[int, ...],
-        effort: Effort,
+        effort: SearchOptions,
         open_l2: Callable[[np.ndarray], Searcher],
         tuning: Tuning = Tuning(),  # noqa: B008
     ) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from knncli.neighbours import Ballots, Neighbours
 from knncli.search import choice, copies, definition, values
 from knncli.search.definition import Space
-from knncli.search.searcher import Effort, Progress
+from knncli.search.searcher import Progress, SearchOptions
 from knncli.search.threads import in_threads, slices
 
 if TYPE_CHECKING:
@@ -19,7 +19,9 @@ NUMPY_VALUES = 2**17  # differences held at once, few enough to stay in the proc
 
 
 class Index:
-    def __init__(self, space: Space, rows: np.ndarray, effort: Effort, first_row: int = 0) -> None:
+    def __init__(
+        self, space: Space, rows: np.ndarray, effort: SearchOptions, first_row: int = 0
+    ) -> None:
         """`first_row` is where these rows start among all of them, for messages."""
         self.space, self.effort, self.first_row = space, effort, first_row
         self._origin = values.origin_for(space, rows)

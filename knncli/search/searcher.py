@@ -1,7 +1,7 @@
 """What every searcher takes and gives: one index, shards, a cluster, or the image model."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,12 +11,13 @@ Progress = Callable[[float], object]
 """Told how many more queries are done."""
 
 
-class Effort(NamedTuple):
+class SearchOptions(NamedTuple):
     """Settings that change the time, never the result."""
 
     search: str = "auto"
     threads: int = 1
     batch_size: int | None = None
+    cluster: Any = None  # a Dask client, from `cluster.connect`
 
 
 class Rows(Protocol):

@@ -7,7 +7,7 @@ import numpy as np
 from knncli.neighbours import Ballots, Neighbours, merged
 from knncli.search.definition import Space
 from knncli.search.index import Index
-from knncli.search.searcher import Effort, Progress, Rows
+from knncli.search.searcher import Progress, Rows, SearchOptions
 from knncli.search.threads import slices
 
 SHARD_VALUES = 2**26
@@ -15,7 +15,7 @@ SHARD_ROWS = 2**21
 
 
 class Shards:
-    def __init__(self, space: Space, rows: Rows, effort: Effort, first_row: int = 0) -> None:
+    def __init__(self, space: Space, rows: Rows, effort: SearchOptions, first_row: int = 0) -> None:
         self.space, self.rows, self.effort, self.first_row = space, rows, effort, first_row
         self.spans = even_spans(rows.shape[0], shard_count(rows))
         self.method = "scan"

@@ -42,4 +42,5 @@ class Dataset:
     categories: int = 0  # how many trailing columns hold category codes
     image_shape: tuple[int, int] | None = None
     is_table: bool = False
+    vector_width: int = 0  # the most features that came from one array or vector column
     queries: Queries | None = None

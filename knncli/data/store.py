@@ -15,11 +15,11 @@ from pathlib import Path
 
 import numpy as np
 
-from knncli.datasets import idx
-from knncli.datasets.checksums import SHA256
-from knncli.datasets.options import Note
-from knncli.datasets.published import BadCopyError, PublishedFile, published_files
-from knncli.datasets.registry import EMBEDDED, Entry
+from knncli.console import Note
+from knncli.data import idx
+from knncli.data.checksums import SHA256
+from knncli.data.published import BadCopyError, PublishedFile, published_files
+from knncli.data.registry import EMBEDDED, Entry
 from knncli.errors import InputError, ResourceError
 from knncli.files import cache_folder, write_atomically
 
@@ -164,7 +164,7 @@ def _try_sources(entry: Entry, sources: tuple[str, ...], note: Note, progress: b
         obtain: Callable[[PublishedFile], bytes] = partial(_read_from_folder, Path(source))
         lacking = _lacking(entry)
         if lacking and _is_address(source):
-            from knncli.datasets.download import download, without_password
+            from knncli.data.download import download, without_password
 
             obtain = partial(download, source, progress=progress)
             source = without_password(source)

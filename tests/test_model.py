@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from sklearn.model_selection import train_test_split
 
-from knncli.learn import scaling, scores, splits
+from knncli.model import scaling, scores, splits
 
 
 @pytest.mark.parametrize(("correct", "total"), [(0, 7), (7, 7), (30, 45), (9717, 10_000)])

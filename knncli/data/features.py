@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.datasets.column import Column, check_percents, with_booleans_of
-from knncli.datasets.options import Note
-from knncli.datasets.tables.table import Table, counted, listed, quoted
-from knncli.datasets.targets import note_twins
+from knncli.console import Note
+from knncli.data.column import Column, check_percents, with_booleans_of
+from knncli.data.tables.table import Table, counted, listed, quoted
+from knncli.data.targets import note_twins
 
 
 class Selection(NamedTuple):

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.datasets.arrays import GZIP_MAGIC
-from knncli.datasets.checksums import SHA256
-from knncli.datasets.registry import Entry
+from knncli.data.arrays import GZIP_MAGIC
+from knncli.data.checksums import SHA256
+from knncli.data.registry import Entry
 
 # Every image set in the registry has MNIST's file names and shapes.
 LAYOUT: dict[str, tuple[str, tuple[int, ...]]] = {

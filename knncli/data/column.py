@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from knncli.datasets.tables import cells
-from knncli.datasets.tables.table import Table, Texts, quoted
+from knncli.data.tables import cells
+from knncli.data.tables.table import Table, Texts, quoted
 from knncli.errors import InputError
 
 NUMERIC_SHARE = 0.9  # of the filled cells; past this, a word is a slip and not a category

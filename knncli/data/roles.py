@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.datasets.column import MANY_CLASSES, Column
-from knncli.datasets.options import DataOptions, Note
-from knncli.datasets.tables import cells
-from knncli.datasets.tables.table import Table, listed, quoted
+from knncli.console import Note
+from knncli.data.column import MANY_CLASSES, Column
+from knncli.data.tables import cells
+from knncli.data.tables.table import Table, listed, quoted
 from knncli.errors import InputError
+from knncli.spec.data import LoadSpec
 
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?")  # the second is what pandas makes of the first
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]")
@@ -30,7 +31,7 @@ class Named:
     group: int | None
 
     @classmethod
-    def by(cls, options: DataOptions, table: Table) -> "Named":
+    def by(cls, options: LoadSpec, table: Table) -> "Named":
         return cls(
             list(dict.fromkeys(table.find(name, "--features") for name in options.features)),
             {table.find(name, "--ignore") for name in options.ignore},

@@ -16,7 +16,7 @@ from typing import cast
 
 import numpy as np
 
-from knncli.datasets import idx
+from knncli.data import idx
 from knncli.errors import InputError
 
 NAMES = ("x_train", "y_train", "x_test", "y_test")

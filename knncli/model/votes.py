@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.learn.exact import exact_parts
-from knncli.learn.rules import Rule
+from knncli.model.exact import exact_parts
+from knncli.model.rules import Rule
 from knncli.neighbours import Ballots, Neighbourhood
 
 CHUNK_TOTALS = 2**19

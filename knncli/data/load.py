@@ -4,18 +4,19 @@ from math import prod
 
 import numpy as np
 
-from knncli.datasets import roles, targets
-from knncli.datasets.column import Column, check_percents
-from knncli.datasets.dataset import Dataset, Part, Queries
-from knncli.datasets.features import Selection, feature_matrices
-from knncli.datasets.matching import match_columns
-from knncli.datasets.options import DataOptions, Note
-from knncli.datasets.sources import Sheet, Source, open_companion, open_dataset
-from knncli.datasets.tables.table import Table, counted, folded, quoted
+from knncli.console import Note
+from knncli.data import roles, targets
+from knncli.data.column import Column, check_percents
+from knncli.data.dataset import Dataset, Part, Queries
+from knncli.data.features import Selection, feature_matrices
+from knncli.data.matching import match_columns
+from knncli.data.sources import Sheet, Source, open_companion, open_dataset
+from knncli.data.tables.table import Table, counted, folded, quoted
 from knncli.errors import InputError
+from knncli.spec.data import LoadSpec
 
 
-def load(options: DataOptions, note: Note, *, progress: bool = True) -> Dataset:
+def load(options: LoadSpec, note: Note, *, progress: bool = True) -> Dataset:
     """Read the data, give each column its role, and encode every part in the same way."""
     source = open_dataset(options, note, progress)
     table = source.train.table
@@ -83,9 +84,7 @@ def load(options: DataOptions, note: Note, *, progress: bool = True) -> Dataset:
     )
 
 
-def _find_target(
-    source: Source, rows: np.ndarray, named: roles.Named, options: DataOptions
-) -> Column:
+def _find_target(source: Source, rows: np.ndarray, named: roles.Named, options: LoadSpec) -> Column:
     table, apart = source.train.table, source.train.targets
     if apart is None:
         name = source.target if options.target is None else options.target
@@ -98,7 +97,7 @@ def _find_target(
     return Column(apart, 0, rows)
 
 
-def _open_test(source: Source, options: DataOptions, note: Note) -> Sheet | None:
+def _open_test(source: Source, options: LoadSpec, note: Note) -> Sheet | None:
     if options.test is not None:
         return open_companion(options.test, "--test", source.train.table, options, note)
     if source.test is None and options.test_rows is not None:

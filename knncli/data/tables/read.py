@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from knncli.datasets.options import DataOptions, Note
-from knncli.datasets.tables.layout import find_separator, head_of
-from knncli.datasets.tables.parse import parse_records
-from knncli.datasets.tables.records import (
+from knncli.console import Note
+from knncli.data.tables.layout import find_separator, head_of
+from knncli.data.tables.parse import parse_records
+from knncli.data.tables.records import (
     JOINT,
     MAX_ROWS,
     MAX_TEXT,
@@ -22,8 +22,9 @@ from knncli.datasets.tables.records import (
     split_records,
     unreadable,
 )
-from knncli.datasets.tables.table import Table, Texts, quoted
+from knncli.data.tables.table import Table, Texts, quoted
 from knncli.errors import InputError, MissingExtraError
+from knncli.spec.data import LoadSpec
 
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": " "}
 SHEET_ROWS = 2**20  # all that Excel allows
@@ -32,7 +33,7 @@ UNREAD_ENDINGS = (".xls", ".ods", ".numbers", ".json", ".jsonl", ".arff", ".pkl"
 
 def read_table(
     path: str,
-    options: DataOptions,
+    options: LoadSpec,
     note: Note,
     training: Table | None = None,
     *,

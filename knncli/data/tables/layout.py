@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from knncli.datasets.tables.cells import OTHER_MARK, TARGET_NAMES, is_number, is_word, number
-from knncli.datasets.tables.records import cells_of, is_blank, split_records
-from knncli.datasets.tables.table import folded, quoted
+from knncli.data.tables.cells import OTHER_MARK, TARGET_NAMES, is_number, is_word, number
+from knncli.data.tables.records import cells_of, is_blank, split_records
+from knncli.data.tables.table import folded, quoted
 from knncli.errors import InputError
 
 Row = list[str]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from knncli.datasets.column import Column
-from knncli.datasets.options import Note
-from knncli.datasets.roles import is_counter, named_target
-from knncli.datasets.tables.table import Table, counted, listed, quoted
+from knncli.console import Note
+from knncli.data.column import Column
+from knncli.data.roles import is_counter, named_target
+from knncli.data.tables.table import Table, counted, listed, quoted
 from knncli.errors import InputError
 
 

@@ -13,7 +13,7 @@ import urllib3
 from tqdm import tqdm
 
 from knncli import __version__
-from knncli.datasets.published import BadCopyError, PublishedFile
+from knncli.data.published import BadCopyError, PublishedFile
 
 TIMEOUT_SECONDS = 10.0
 RETRY_PAUSES = (0.5, 2.0)

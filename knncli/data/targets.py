@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knncli.datasets.column import MANY_CLASSES, Column, with_booleans_of
-from knncli.datasets.options import Note
-from knncli.datasets.tables import cells
-from knncli.datasets.tables.table import Texts, counted, folded, listed, quoted
+from knncli.console import Note
+from knncli.data.column import MANY_CLASSES, Column, with_booleans_of
+from knncli.data.tables import cells
+from knncli.data.tables.table import Texts, counted, folded, listed, quoted
 from knncli.errors import InputError
 
 ROWS_PER_CLASS = 10

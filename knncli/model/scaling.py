@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from knncli.learn.exact import two_part_sums
+from knncli.model.exact import two_part_sums
 
 Chunks = Callable[[], Iterator[np.ndarray]]
 """Goes through the training rows' numeric columns, as `float64`, a few rows at a time."""

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from knncli.datasets.arrays import holds_arrays, read_array, read_arrays
-from knncli.datasets.options import DataOptions, Note
-from knncli.datasets.registry import REGISTRY
-from knncli.datasets.tables.read import array_table, read_table
-from knncli.datasets.tables.table import Table
+from knncli.console import Note
+from knncli.data.arrays import holds_arrays, read_array, read_arrays
+from knncli.data.registry import REGISTRY
+from knncli.data.tables.read import array_table, read_table
+from knncli.data.tables.table import Table
 from knncli.errors import InputError, did_you_mean
+from knncli.spec.data import LoadSpec
 
 _ONE_ARRAY = re.compile(r"(\.npy|[-.]idx(\d-\w+)?(\.gz)?)$", re.IGNORECASE)
 _ENDINGS = re.compile(r"(\.[a-z][a-z0-9]{0,6})?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
@@ -34,34 +35,34 @@ class Source:
     classes: tuple[str, ...] | None = None
 
 
-def open_dataset(options: DataOptions, note: Note, progress: bool) -> Source:
-    if [options.dataset, options.test, options.input].count("-") > 1:
+def open_dataset(options: LoadSpec, note: Note, progress: bool) -> Source:
+    if [options.data, options.test, options.input].count("-") > 1:
         raise InputError("Only one of --dataset, --test and --input can be '-', standard input.")
-    if entry := REGISTRY.get(options.dataset):
+    if entry := REGISTRY.get(options.data):
         if entry.table is not None:
             # The layout options are about the user's files, not this one.
-            table = read_table(str(entry.table), DataOptions(entry.name), note)
+            table = read_table(str(entry.table), LoadSpec(entry.name), note)
             sheet = Sheet(replace(table, source=repr(entry.name)))
             return Source(entry.name, sheet, target=entry.target)
-        from knncli.datasets.store import image_arrays
+        from knncli.data.store import image_arrays
 
         train, test = _sheets(
             image_arrays(entry, note, progress=progress), entry.name, entry.target
         )
         return Source(entry.name, train, test, entry.target, entry.classes)
-    if options.dataset == "-":
+    if options.data == "-":
         return Source("stdin", Sheet(read_table("-", options, note)))
 
-    path = _existing(options.dataset, "--dataset")
+    path = _existing(options.data, "--dataset")
     name = path.resolve().name if path.is_dir() else _ENDINGS.sub("", path.name) or path.name
     if holds_arrays(path):
-        return Source(name, *_sheets(read_arrays(path), options.dataset, "label"))
+        return Source(name, *_sheets(read_arrays(path), options.data, "label"))
     if _ONE_ARRAY.search(path.name):
-        raise _no_labels(options.dataset, "--dataset")
-    return Source(name, Sheet(read_table(options.dataset, options, note)))
+        raise _no_labels(options.data, "--dataset")
+    return Source(name, Sheet(read_table(options.data, options, note)))
 
 
-def open_companion(name: str, option: str, train: Table, options: DataOptions, note: Note) -> Sheet:
+def open_companion(name: str, option: str, train: Table, options: LoadSpec, note: Note) -> Sheet:
     """The file that --test or --input names."""
     if name != "-":
         path = _existing(name, option)
@@ -77,7 +78,7 @@ def open_companion(name: str, option: str, train: Table, options: DataOptions, n
                 array.ndim == 1 and train.width > 2 and len(array) <= train.width
             )
             return Sheet(array_table(array[np.newaxis] if is_one_row else array, repr(name)))
-    if train.lines is not None and options.dataset not in REGISTRY:
+    if train.lines is not None and options.data not in REGISTRY:
         options = replace(options, skip_rows=None)  # it was about the training file's title
     return Sheet(read_table(name, options, note, train, is_input=option == "--input"))
 

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from knncli.datasets.tables.table import quoted
+from knncli.data.tables.table import quoted
 from knncli.errors import InputError
 
 # Joins the cells of a record. No text file holds it, so splitting a record needs no parser.

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from knncli.learn.exact import two_part_sums
+from knncli.model.exact import two_part_sums
 
 Z_95 = 1.959963984540054
 SIGNIFICANCE = 0.05

@@ -8,12 +8,13 @@ from operator import itemgetter
 
 import numpy as np
 
-from knncli.datasets.options import DataOptions, Note
-from knncli.datasets.tables import layout
-from knncli.datasets.tables.cells import is_number, is_word
-from knncli.datasets.tables.records import JOINT, Record, cells_of, is_blank
-from knncli.datasets.tables.table import Table, Texts, counted, quoted
+from knncli.console import Note
+from knncli.data.tables import layout
+from knncli.data.tables.cells import is_number, is_word
+from knncli.data.tables.records import JOINT, Record, cells_of, is_blank
+from knncli.data.tables.table import Table, Texts, counted, quoted
 from knncli.errors import InputError
+from knncli.spec.data import LoadSpec
 
 BLOCK_CELLS = 200_000
 
@@ -22,7 +23,7 @@ def parse_records(
     numbered: Iterable[Record],
     separator: str,
     source: str,
-    options: DataOptions,
+    options: LoadSpec,
     training: Table | None,
     is_input: bool,
     note: Note,
@@ -95,7 +96,7 @@ def _find_start(
     rows: list[layout.Row],
     lines: list[int],
     source: str,
-    options: DataOptions,
+    options: LoadSpec,
     training: Table | None,
     note: Note,
 ) -> tuple[int, bool]:

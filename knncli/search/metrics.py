@@ -1,0 +1,79 @@
+"""The table of metrics, with what each can do."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from knncli.errors import InputError, did_you_mean
+
+SEARCH_METHODS = ("auto", "scan", "kdtree", "pruned")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric says what it can do, so that no other module needs to test its name.
+
+    Args:
+        label: The name on a chart.
+        p: The norm of the differences. Other metrics find their candidates by L2, so theirs is 2.
+        is_lp: It is a norm of differences, so it takes categories and a unit for each column,
+            and only equal rows are 0 apart.
+        is_angle: It compares directions, so the rows' lengths play no part.
+        warps_images: It compares grey images as they are, and lets their pixels move.
+    """
+
+    name: str
+    label: str
+    p: float = 2.0
+    is_lp: bool = False
+    is_angle: bool = False
+    warps_images: bool = False
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def lp(p: float) -> Metric:
+    if math.isinf(p):
+        return Metric("linf", "L∞", p, is_lp=True)
+    digits = repr(p).removesuffix(".0")
+    return Metric(f"l{digits}", f"L{digits}", p, is_lp=True)
+
+
+L2 = lp(2.0)
+METRICS = {
+    "l1": lp(1.0),
+    "l2": L2,
+    "l3": lp(3.0),
+    "linf": lp(math.inf),
+    "cosine": Metric("cosine", "cosine", is_angle=True),
+    "idm": Metric("idm", "IDM", warps_images=True),
+    "manhattan": lp(1.0),
+    "cityblock": lp(1.0),
+    "euclidean": L2,
+    "chebyshev": lp(math.inf),
+}
+
+
+def parse_metric(text: object) -> Metric:
+    name = str(text).strip().lower()
+    if name in METRICS:
+        return METRICS[name]
+    if not re.fullmatch(r"l-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", name):
+        raise InputError(
+            f"Unknown metric {text!r}.{did_you_mean(name, METRICS)} "
+            "Use l1, l2, linf, l<p> for any p above 0, cosine or idm."
+        )
+    if (p := float(name[1:])) <= 0:
+        raise InputError(f"The metric {text!r} is not a distance: p must be above 0, as in l0.5.")
+    return lp(p)
+
+
+def check_method(method: str, metric: Metric) -> None:
+    if method not in SEARCH_METHODS:
+        raise InputError(f"Unknown search {method!r}. Use one of: {', '.join(SEARCH_METHODS)}.")
+    if method == "kdtree" and not (metric.is_lp and metric.p >= 1):
+        raise InputError(
+            f"A kd-tree cannot serve {metric.name}: it needs an Lp metric with p >= 1. "
+            "Use the search 'auto', 'scan' or 'pruned'."
+        )

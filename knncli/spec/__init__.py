@@ -1,0 +1,1 @@
+"""What users may ask for. Each option is declared once, for the command, configs and Python."""

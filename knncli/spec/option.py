@@ -1,0 +1,90 @@
+"""A spec is a frozen record of options, each of which checks the value that it is given."""
+
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from inspect import getattr_static
+from typing import Any, Generic, Self, TypeVar
+
+import click
+
+from knncli.errors import InputError
+
+Value = TypeVar("Value")
+
+
+class Section(StrEnum):
+    """These are the headings of `--help`, in order."""
+
+    COMMON = "Common"
+    MODEL = "Model"
+    SCORES = "Scores"
+    SPLIT = "Split"
+    COLUMNS = "Columns and rows"
+    OUTPUT = "Output"
+    READING = "Reading a table"
+    SPEED = "Speed"
+
+
+@dataclass
+class Option(Generic[Value]):
+    """A field of a spec. It takes text or a Python value, and holds the parsed `Value`.
+
+    Args:
+        kind: The parser; see `spec/values.py`.
+        default: What the option holds when it is not given, or is given as None.
+        flag: The name on the command line, if that is not the field's name.
+        is_argument: Whether the command line takes the value by position.
+    """
+
+    section: Section
+    kind: click.ParamType
+    help: str
+    default: Any = None
+    flag: str = ""
+    is_required: bool = False
+    is_argument: bool = False
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+        self.flag = self.flag or name.replace("_", "-")
+
+    def __get__(self, spec: object, owner: type | None = None) -> Value:
+        return self.default if spec is None else vars(spec)[self.name]
+
+    def __set__(self, spec: object, value: Any) -> None:
+        vars(spec)[self.name] = self.parse(value)
+
+    def parse(self, value: Any) -> Any:
+        shown = self.flag.upper() if self.is_argument else f"--{self.flag}"
+        if value is None and self.is_required:
+            raise InputError(f"Missing option '{shown}'. {self.help}")
+        try:
+            if value is None or value is self.default:
+                return self.default
+            return self.kind.convert(value, None, None)
+        except (ValueError, click.BadParameter) as error:
+            raise InputError(f"Invalid value for '{shown}': {error}") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """Subclasses declare options, and combine by inheritance."""
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        return {field.name: getattr_static(cls, field.name) for field in fields(cls)}
+
+    @classmethod
+    def of(cls, other: "Spec", **changes: Any) -> Self:
+        """Make a spec of this kind from the options that it shares with another."""
+        shared = {name: value for name, value in vars(other).items() if name in cls.options()}
+        return cls(**shared | changes)
+
+    def changed(self) -> dict[str, Any]:
+        """Give the options that are not at their defaults, by name."""
+        values = ((name, option, getattr(self, name)) for name, option in self.options().items())
+        return {
+            name: value
+            for name, option, value in values
+            if value is not None and (option.default is None or value != option.default)
+        }
