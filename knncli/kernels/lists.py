@@ -1,11 +1,11 @@
 """Each query's best rows so far, by (distance, row): in order or, when long, as a heap.
 
-`found` is the tuple (distances, rows, next_copy, ties):
+`found` is the tuple (distances, rows, next_copy, ties, radii):
 
 distances, rows: (queries, k), with the worst in the last place.
 next_copy: for each row, the next one with the same values, or -1. Empty if there are no copies.
-ties: empty for a search. Otherwise the lists stay as they are, and every row that lies exactly at
-    a list's last distance is noted here as `query << 32 | row`, after a count in `ties[0]`.
+ties: empty for a search. Otherwise only rows past a query's radius enter its list, and every row
+    exactly at it is noted here as `query << 32 | row`, after a count in `ties[0]`.
     Its copies are not.
 """
 
@@ -16,7 +16,7 @@ import numpy as np
 from knncli.kernels.vectors import below, equal, load, maximum, minimum, repeat, slid, store, where
 from knncli.neighbours import NO_ROW
 
-Found = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Found = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 STRIDE = 8  # an ordered list is padded in front, with -infinity, to a multiple of this
 LAST_LANE = STRIDE - 1
 SHORT_LIST = 48
@@ -25,9 +25,9 @@ HEAP = False  # set for each job when it is compiled
 
 def offer(found: Found, query: int, distance: float, row: int) -> None:
     """Put `row`, and then its copies, in the query's list for as long as they belong there."""
-    distances, rows, next_copy, ties = found
-    if len(ties):
-        if distance == distances[query, -1]:
+    distances, rows, next_copy, ties, radii = found
+    if len(ties) and distance <= radii[query]:
+        if distance == radii[query]:
             ties[0] += 1
             if ties[0] < len(ties):
                 ties[ties[0]] = query << 32 | row

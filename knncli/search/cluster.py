@@ -12,8 +12,9 @@ import numpy as np
 from knncli.errors import KnnError, MissingExtraError, ResourceError
 from knncli.neighbours import Ballots, Neighbours, merged
 from knncli.search.definition import Space
-from knncli.search.searcher import Progress, Rows, SearchOptions
+from knncli.search.searcher import Progress, Rows, SearchOptions, Ties
 from knncli.search.shards import Shards, even_spans
+from knncli.search.ties import joined, no_ties
 
 try:
     import dask.sizeof
@@ -86,6 +87,15 @@ class Cluster(Shards):
     def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
         answers = self._on_each(_tally, lambda span: (queries, radii, ballots.of(span)))
         return sum(answers, np.zeros((len(queries), ballots.width)))
+
+    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
+        result = no_ties(len(queries), beyond)
+        answers = self._on_each(
+            Shards.ties, lambda span: (queries, radii, ballots.of(span), beyond)
+        )
+        for span, found in zip(self.spans, answers, strict=True):
+            result = joined(result, found, span.start)
+        return result
 
     def _on_each(self, work: Callable, arguments: Callable[[slice], tuple]) -> Iterator:
         with _cluster_errors():

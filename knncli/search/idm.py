@@ -13,8 +13,9 @@ from knncli.kernels.images import PATCH_LINES, STRIP, distortion_costs
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import Ballots, Neighbours
 from knncli.search.lists import Lists
-from knncli.search.searcher import Progress, Rows, Searcher, SearchOptions
+from knncli.search.searcher import Progress, Rows, Searcher, SearchOptions, Ties
 from knncli.search.threads import in_threads, slices
+from knncli.search.ties import Tally, added, no_ties, tally
 from knncli.search.values import as_pixels
 
 CANDIDATES_AT_ONCE = 2**22  # bounds the memory that shortlists take
@@ -72,6 +73,22 @@ class ImageDistortion:
 
         list(self._for_shortlists(queries, self.tuning.shortlist, add_tied))
         return totals
+
+    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
+        farther = no_ties(len(queries), beyond).beyond
+
+        def count(batch: slice, images: np.ndarray, candidates: np.ndarray) -> Tally:
+            (costs, rows), _ = self._rank(images, candidates, candidates.shape[1])
+            for query, first in enumerate((costs <= radii[batch, None]).sum(axis=1)):
+                places = slice(first, first + beyond)
+                filled = batch.start + query, slice(len(rows[query, places]))
+                farther.distances[filled] = costs[query, places]
+                farther.rows[filled] = rows[query, places]
+            tied, ranks = np.nonzero(costs == radii[batch, None])
+            return tally(tied + batch.start, rows[tied, ranks], ballots)
+
+        parts = list(self._for_shortlists(queries, self.tuning.shortlist, count))
+        return Ties(*added(parts), farther)
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """A row that is not on a query's shortlist is infinitely far from it."""

@@ -1,15 +1,15 @@
 """Training rows made ready to search: the choice of method, batches and threads."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knncli.neighbours import Ballots, Neighbours
-from knncli.search import choice, copies, definition, values
+from knncli.neighbours import NO_ROW, Ballots, Neighbours
+from knncli.search import choice, copies, definition, ties, values
 from knncli.search.definition import Space
-from knncli.search.searcher import Progress, SearchOptions
+from knncli.search.searcher import Progress, SearchOptions, Ties
 from knncli.search.threads import in_threads, slices
 
 if TYPE_CHECKING:
@@ -108,29 +108,44 @@ class Index:
 
     def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
         totals = np.zeros((len(queries), ballots.width))
+        cells, amounts, _ = self.ties(queries, radii, ballots, 0)
+        totals.reshape(-1)[cells] = amounts
+        return totals
+
+    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
+        farther, parts = ties.no_ties(len(queries), beyond).beyond, []
+        k = min(beyond, len(self.rows))
 
         @cache
-        def adder() -> Callable:
-            repeats = self._built and self._built.copies
-            return copies.adding_copies(ballots, repeats) if repeats else ballots.add_to
+        def counter() -> Callable:
+            if self._built and self._built.copies:
+                return ties.GroupBallots(ballots, self._built.copies.first_of).tally
+            return partial(ties.tally, ballots=ballots)
 
         def in_numpy(members: slice, distances: np.ndarray) -> None:
             tied, rows = np.nonzero(distances == radii[members, None])
-            ballots.add_to(totals, tied + members.start, rows)
+            parts.append(ties.tally(tied + members.start, rows, ballots))
+            if k:
+                found = _smallest(np.where(distances > radii[members, None], distances, np.inf), k)
+                farther.distances[members, :k] = found.distances
+                farther.rows[members, :k] = np.where(found.distances < np.inf, found.rows, NO_ROW)
 
         def in_kernel(members: np.ndarray, fill: "Fill") -> None:
             pairs = np.empty(max(len(self.rows), 2**18) + 1, np.int64)
             pairs[0] = 0
-            fill(members, 1, radii[members, None], pairs)
+            reach = np.inf if k else radii[members, None]
+            found = fill(members, k or 1, reach, (pairs, radii[members].astype(float)))
+            if k:
+                farther.distances[members, :k], farther.rows[members, :k] = found
             if pairs[0] < len(pairs):
                 pairs = pairs[1 : 1 + pairs[0]]
-                adder()(totals, members[pairs >> 32], pairs & 0xFFFFFFFF)
+                parts.append(counter()(members[pairs >> 32], pairs & 0xFFFFFFFF))
             else:  # too many to hold at once, though never for one query alone
                 for part in np.array_split(members, min(len(members), 2 * pairs[0] // len(pairs))):
                     in_kernel(part, fill)
 
-        list(self._in_batches(self._checked(queries), 1, in_numpy, in_kernel))
-        return totals
+        list(self._in_batches(self._checked(queries), k or 1, in_numpy, in_kernel))
+        return Ties(*ties.added(parts), farther)
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
         queries, result = self._checked(queries), np.empty(rows.shape)

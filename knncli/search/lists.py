@@ -3,7 +3,7 @@
 import numpy as np
 
 from knncli.kernels.compiling import run
-from knncli.kernels.lists import STRIDE, Found, sort_heaps
+from knncli.kernels.lists import STRIDE, sort_heaps
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import NO_ROW, Neighbours
 from knncli.search.copies import Copies
@@ -18,7 +18,7 @@ class Lists:
         queries: int,
         k: int,
         reach: np.ndarray | float = np.inf,
-        ties: np.ndarray | None = None,
+        ties: tuple[np.ndarray, np.ndarray] | None = None,
         copies: Copies | None = None,
     ) -> None:
         """Any row within `reach`, which may be (queries, 1), can enter."""
@@ -29,7 +29,7 @@ class Lists:
         distances[:], rows[:] = reach, NO_ROW
         distances[:, :padding] = -np.inf
         next_copy = copies.next_copy if copies else NOTHING
-        self.found: Found = distances, rows, next_copy, NOTHING if ties is None else ties
+        self.found: tuple = distances, rows, next_copy, *(ties or (NOTHING, np.empty(0)))
 
     def finish(self) -> Neighbours:
         distances, rows = self.found[:2]

@@ -17,7 +17,7 @@ from knncli.search.partition import Partition, partition
 from knncli.search.sketch import Sketcher
 from knncli.search.threads import in_threads, single_threaded_blas, slices
 
-Fill = Callable[[np.ndarray, int, np.ndarray | float, np.ndarray | None], Neighbours]
+Fill = Callable[[np.ndarray, int, np.ndarray | float, Any], Neighbours]
 """Searches for the queries of the given numbers. The other arguments are those of `Lists`."""
 
 MOST_BYTE_COLUMNS = (2**31 - 1) // 255**2
@@ -101,7 +101,7 @@ class Scan(Method):
         parts = min(threads, 1 + self.query_cost // (2 * TASK_COST)) if len(queries) == 1 else 1
         spans = slices(len(self.rows), math.ceil(len(self.rows) / parts))
 
-        def fill(members: np.ndarray, k: int, reach: Any, ties: np.ndarray | None) -> Neighbours:
+        def fill(members: np.ndarray, k: int, reach: Any, ties: Any) -> Neighbours:
             def search(span: slice) -> Neighbours:
                 lists = Lists(len(members), k, reach, ties)
                 if (
@@ -145,7 +145,7 @@ class KdTree(Method):
         return max(even_share, TASK_COST // query_cost)
 
     def prepare(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, Fill]:
-        def fill(members: np.ndarray, k: int, reach: Any, ties: np.ndarray | None) -> Neighbours:
+        def fill(members: np.ndarray, k: int, reach: Any, ties: Any) -> Neighbours:
             lists = Lists(len(members), k, reach, ties, self.copies)
             batch, leaf_size = queries.take(members, axis=0), self.cells.points.shape[1]
             scratch = np.empty((64, 2)), np.empty(leaf_size), np.empty(leaf_size, np.intp)
@@ -197,7 +197,7 @@ class Pruned(Method):
         heads = sketches.take(self.head, axis=1)
         homes = self.cells.locate(heads).astype(np.int32)
 
-        def fill(members: np.ndarray, k: int, reach: Any, ties: np.ndarray | None) -> Neighbours:
+        def fill(members: np.ndarray, k: int, reach: Any, ties: Any) -> Neighbours:
             lists = Lists(len(members), k, reach, ties, self.copies)
             padded = np.append(members, np.zeros(-len(members) % pruned.BLOCK, np.intp))
             offsets = self.centres - heads[members].mean(axis=0, dtype=np.float32)

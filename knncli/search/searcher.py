@@ -20,6 +20,22 @@ class SearchOptions(NamedTuple):
     cluster: Any = None  # a Dask client, from `cluster.connect`
 
 
+class Ties(NamedTuple):
+    """The rows that lie exactly at each query's radius, and the first rows past it.
+
+    Args:
+        cells: (n,) sorted, unique numbers `query * ballots.width + bin`, one for each bin that a
+            tied row votes in.
+        amounts: (n,) the exact sum of the tied rows' ballots in each of those cells.
+        beyond: (queries, beyond) the nearest rows that are strictly farther than the radius.
+            Infinity and `NO_ROW` fill a list where there are too few.
+    """
+
+    cells: np.ndarray
+    amounts: np.ndarray
+    beyond: Neighbours
+
+
 class Rows(Protocol):
     """An array, or something that makes the rows of one when asked for them."""
 
@@ -40,6 +56,9 @@ class Searcher(Protocol):
 
     def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
         """(queries, width): the sum of the ballots of all rows exactly a query's radius away."""
+
+    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
+        """Sum the ballots of the rows at the (queries,) radii, and list `beyond` farther rows."""
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The distance from each query to each of its (queries, some) rows."""

@@ -7,8 +7,9 @@ import numpy as np
 from knncli.neighbours import Ballots, Neighbours, merged
 from knncli.search.definition import Space
 from knncli.search.index import Index
-from knncli.search.searcher import Progress, Rows, SearchOptions
+from knncli.search.searcher import Progress, Rows, SearchOptions, Ties
 from knncli.search.threads import slices
+from knncli.search.ties import joined, no_ties
 
 SHARD_VALUES = 2**26
 SHARD_ROWS = 2**21
@@ -40,6 +41,13 @@ class Shards:
     def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
         parts = (self._index(span).tally(queries, radii, ballots.of(span)) for span in self.spans)
         return sum(parts, np.zeros((len(queries), ballots.width)))
+
+    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
+        result = no_ties(len(queries), beyond)
+        for span in self.spans:
+            found = self._index(span).ties(queries, radii, ballots.of(span), beyond)
+            result = joined(result, found, span.start)
+        return result
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
         chosen = Index(self.space, self.rows[rows.ravel()], self.effort)
