@@ -1,42 +1,75 @@
-"""A loaded data set: what every reader ends in, and all that an experiment sees."""
+"""A loaded data set is what every reader ends in, and all that an experiment sees."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
+
+from knncli.errors import ResourceError
 
 
 @dataclass(frozen=True)
 class Part:
-    """The training or the test rows.
+    """A part holds the training rows or the test rows.
 
-    features: (rows, columns). Numbers first, with NaN where a table's cell is missing, then the
-        category codes. A table of whole numbers from 0 to 255 is `uint8`, any other `float64`.
-        Arrays keep their own type and stay memory-mapped.
-    targets: (rows,) indices into `Dataset.classes`, or `float64` values for regression.
-    rows: (rows,) each row's place among the data rows of its source, from 0.
-    groups: (rows,) codes of the `--group` column.
+    Attributes:
+        features: (rows, columns). Numbers come first, with NaN where a table's cell is missing,
+            and then the category codes. A table of whole numbers from 0 to 255 is `uint8`, one of
+            `float32` vectors stays so, and any other is `float64`. Arrays keep their own type.
+        targets: (rows,) indices into `Dataset.classes`, or `float64` values for regression.
+        rows: (rows,) each row's place among the data rows of its source, from 0.
+        groups: (rows,) the `--group` column, as indices into `group_names`.
+        group_names: The groups of this part, in text order.
+        times: (rows,) the `--time` column, as numbers that order the rows. Dates are in days.
+        ids: (rows,) an object array of `str`: the `--id` column, or the names of image files.
     """
 
     features: np.ndarray
     targets: np.ndarray
     rows: np.ndarray
     groups: np.ndarray | None = None
+    group_names: tuple[str, ...] = ()
+    times: np.ndarray | None = None
+    ids: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class Queries:
-    """Rows to predict, in the columns and codes of the training part."""
+    """These are the rows to predict, in the columns and codes of the training part."""
 
     features: np.ndarray
     kept: dict[str, list[str]] = field(default_factory=dict)  # `--keep` columns, as typed
+    ids: np.ndarray | None = None  # as in `Part`
+
+
+@dataclass(frozen=True)
+class MappedFile:
+    """This records how a file stood when it was mapped into memory."""
+
+    path: Path
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def at(cls, path: Path) -> "MappedFile":
+        status = path.stat()
+        return cls(path.absolute(), status.st_size, status.st_mtime_ns)
+
+    def has_changed(self) -> bool:
+        try:
+            return self != MappedFile.at(self.path)
+        except OSError:  # a file that is deleted or moved stays mapped as it was
+            return False
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """A data set holds its parts, and the names that their codes and columns stand for."""
+
     name: str  # the registry name, or the file's name without its folder
     train: Part
     test: Part | None
-    target: str
+    target: str  # empty if there is none, and then the targets are zeros
     classes: tuple[str, ...] | None  # in label order; None for regression
     feature_names: tuple[str, ...]
     categories: int = 0  # how many trailing columns hold category codes
@@ -44,3 +77,14 @@ class Dataset:
     is_table: bool = False
     vector_width: int = 0  # the most features that came from one array or vector column
     queries: Queries | None = None
+    id_name: str | None = None  # the heading for `Part.ids`
+    mapped: tuple[MappedFile, ...] = field(default=(), repr=False)
+
+    def check_unchanged(self) -> None:
+        """Raise `ResourceError` if a memory-mapped source was rewritten since it was loaded."""
+        for file in self.mapped:
+            if file.has_changed():
+                raise ResourceError(
+                    f"{str(file.path)!r} changed while it was in use, so there is no result. "
+                    "Run again once nothing is writing to it."
+                )

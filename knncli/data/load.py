@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from knncli.console import Note
+from knncli.console import Ask, Note
 from knncli.data import roles, targets
 from knncli.data.column import Column, check_percents
 from knncli.data.dataset import Dataset, Part, Queries
@@ -16,7 +16,9 @@ from knncli.errors import InputError
 from knncli.spec.data import LoadSpec
 
 
-def load(options: LoadSpec, note: Note, *, progress: bool = True) -> Dataset:
+def load(
+    options: LoadSpec, note: Note, *, progress: bool = True, ask: Ask | None = None
+) -> Dataset:
     """Read the data, give each column its role, and encode every part in the same way."""
     source = open_dataset(options, note, progress)
     table = source.train.table
@@ -80,6 +82,7 @@ def load(options: LoadSpec, note: Note, *, progress: bool = True) -> Dataset:
         categories=len(features.categorical),
         image_shape=_image_shape(table, features, options.image_shape),
         is_table=table.array_shape is None,
+        vector_width=0 if table.array_shape is None else len(features.numeric),
         queries=None if options.input is None else Queries(matrices[-1], kept),
     )
 
