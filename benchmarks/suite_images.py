@@ -12,8 +12,8 @@ from knncli.data.load import load
 from knncli.data.registry import REGISTRY
 from knncli.experiment.prepared import PreparedRows, deskewed_data
 from knncli.search.definition import PLAIN_L2
+from knncli.search.open import open_searcher
 from knncli.search.searcher import SearchOptions
-from knncli.search.shards import Shards
 from knncli.search.threads import usable_cores
 from knncli.spec.data import LoadSpec
 
@@ -53,9 +53,9 @@ def main():
 
     def search(shift):
         rows = PreparedRows(data, None, PLAIN_L2.metric, "none", shift)
-        Shards(rows.space, rows, SearchOptions(threads=usable_cores())).nearest(
-            data.test.features, 4
-        )
+        open_searcher(
+            rows.space, rows, SearchOptions(threads=usable_cores()), total_queries=None
+        ).nearest(data.test.features, 4)
 
     plain, shifted = (measure.seconds(partial(search, shift)) for shift in (0, 1))
     print(f"\nDeskewing 70,000 images takes {measure.duration(deskewing)}.")

@@ -10,8 +10,9 @@ import workloads
 
 import knncli
 from knncli.model import images
-from knncli.search.cluster import Cluster, connect
+from knncli.search.cluster import connect
 from knncli.search.definition import PLAIN_L2
+from knncli.search.open import open_searcher
 from knncli.search.searcher import SearchOptions
 
 
@@ -44,7 +45,10 @@ def ten_times_mnist(folder):
     )
     with connect("local", 2) as client:
         on_workers = measure.seconds(
-            lambda: Cluster(client, PLAIN_L2, mapped, SearchOptions()).nearest(queries, 20), 12
+            lambda: open_searcher(
+                PLAIN_L2, mapped, SearchOptions(cluster=client), total_queries=None
+            ).nearest(queries, 20),
+            12,
         )
     measure.print_row(
         "That search on two running one-thread workers",

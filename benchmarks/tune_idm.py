@@ -11,11 +11,9 @@ import numpy as np
 from knncli.data.load import load
 from knncli.model import images, votes
 from knncli.model.rules import Rule
-from knncli.search.definition import PLAIN_L2
 from knncli.search.idm import ImageDistortion, Tuning
 from knncli.search.neighbourhood import neighbourhoods
 from knncli.search.searcher import SearchOptions
-from knncli.search.shards import Shards
 from knncli.search.threads import usable_cores
 from knncli.spec.data import LoadSpec
 
@@ -38,9 +36,7 @@ def main():
     def validate(tuning):
         if tuning not in errors:
             started = time.perf_counter()
-            model = ImageDistortion(
-                rows, data.image_shape, effort, lambda part: Shards(PLAIN_L2, part, effort), tuning
-            )
+            model = ImageDistortion(rows, data.image_shape, effort, None, tuning)
             (hood,) = neighbourhoods(
                 model, rows[VALIDATION], 3, ballots, share=True, own_rows=VALIDATION[:, None]
             )

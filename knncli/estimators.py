@@ -11,10 +11,10 @@ from knncli.model.rules import CHOICES, Rule
 from knncli.neighbours import Ballots, Neighbourhood
 from knncli.search.api import whole
 from knncli.search.definition import Space
-from knncli.search.index import Index
 from knncli.search.memory import check_fits_in_memory
 from knncli.search.metrics import check_method, parse_metric
 from knncli.search.neighbourhood import neighbourhoods, without_own_rows
+from knncli.search.open import open_searcher
 from knncli.search.searcher import SearchOptions
 from knncli.search.threads import usable_cores
 
@@ -67,9 +67,9 @@ class _Neighbours(BaseEstimator):
         cores = usable_cores()
         jobs = cores if self.n_jobs is None else self.n_jobs
         threads = whole(max(1, cores + 1 + jobs) if jobs < 0 else jobs, "n_jobs")
-        self.index_ = Index(Space(metric), rows, SearchOptions(self.search, threads))
         k = min(whole(self.n_neighbors, "n_neighbors"), len(rows))
-        self.index_.keep_ready(k)
+        self.rows_, options = rows, SearchOptions(self.search, threads)
+        self.index_ = open_searcher(Space(metric), rows, options, total_queries=None, ready_for=k)
         self.ballots_, self.n_samples_fit_ = ballots, len(rows)
         return self
 
@@ -83,7 +83,7 @@ class _Neighbours(BaseEstimator):
     def _question(self, X: Any, n_neighbors: int | None) -> tuple[np.ndarray, int]:
         check_is_fitted(self)
         if X is None:
-            queries = self.index_.given
+            queries = self.rows_
         else:  # the search finds NaN itself, on all cores
             queries = validate_data(self, X, reset=False, ensure_all_finite=False)
         k = whole(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")

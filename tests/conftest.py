@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from knncli.cli.app import run_command
-from knncli.search import choice
+from knncli.search.index import Index
 
 # Kernels are named after their source, so test runs can safely share what they compiled.
 os.environ["KNN_DATA_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache" / "knn")
@@ -67,8 +67,13 @@ def table(tmp_path):
     return write
 
 
-@pytest.fixture(params=["numpy", "scan", "kdtree", "pruned"])
+@pytest.fixture(params=["direct", "product", "scan", "kdtree", "pruned"])
 def method(request, monkeypatch):
-    """Each search method in turn; "scan" comes once in NumPy and once compiled."""
-    monkeypatch.setattr(choice, "numpy_suffices", lambda *job: request.param == "numpy")
-    return request.param.replace("numpy", "scan")
+    """Forces each search method in turn, and returns a value for `search` that allows it."""
+
+    def choose(index, *job):
+        is_served = request.param != "product" or index.training.space.metric.p == 2
+        return request.param if is_served else "direct"
+
+    monkeypatch.setattr(Index, "_choose", choose)
+    return {"direct": "scan", "product": "auto"}.get(request.param, request.param)

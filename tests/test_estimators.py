@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from knncli import KNNClassifier, KNNRegressor
-from knncli.search import methods
+from knncli.search.methods import pruned as methods
 
 RNG = np.random.default_rng(0)
 X, QUERIES = RNG.normal(size=(6000, 8)), RNG.normal(size=(80, 8))

@@ -5,7 +5,7 @@ import oracle
 import pytest
 
 from knncli import nearest
-from knncli.search import definition, index, shards
+from knncli.search import definition, shards
 from knncli.search.definition import Space
 from knncli.search.index import Index
 from knncli.search.metrics import parse_metric
@@ -40,7 +40,7 @@ KINDS = ["ties", "duplicates", "offset", "mixed", "outliers", "far clusters", "h
 
 
 def by_definition(space, train, queries, k):
-    plain = Index(space, train, SearchOptions())
+    plain = Index(space, train, SearchOptions(), None)
     everyone = np.tile(np.arange(len(train)), (len(queries), 1))
     distances = plain.measure(queries, everyone)
     rows = np.argsort(distances, axis=1, kind="stable")[:, :k]
@@ -68,18 +68,16 @@ def test_rows_equal_exact_arithmetic(method, metric):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("search", ["scan", "kdtree", "pruned"])
-def test_every_method_gives_the_bits_of_the_definition(search, metric, monkeypatch):
-    if not serves(search, metric):
+def test_every_method_gives_the_bits_of_the_definition(method, metric):
+    if not serves(method, metric):
         pytest.skip("no kd-tree for this metric")
-    monkeypatch.setattr(index.choice, "numpy_suffices", lambda *job: False)
     space = Space(parse_metric(metric))
     for seed, kind in enumerate(KINDS):
         rng = np.random.default_rng(seed)
         rows = awkward_rows(kind, rng, 1330, int(rng.choice([1, 2, 5, 8, 19, 41])))
         train, queries, k = rows[:1300], rows[1290:], int(rng.choice([1, 6, 40]))
-        built = Index(space, train, SearchOptions(search, threads=2, batch_size=17))
-        built.build(10**7, k)  # as for so many queries that projecting pays
+        built = Index(space, train, SearchOptions(method, threads=2, batch_size=17), None)
+        built._method_for(10**7, k)  # as for so many queries that projecting pays
         assert_same(built.nearest(queries, k), by_definition(space, train, queries, k))
 
 
@@ -89,9 +87,9 @@ def test_projected_sketches_lose_no_neighbour(metric, dtype):
     rng = np.random.default_rng(0)
     rows = np.clip(awkward_rows("low rank", rng, 1540, 301) * 40 + 99, 0, 255).astype(dtype)
     train, queries, space = rows[:1500], rows[1495:], Space(parse_metric(metric))
-    built = Index(space, train, SearchOptions("pruned", threads=2))
-    built.build(10**7, 10)
-    assert built._built.sketcher.width < 301
+    built = Index(space, train, SearchOptions("pruned", threads=2), None)
+    built._method_for(10**7, 10)
+    assert built._latest.sketcher.width < 301
     assert_same(built.nearest(queries, 10), by_definition(space, train, queries, 10))
 
 
@@ -100,7 +98,7 @@ def test_units_and_categories(method, metric):
     rng = np.random.default_rng(0)
     rows = np.hstack([rng.integers(0, 4, (900, 10)) + 1e9, rng.integers(0, 7, (900, 2))])
     space = Space(parse_metric(metric), rng.choice([0.3, 3.0, 7.0], 10), categories=2)
-    found = Index(space, rows[:850], SearchOptions(method)).nearest(rows[850:], 9)
+    found = Index(space, rows[:850], SearchOptions(method), None).nearest(rows[850:], 9)
     assert_same(found, by_definition(space, rows[:850], rows[850:], 9))
     other = rows[found.rows[0, 0]]
     gaps = np.append(np.abs(rows[850] - other)[:10] / space.units, (rows[850] != other)[10:])

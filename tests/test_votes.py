@@ -19,7 +19,9 @@ KS = [1, 2, 3, 6, 11]
 
 
 def search(train, queries, ballots, distance_tie, method, own_rows=None):
-    searcher = shards.Shards(Space(parse_metric("l1")), train, SearchOptions(method, threads=2))
+    searcher = shards.Shards(
+        Space(parse_metric("l1")), train, SearchOptions(method, threads=2), None
+    )
     share = distance_tie == "share"
     return list(neighbourhoods(searcher, queries, max(KS), ballots, share=share, own_rows=own_rows))
 

@@ -16,8 +16,8 @@ from knncli.experiment.settings import Machinery, Settings
 from knncli.experiment.sweep import Experiment, Row, baseline, plan, pooled, score
 from knncli.model import scores
 from knncli.search.definition import PLAIN_L2
+from knncli.search.open import open_searcher
 from knncli.search.searcher import SearchOptions
-from knncli.search.shards import Shards
 
 MOST_NESTED_ROWS = 2000
 MOST_CONFUSION_CLASSES = 1000
@@ -98,7 +98,9 @@ def _identical_rows(experiment: Experiment, fold: Fold, effort: SearchOptions) -
     """For the settings under which a distance of 0 does not mean the same values."""
     rows = PreparedRows(experiment.data, fold.train, PLAIN_L2.metric, "none", shift=0)
     queries = rows.like_training(pooled(experiment.split.scored.features, [fold]))
-    searcher = Shards(rows.space, rows, effort._replace(search="auto"))
+    searcher = open_searcher(
+        rows.space, rows, effort._replace(search="auto"), total_queries=len(queries)
+    )
     return int((searcher.nearest(queries, 1 + fold.leave_one_out).distances[:, -1] == 0).sum())
 
 

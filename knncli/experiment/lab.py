@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,11 @@ from knncli.experiment.settings import Machinery, Settings
 from knncli.model import votes
 from knncli.model.rules import Rule
 from knncli.neighbours import Ballots, Neighbourhood
-from knncli.search.definition import PLAIN_L2, Space
+from knncli.search.definition import Space
 from knncli.search.metrics import Metric
 from knncli.search.neighbourhood import neighbourhoods
+from knncli.search.open import open_searcher
 from knncli.search.searcher import Rows, Searcher, SearchOptions
-from knncli.search.shards import Shards
 from knncli.search.threads import usable_cores
 
 
@@ -105,14 +105,6 @@ class Lab:
         return means, np.zeros(means.shape, bool)
 
     def _searcher(self, space: Space, rows: Rows) -> Searcher:
-        if space.metric.name == "idm":
-            from knncli.search.idm import ImageDistortion
-
-            assert self.data.image_shape is not None
-            open_l2 = partial(self._searcher, PLAIN_L2)
-            return ImageDistortion(rows, self.data.image_shape, self.effort, open_l2)
-        if self._client is None:
-            return Shards(space, rows, self.effort)
-        from knncli.search.cluster import Cluster
-
-        return Cluster(self._client, space, rows, self.effort)
+        space = replace(space, image_shape=self.data.image_shape)
+        options = self.effort._replace(cluster=self._client)
+        return open_searcher(space, rows, options, total_queries=self._queries)

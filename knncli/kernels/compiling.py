@@ -1,118 +1,129 @@
-"""Compile a kernel for one job, and keep the machine code in the cache.
+"""Call a kernel as machine code, which is compiled for the job once and then kept in the cache.
 
-A kernel is a plain function that allocates nothing. It is compiled together with the plain
-functions that it calls, and with some of their upper-case globals replaced by the job's values,
-so a job compiles only the branches that it takes.
-
-numba's own cache cannot serve here: it does not notice a damaged file or an edit in another
-module, and parallel first runs can corrupt its index. Each entry here is one file, written
-atomically, that starts with its own checksum.
+A kernel is a plain function that allocates nothing and raises nothing. It is compiled together
+with the plain functions that it calls, and with the job's values in place of the globals that are
+marked `PER_JOB`, so a job compiles only the branches that it takes.
 """
 
-import contextlib
+import ctypes
 import hashlib
-import os
-import pickle
-import sys
-from collections.abc import Callable
+import signal
+import struct
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numba.core import serialize, types
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 
-from knncli.errors import InputError
-from knncli.files import cache_folder, write_atomically
+from knncli.kernels import machine, store
 
-CHECKSUM_BYTES = 32
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_loaded: dict[tuple, CompileResult] = {}
+PER_JOB: Any = object()
+"""Marks a global whose value each call of `run` must give."""
 
 
-def run(kernel: Callable, *arguments: Any, **constants: Any) -> Any:
-    """Call `kernel` as machine code, with `constants` in place of the globals of those names.
+class ArrayKind(NamedTuple):
+    """All that the machine code knows about an array."""
 
-    Arguments are numbers, C-contiguous arrays, and tuples of those.
+    dtype: np.dtype
+    dimensions: int
+
+
+class Variant(NamedTuple):
+    """A kernel with the kinds of its arguments and its (name, value) constants."""
+
+    kernel: Callable
+    kinds: tuple
+    constants: tuple[tuple[str, Any], ...]
+
+
+_ENTRY_TYPE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_char_p)  # a call releases the GIL
+_loaded: dict[Variant, tuple[Callable, object]] = {}  # each entry point, and its code's owner
+_loading = threading.Lock()
+
+
+def run(kernel: Callable, *arguments: Any, **constants: Any) -> float:
+    """Call `kernel`, and return its result, or 0 if it has none.
+
+    Arguments are numbers, C-contiguous arrays, and plain or named tuples of those. Only the main
+    thread can be interrupted while it compiles, so make the first call there, if need be on no rows.
     """
-    key = (kernel, _kind(arguments), *constants.items())
-    if key not in _loaded:
-        with global_compiler_lock:
-            if key not in _loaded:
-                _loaded[key] = _load_or_compile(kernel, _numba_type(arguments).types, constants)
-    return _loaded[key].entry_point(*arguments)
+    words: list[int] = []
+    variant = Variant(kernel, _flatten(arguments, words), tuple(constants.items()))
+    if variant not in _loaded:
+        with _loading:
+            if variant not in _loaded:
+                address, owner = _load_or_compile(variant)
+                _loaded[variant] = _ENTRY_TYPE(address), owner
+    return _loaded[variant][0](struct.pack(f"{len(words)}q", *words))
 
 
-def _kind(value: Any) -> Any:
+def _flatten(value: Any, words: list[int]) -> Any:
+    """Append the 64-bit words that `intrinsics.unpacker` reads back, and return the value's kind."""
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
-        return value.dtype, value.ndim
-    return tuple(map(_kind, value)) if isinstance(value, tuple) else type(value)
-
-
-def _numba_type(value: Any) -> Any:
-    """As `numba.typeof`, but a read-only array is no further signature to compile."""
-    if isinstance(value, np.ndarray):
-        return types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
+        words += value.ctypes.data, *value.shape
+        return ArrayKind(value.dtype, value.ndim)
     if isinstance(value, tuple):
-        return types.Tuple([_numba_type(item) for item in value])
-    return numba.typeof(value)
+        return type(value), *[_flatten(item, words) for item in value]
+    if isinstance(value, float):
+        words += struct.unpack("q", struct.pack("d", value))
+        return float
+    words.append(value)
+    return int
 
 
-def _load_or_compile(kernel: Callable, signature: tuple, constants: dict) -> CompileResult:
-    job = repr((kernel.__name__, signature, constants, _toolchain()))
-    name = f"{kernel.__name__}_{hashlib.sha256(job.encode()).hexdigest()[:24]}"
-    path = cache_folder() / "kernels" / name
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        code = stored[CHECKSUM_BYTES:]
-        # An entry is code, so one that another user left in a shared cache is not run.
-        is_ours = not hasattr(os, "geteuid") or path.stat().st_uid in (0, os.geteuid())
-        if is_ours and stored[:CHECKSUM_BYTES] == _checksum(name, code):
-            return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(code))
-    if numba.config.DISABLE_JIT:
-        raise InputError("This job needs compiled kernels. Unset NUMBA_DISABLE_JIT.")
-    dispatcher = _specialise(kernel, constants, name)
-    dispatcher.compile(signature)
-    compiled = dispatcher.overloads[signature]
-    code = serialize.dumps(compiled._reduce())
-    with contextlib.suppress(OSError):  # without a cache, each run compiles
-        write_atomically({path: _checksum(name, code) + code})
-    return compiled
+def _load_or_compile(variant: Variant) -> tuple[int, object]:
+    """Return the address of the machine code, and the object that keeps it in memory."""
+    job = repr((variant.kinds, variant.constants, _source_digest(), machine.fingerprint()))
+    name = f"{variant.kernel.__name__}_{hashlib.sha256(job.encode()).hexdigest()[:24]}"
+    with suppress(Exception):  # whatever is wrong with a stored entry, compiling replaces it
+        return machine.link(store.read(name))
+    with _signals_held() as deliver_signals:
+        from knncli.kernels import lowering
 
-
-def _checksum(name: str, code: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + code).digest()
+        try:
+            code = machine.assemble(lowering.to_llvm(variant, deliver_signals))
+            linked = machine.link(code)
+        except Exception:  # that route rests on numba's private API, which any release may change
+            return lowering.compile_plainly(variant, deliver_signals)
+    with suppress(OSError):  # without a cache, each run compiles
+        store.write(name, code)
+    return linked
 
 
 @cache
-def _toolchain() -> tuple:
-    """All that decides the machine code, apart from the job."""
+def _source_digest() -> str:
     package = Path(__file__).parent.parent
-    sources = sorted(
-        [*package.glob("kernels/*.py"), package / "search/definition.py", package / "neighbours.py"]
-    )
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    processor = cpu_target.target_context.codegen().magic_tuple()
-    return digest, numba.__version__, np.__version__, sys.implementation.cache_tag, processor
+    sources = [*package.glob("kernels/*.py"), package / "search/definition.py"]
+    sources.append(package / "neighbours.py")
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
 
 
-def _specialise(kernel: Callable, constants: dict, unique_name: str) -> Any:
-    @cache
-    def jit(function: FunctionType) -> Any:
-        scope = function.__globals__ | constants
-        for name in function.__code__.co_names:
-            if isinstance(scope.get(name), FunctionType):
-                scope[name] = jit(scope[name])
-        copy = FunctionType(function.__code__, scope)
-        # Machine code is linked by name, so two jobs' versions of a function must not share one.
-        copy.__qualname__ = f"{unique_name}_{function.__name__}"
-        inner = function is not kernel
-        return numba.njit(copy, forceinline=inner, no_cpython_wrapper=inner, **_OPTIONS)
+@contextmanager
+def _signals_held() -> Iterator[Callable[[], None]]:
+    """Hold back Ctrl-C and SIGTERM until the yielded function is called, or the block ends.
 
-    return jit(kernel)
+    llvmlite's callbacks and destructors would swallow an exception that a handler raised in them.
+    """
+    handlers: dict[int, Any] = {}
+    held: list[int] = []
+
+    def deliver() -> None:
+        while held and threading.current_thread() is threading.main_thread():
+            number = held.pop()
+            handlers[number](number, None)
+
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(handler := signal.getsignal(number)):
+                    handlers[number] = handler
+                    signal.signal(number, lambda caught, _: held.append(caught))
+        yield deliver
+    finally:
+        for restored, original in handlers.items():
+            signal.signal(restored, original)
+        deliver()

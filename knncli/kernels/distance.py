@@ -1,14 +1,22 @@
-"""The definition of distance, compiled: bit for bit what `search/definition.py` gives.
-
-`job` is the tuple (rows, queries, units), and has one unit for each numeric column.
-"""
+"""The definition of distance, compiled: bit for bit what `search/definition.py` gives."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from knncli.kernels.vectors import as_float64, largest, load, maximum, power, repeat, total
+from knncli.kernels.compiling import PER_JOB
+from knncli.kernels.vectors import (
+    as_float64,
+    largest,
+    load,
+    magnitude,
+    maximum,
+    power,
+    repeat,
+    square_root,
+    total,
+)
 from knncli.search.definition import (
     LANES,
     SMALLEST_SAFE_SUM,
@@ -17,38 +25,45 @@ from knncli.search.definition import (
     whole_power,
 )
 
-Job = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-# Set for each job when it is compiled.
-P = 2.0
-WHOLE_P = 2  # or 0 where powers are not products
-COSINE = False
-BYTES = False  # rows and queries are `uint8`, and their sums fit 32 bits
-SCALED = False
-CATEGORIES = False
-FEW_COLUMNS = 0  # their number, where loops over them are worth unrolling
+class Operands(NamedTuple):
+    """What distances are measured between."""
 
+    rows: np.ndarray  # (rows, columns)
+    queries: np.ndarray  # (queries, columns), as `float64` unless `BYTES` is set
+    units: np.ndarray  # (numeric columns,); the columns after those hold categories
+
+
+P: float = PER_JOB
+WHOLE_P: int = PER_JOB  # 0 where powers are not products
+COSINE: bool = PER_JOB
+BYTES: bool = PER_JOB  # rows and queries are `uint8`, and their sums fit 32 bits
+SCALED: bool = PER_JOB
+CATEGORIES: bool = PER_JOB
+FEW_COLUMNS: int = PER_JOB  # their number, where loops over them are worth unrolling, or else 0
+
+LARGEST_UNIT = 2.0**1023
 INFINITY = math.inf
 MARGIN = 1 + 2.0**-28  # derived in docs/search.md
 
 
-def distance(job: Job, row: int, query: int, ceiling: float) -> float:
-    """Or infinity, saving the root, where the sum of powers is above `ceiling`."""
+def distance(operands: Operands, row: int, query: int, ceiling: float) -> float:
+    """Measure a pair, or save the root and give infinity if its sum is above `ceiling`."""
     if COSINE:
-        dot, squares = cosine_sums(job, row, query)
+        dot, squares = cosine_sums(operands, row, query)
         return cosine_from_sums(dot, squares) if squares > 0 else 1.0
-    powers = power_sum(job, row, query, 1.0)
-    return distance_from_sum(job, row, query, powers) if powers <= ceiling else INFINITY
+    powers = power_sum(operands, row, query, 1.0)
+    return distance_from_sum(operands, row, query, powers) if powers <= ceiling else INFINITY
 
 
 def sum_ceiling(reach: float) -> float:
-    """A sum of powers that no row within `reach` exceeds, however its root was rounded."""
+    """Return a sum of powers that no row within `reach` exceeds, however its root was rounded."""
     return add_power(0.0, reach * MARGIN + SMALLEST_SAFE_SUM) * MARGIN + SMALLEST_SAFE_SUM
 
 
-def power_sum(job: Job, row: int, query: int, unit: float) -> float:
-    """The sum of (gap / unit) ** p over the columns; for L-infinity, the widest gap."""
-    rows, queries, units = job
+def power_sum(operands: Operands, row: int, query: int, unit: float) -> float:
+    """Sum (gap / unit) ** p over the columns, or for L-infinity find the widest gap."""
+    rows, queries, units = operands
     if BYTES:
         # Casting each step back to 32 bits keeps the loop at its full vector width.
         exact = np.int32(0)
@@ -60,14 +75,14 @@ def power_sum(job: Job, row: int, query: int, unit: float) -> float:
             elif P == 1:
                 exact = np.int32(exact + np.int32(abs(step)))
             else:
-                exact = max(exact, np.int32(abs(step)))
+                exact = maximum(exact, np.int32(abs(step)))
         return float(exact)
     in_lanes = 0 if FEW_COLUMNS else len(units) - len(units) % LANES
     result = 0.0
     if in_lanes:
         lanes = repeat(0.0, LANES)
         for column in range(0, in_lanes, LANES):
-            gaps = abs(
+            gaps = magnitude(
                 as_float64(load(rows, (row, column), LANES)) - load(queries, (query, column), LANES)
             )
             if SCALED:
@@ -82,6 +97,7 @@ def power_sum(job: Job, row: int, query: int, unit: float) -> float:
 
 
 def gap(a: float, b: float, units: np.ndarray, column: int) -> float:
+    """Return how far apart two values of a column are."""
     result = abs(np.float64(a) - b)
     if CATEGORIES and column >= len(units):
         return np.float64(result != 0)
@@ -91,7 +107,7 @@ def gap(a: float, b: float, units: np.ndarray, column: int) -> float:
 
 
 def add_power(so_far: Any, gaps: Any) -> Any:
-    """Of two floats, or lane by lane of two vectors."""
+    """Add the p-th power of a gap to a sum, for two floats or lane by lane."""
     if P == INFINITY:
         return maximum(so_far, gaps)
     if WHOLE_P:
@@ -99,7 +115,8 @@ def add_power(so_far: Any, gaps: Any) -> Any:
     return so_far + power(gaps, P)
 
 
-def distance_from_sum(job: Job, row: int, query: int, powers: float) -> float:
+def distance_from_sum(operands: Operands, row: int, query: int, powers: float) -> float:
+    """Take the root, and measure the pair again in a better unit if its sum is unsafe."""
     if P == 1:
         return powers
     if P == INFINITY:
@@ -108,26 +125,34 @@ def distance_from_sum(job: Job, row: int, query: int, powers: float) -> float:
         return root(powers)
     if SMALLEST_SAFE_SUM <= powers <= 1 / SMALLEST_SAFE_SUM:
         return root(powers)
-    rows, queries, units = job
+    rows, queries, units = operands
     widest = 0.0
     for column in range(rows.shape[1]):
-        widest = max(widest, gap(rows[row, column], queries[query, column], units, column))
+        widest = maximum(widest, gap(rows[row, column], queries[query, column], units, column))
     if widest == 0:
         return 0.0
-    unit = math.ldexp(0.5, math.frexp(widest)[1]) if WHOLE_P else widest
-    return unit * root(power_sum(job, row, query, unit))
+    unit = power_of_two_within(widest) if WHOLE_P else widest
+    return unit * root(power_sum(operands, row, query, unit))
+
+
+def power_of_two_within(value: float) -> float:
+    """Return the largest power of two that is at most `value`, as `frexp` would need a library."""
+    result = LARGEST_UNIT
+    while result > value:
+        result *= 0.5
+    return result
 
 
 def root(powers: float) -> float:
     if P == 2:
-        return math.sqrt(powers)
+        return square_root(powers)
     guess = power(powers, 1 / P)
     return polish_root(guess, powers, WHOLE_P) if WHOLE_P else guess
 
 
-def cosine_sums(job: Job, row: int, query: int) -> tuple[float, float]:
-    """The dot product, and the product of the two squared lengths."""
-    rows, queries, _ = job
+def cosine_sums(operands: Operands, row: int, query: int) -> tuple[float, float]:
+    """Return the dot product, and the product of the two squared lengths."""
+    rows, queries, _ = operands
     if BYTES:
         ab = aa = bb = np.int32(0)
         for column in range(rows.shape[1]):

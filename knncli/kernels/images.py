@@ -1,16 +1,18 @@
 """Loops over grey images: straightening, and the image distortion model."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from knncli.kernels.lists import Found, offer
+from knncli.kernels.compiling import PER_JOB
+from knncli.kernels.lists import Lists, offer, reach
 from knncli.kernels.vectors import (
     CACHE_LINE,
     as_int16,
     interleaved,
     load,
+    maximum,
     minimum,
     pair_products,
     pairs,
@@ -23,23 +25,40 @@ from knncli.kernels.vectors import (
 STRIP = 32  # pixels of a line handled at once; the last two only give context to the others
 PATCH_LINES = 7
 
-# Set for each job when it is compiled.
-ROUND = False
-WARP = 2
-CAP = 2**30
+ROUND: bool = PER_JOB
+WARP: int = PER_JOB
+CAP: int = PER_JOB
+
+
+class PaddedImages(NamedTuple):
+    """Flat images, each with `WARP + 2` pixels of padding on every side."""
+
+    rows: np.ndarray  # (rows, pixels)
+    queries: np.ndarray  # (queries, pixels)
+    pitch: int  # the pixels in one padded line
+    patches: np.ndarray  # (patches, 4) the top, left, height and width of the pieces to compare
+
+
+class Gradients(NamedTuple):
+    """Working memory. A gradient is one `int32` that holds the two `int16` directions."""
+
+    of_query: np.ndarray  # (pixels and a patch's overhang,) laid out as the images are
+    of_row: np.ndarray  # the same shape
+    best: np.ndarray  # (PATCH_LINES, STRIP) the least cost of each pixel of a patch
 
 
 def deskew_images(images: np.ndarray, result: np.ndarray, padded: np.ndarray) -> None:
     """Shear each image until its ink has no slant, and move its centre of mass to the middle.
 
-    Ink is what rises above an image's darkest pixel. `padded` is (height + 2, 3 * width + 2) zeros.
+    Ink is what rises above an image's darkest pixel. `images` and `result` are
+    (images, height, width), and `padded` is (height + 2, 3 * width + 2) zeros.
     """
     count, height, width = images.shape
     for image in range(count):
-        darkest = images[image, 0, 0]
+        darkest = np.float64(images[image, 0, 0])
         for y in range(height):
             for x in range(width):
-                darkest = min(darkest, images[image, y, x])
+                darkest = minimum(darkest, np.float64(images[image, y, x]))
         mass = sum_x = sum_y = sum_yy = sum_xy = 0.0
         for y in range(height):
             line_mass = line_x = 0.0
@@ -59,10 +78,10 @@ def deskew_images(images: np.ndarray, result: np.ndarray, padded: np.ndarray) ->
         for y in range(height):
             from_middle = y - (height - 1) / 2
             # Clamped to where all is padding, so that no read leaves the array.
-            source_y = min(max(centre_y + from_middle + 1, 0.0), height + 1.0)
+            source_y = minimum(maximum(centre_y + from_middle + 1, 0.0), height + 1.0)
             source_x = centre_x + slant * from_middle - (width - 1) / 2
-            source_x = min(max(source_x + width + 1, 0.0), 2.0 * width + 1)
-            top, left = min(int(source_y), height), min(int(source_x), 2 * width)
+            source_x = minimum(maximum(source_x + width + 1, 0.0), 2.0 * width + 1)
+            top, left = minimum(int(source_y), height), minimum(int(source_x), 2 * width)
             down, across = source_y - top, source_x - left
             upper, lower = padded[top, left:], padded[top + 1, left:]
             for x in range(width):
@@ -73,50 +92,45 @@ def deskew_images(images: np.ndarray, result: np.ndarray, padded: np.ndarray) ->
 
 
 def distortion_costs(
-    images: np.ndarray,
-    queries: np.ndarray,
+    images: PaddedImages,
     candidates: np.ndarray,
-    found: Found,
+    lists: Lists,
     costs: np.ndarray,
-    patches: np.ndarray,
-    scratch: tuple,
+    gradients: Gradients,
 ) -> None:
-    """Offer each query its candidates, and note their `costs`: exact, or else past its list's last.
+    """Offer each query its row of the (queries, n) candidates.
 
-    Images come with `WARP + 2` pixels of padding on every side. Gradients are laid out in the same
-    way, flat, each as one `int32` that holds the two `int16` directions.
-    patches: (top, left, height, width) of the pieces that cover an image, in the order to try.
+    Their (queries, n) `costs` are noted too. Each is exact, or else past the reach of the list.
     """
-    query_gradients, gradients, best = scratch
-    pitch, distances = images.shape[2], found[0]
+    rows, queries, pitch, patches = images
+    best = gradients.best
     for query in range(len(queries)):
-        sobel(queries[query].reshape(-1), pitch, query_gradients)
+        sobel(queries[query], pitch, gradients.of_query)
         for place in range(candidates.shape[1]):
-            upcoming = images[candidates[query, min(place + 1, candidates.shape[1] - 1)]].reshape(
-                -1
-            )
-            for at in range(0, len(upcoming), CACHE_LINE):
-                prefetch(upcoming, (at,))
-            sobel(images[candidates[query, place]].reshape(-1), pitch, gradients)
+            upcoming = candidates[query, minimum(place + 1, candidates.shape[1] - 1)]
+            for at in range(0, rows.shape[1], CACHE_LINE):
+                prefetch(rows, (upcoming, at))
+            sobel(rows[candidates[query, place]], pitch, gradients.of_row)
             cost = 0
             for patch in range(len(patches)):
-                # Of the context of the patch's first pixel.
+                # This is where the context of the patch's first pixel starts.
                 corner = (patches[patch, 0] + WARP + 1) * pitch + patches[patch, 1] + WARP + 1
-                best_shifts(query_gradients, gradients, corner, pitch, best)
+                best_shifts(gradients.of_query, gradients.of_row, corner, pitch, best)
                 for y in range(1, patches[patch, 2]):
                     store(best, (0, 0), load(best, (0, 0), STRIP) + load(best, (y, 0), STRIP))
                 for x in range(patches[patch, 3]):
                     cost += best[0, x]
-                if cost > distances[query, -1]:
+                if cost > reach(lists, query):
                     break
             costs[query, place] = cost
-            offer(found, query, float(cost), candidates[query, place])
+            offer(lists, query, float(cost), candidates[query, place])
 
 
 def sobel(image: np.ndarray, pitch: int, gradients: np.ndarray) -> None:
+    """Fill the gradients of a flat image, all but its outermost pixels."""
     last = len(image) - pitch - 1 - STRIP
     for start in range(pitch + 1, last + STRIP, STRIP):
-        at = min(start, last)
+        at = minimum(start, last)
         falling = difference(image, at, pitch + 1)
         rising = difference(image, at, 1 - pitch)
         level, upright = difference(image, at, 1), difference(image, at, pitch)
@@ -125,13 +139,14 @@ def sobel(image: np.ndarray, pitch: int, gradients: np.ndarray) -> None:
 
 
 def difference(image: np.ndarray, at: int, step: int) -> Any:
+    """Subtract the pixels `step` before a strip from those `step` after it."""
     return as_int16(load(image, (at + step,), STRIP)) - as_int16(load(image, (at - step,), STRIP))
 
 
 def best_shifts(
     query: np.ndarray, image: np.ndarray, corner: int, pitch: int, best: np.ndarray
 ) -> None:
-    """For each pixel of a patch, the least cost of its 3x3 context over all the shifts."""
+    """Find, for each pixel of a patch, the least cost of its 3x3 context over all the shifts."""
     for y in range(PATCH_LINES):
         store(best, (y, 0), repeat(np.int32(CAP), STRIP))
     for down in range(-WARP, WARP + 1):

@@ -1,32 +1,48 @@
-"""Each query's best rows so far, by (distance, row): in order or, when long, as a heap.
+"""Each query's best rows so far, by (distance, row): in order or, when long, as a heap."""
 
-`found` is the tuple (distances, rows, next_copy, ties, radii):
-
-distances, rows: (queries, k), with the worst in the last place.
-next_copy: for each row, the next one with the same values, or -1. Empty if there are no copies.
-ties: empty for a search. Otherwise only rows past a query's radius enter its list, and every row
-    exactly at it is noted here as `query << 32 | row`, after a count in `ties[0]`.
-    Its copies are not.
-"""
-
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from knncli.kernels.compiling import PER_JOB
 from knncli.kernels.vectors import below, equal, load, maximum, minimum, repeat, slid, store, where
 from knncli.neighbours import NO_ROW
 
-Found = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+HEAP: bool = PER_JOB
+
 STRIDE = 8  # an ordered list is padded in front, with -infinity, to a multiple of this
 LAST_LANE = STRIDE - 1
 SHORT_LIST = 48
-HEAP = False  # set for each job when it is compiled
 
 
-def offer(found: Found, query: int, distance: float, row: int) -> None:
-    """Put `row`, and then its copies, in the query's list for as long as they belong there."""
-    distances, rows, next_copy, ties, radii = found
-    if len(ties) and distance <= radii[query]:
+class Lists(NamedTuple):
+    """What a kernel has found.
+
+    Args:
+        distances: (queries, k or a little more), with the worst in the last place.
+        rows: The same shape.
+        next_duplicate: (rows,) the next row with the same values, or -1. It may be empty.
+        radii: (queries,), or empty. Only rows past its radius enter a query's list.
+        ties: A count, and then `query << 32 | row` for as many as fit of the rows that lie exactly
+            at a radius. Their duplicates are not listed.
+    """
+
+    distances: np.ndarray
+    rows: np.ndarray
+    next_duplicate: np.ndarray
+    radii: np.ndarray
+    ties: np.ndarray
+
+
+def reach(lists: Lists, query: int) -> float:
+    """Return the distance past which no row can enter the query's list."""
+    return lists.distances[query, -1]
+
+
+def offer(lists: Lists, query: int, distance: float, row: int) -> None:
+    """Put `row`, and then its duplicates, in the query's list for as long as they belong there."""
+    distances, rows, next_duplicate, radii, ties = lists
+    if len(radii) and distance <= radii[query]:
         if distance == radii[query]:
             ties[0] += 1
             if ties[0] < len(ties):
@@ -37,9 +53,9 @@ def offer(found: Found, query: int, distance: float, row: int) -> None:
             sift(distances, rows, query, distance, row, 0)
         else:
             insert(distances, rows, query, distance, row)
-        if len(next_copy) == 0 or next_copy[row] < 0:
+        if len(next_duplicate) == 0 or next_duplicate[row] < 0:
             break
-        row = next_copy[row]
+        row = next_duplicate[row]
 
 
 def precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
@@ -47,7 +63,7 @@ def precedes(distance: float, row: int, other_distance: float, other_row: int) -
 
 
 def insert(distances: np.ndarray, rows: np.ndarray, query: int, distance: float, row: int) -> None:
-    """In order, pushing the last entry out. Only the length decides a short list's branches."""
+    """Insert in order, and push the last entry out. A short list takes no branch on its values."""
     start, length = 0, distances.shape[1]
     if length > SHORT_LIST:
         start = length - STRIDE
@@ -85,7 +101,7 @@ def sift(
     place = length - 1
     while 2 * place - length >= first:
         child = 2 * place - length
-        other = max(child - 1, first)
+        other = maximum(child - 1, first)
         child -= precedes(
             distances[query, child], rows[query, child], distances[query, other], rows[query, other]
         )
@@ -97,7 +113,7 @@ def sift(
 
 
 def sort_heaps(distances: np.ndarray, rows: np.ndarray) -> None:
-    """Farthest first."""
+    """Sort each of the (queries, k) heaps, farthest first."""
     for query in range(len(distances)):
         for place in range(distances.shape[1] - 1):
             distance, row = distances[query, place], rows[query, place]

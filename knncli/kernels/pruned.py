@@ -1,178 +1,227 @@
-"""Rule rows out by their sketches, a block at a time, and measure the few that are left.
+"""Gather the rows that their sketches cannot rule out, and measure those, likeliest first.
 
-A sketch is a row of `int16`, handled here in pairs, as one `int32` a step. A *bound* is the
-distance between two sketches in the norm `NORM` (squared for L2), or any part of that sum.
-A bound that overflows comes out too small, which costs time but never a neighbour.
+Measuring a row costs as much as bounding hundreds. So candidates wait until a query has several
+times k of them: the likeliest then lower its limit, which rules out most of the others.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from knncli.kernels.distance import COSINE, INFINITY, Job, distance, sum_ceiling
-from knncli.kernels.lists import Found, offer
+from knncli.kernels.bounds import BLOCK, GROUP, NORM, ZEROS, Probes, Tiles, bound_block, reach_box
+from knncli.kernels.distance import COSINE, Operands, distance, sum_ceiling
+from knncli.kernels.lists import Lists, offer, reach
 from knncli.kernels.vectors import (
     CACHE_LINE,
-    HAS_WIDE_REGISTERS,
     at_most,
     bits,
+    broadcast,
     equal,
+    lane_numbers,
     load,
     lowest_bit,
     maximum,
-    pair_maxima,
-    pair_products,
-    pairs,
+    minimum,
     prefetch,
     repeat,
+    square_root,
     store,
+    total,
+    where,
 )
 
-NORM = 2.0  # set for each job when it is compiled
-
-BLOCK = 32 if HAS_WIDE_REGISTERS else 16  # rows in two vector registers
-PAIRED_LANES = 2 * BLOCK
-GROUP = 4  # queries that share each load of a block
-STAGE = 16  # steps between two looks at whether the block can be abandoned
 NO_LIMIT = 2**31 - 1
+FETCH_AHEAD = 4  # rows
 
 
-def search_tiles(job: Job, found: Found, index: tuple, batch: tuple, scratch: tuple) -> None:
-    """Visit each query's home tile, so that its limit falls early, and then all the others.
+class Margins(NamedTuple):
+    """What turns a distance into a limit on bounds; derived in docs/search.md."""
 
-    index: blocks (tiles, blocks, steps, BLOCK), row_ids (tiles, rows), boxes (tiles, 2, steps).
-    batch: sketches (queries, steps), heads (steps, queries) for the boxes, each query's home tile,
-        the order of the tiles, and the margins for `limit_for`.
+    stretch: float
+    slack: float
+    cosine_error: float
+
+
+class Route(NamedTuple):
+    """Some visits to tiles. A long search comes in several routes, so that it can be interrupted.
+
+    A visit to `~tile` is for the queries whose home it is, so that their limits fall early. A visit
+    to `tile` is for all the others.
     """
-    blocks, _, boxes = index
-    sketches, heads, homes, tile_order, margins = batch
-    limits, active, _, survivors = scratch
-    distances = found[0]
-    for query in range(len(distances)):
-        limits[query] = limit_for(distances[query, -1], margins)
 
-    for visit in range(2 * len(tile_order)):
-        at_home = visit < len(tile_order)
-        tile = tile_order[visit if at_home else visit - len(tile_order)]
-        count = 0  # of the queries that this tile concerns, listed in `active`
-        for first in range(0, len(distances), BLOCK):
-            mask = bits(equal(load(homes, (first,), BLOCK), repeat(np.int32(tile), BLOCK)))
-            if not at_home:
-                mask = ~mask & reach_box(heads, first, boxes, tile, limits)
-            mask &= (1 << min(BLOCK, len(distances) - first)) - 1
-            while mask:
-                active[count] = first + lowest_bit(mask)
-                count += 1
-                mask &= mask - 1
-
-        for block in range(blocks.shape[1] if count else 0):
-            for kept in range(screen_block(job[0], index, tile, block, sketches, count, scratch)):
-                query, row, bound = survivors[kept, 0], survivors[kept, 1], survivors[kept, 2]
-                if row >= 0 and bound <= limits[query]:  # the limit may have fallen meanwhile
-                    measured = distance(job, row, query, sum_ceiling(distances[query, -1]))
-                    if measured <= distances[query, -1]:
-                        offer(found, query, measured, row)
-                        limits[query] = limit_for(distances[query, -1], margins)
+    visits: np.ndarray  # (visits,)
+    is_last: bool  # then no candidate may be left waiting
 
 
-def screen_block(
-    rows: np.ndarray,
-    index: tuple,
-    tile: int,
-    block: int,
-    sketches: np.ndarray,
-    count: int,
-    scratch: tuple,
+class Candidates(NamedTuple):
+    """The rows that wait to be measured. There is room for `enough`, a tile and a block more."""
+
+    counts: np.ndarray  # (queries,)
+    bounds: np.ndarray  # (queries, room)
+    places: np.ndarray  # (queries, room) in `Tiles.row_ids`
+    k: int
+    enough: int  # how many are worth measuring
+
+
+class TileScratch(NamedTuple):
+    """Working memory that holds nothing from one tile to the next."""
+
+    active: np.ndarray  # (queries + GROUP,) the queries that the tile concerns
+    bounds: np.ndarray  # (GROUP, BLOCK)
+    rows: np.ndarray  # (room,) the candidates that are being measured
+    distances: np.ndarray  # (room,)
+
+
+def search_tiles(
+    operands: Operands,
+    lists: Lists,
+    tiles: Tiles,
+    probes: Probes,
+    route: Route,
+    margins: Margins,
+    waiting: Candidates,
+    scratch: TileScratch,
+) -> None:
+    """Gather candidates along the route, and measure them whenever a query has enough."""
+    queries, visits, active = len(operands.queries), route.visits, scratch.active
+    for query in range(queries):
+        probes.limits[query] = limit_for(reach(lists, query), margins)
+    for visit in range(len(visits) + route.is_last):
+        if visit < len(visits):
+            at_home, tile = visits[visit] < 0, maximum(visits[visit], ~visits[visit])
+            count = list_active(tiles, tile, probes, queries, at_home, active)
+            gather(tiles, tile, probes, count, waiting, scratch)
+            enough = waiting.k if at_home else waiting.enough
+        else:
+            count, enough = queries, 1
+            for query in range(queries):
+                active[query] = query
+        for query in active[:count]:
+            if waiting.counts[query] >= enough:
+                limit = measure(operands, lists, tiles.row_ids, query, margins, waiting, scratch)
+                probes.limits[query], waiting.counts[query] = limit, 0
+
+
+def list_active(
+    tiles: Tiles, tile: int, probes: Probes, queries: int, at_home: bool, active: np.ndarray
 ) -> int:
-    """List the (query, row, bound) that the sketches cannot rule out, and start fetching the rows."""
-    blocks, row_ids, _ = index
-    limits, active, bounds, survivors = scratch
+    """List the queries that a visit concerns, and return how many they are."""
+    count = 0
+    for first in range(0, queries, BLOCK):
+        mask = bits(equal(load(probes.homes, (first,), BLOCK), repeat(np.int32(tile), BLOCK)))
+        if not at_home:
+            mask = ~mask & reach_box(tiles, tile, probes, first)
+        mask &= first_lanes(queries - first)
+        while mask:
+            active[count] = first + lowest_bit(mask)
+            count += 1
+            mask &= mask - 1
     for spare in range(GROUP):  # so that the last group is full
         active[count + spare] = active[0]
-    kept, fetched, line = 0, 0, CACHE_LINE // rows.itemsize
-    for first in range(0, count, GROUP):
-        group = active[first], active[first + 1], active[first + 2], active[first + 3]
-        if not bound_block(blocks, tile, block, sketches, group, limits, bounds):
-            continue
-        for member in range(min(GROUP, count - first)):
-            query = active[first + member]
-            mask = bits(at_most(load(bounds, (member, 0), BLOCK), repeat(limits[query], BLOCK)))
-            fresh = mask & ~fetched
-            fetched |= mask
-            while fresh:
-                row = row_ids[tile, block * BLOCK + lowest_bit(fresh)]
-                for column in range(0, rows.shape[1], line):
-                    prefetch(rows, (row, column))
-                fresh &= fresh - 1
+    return count
+
+
+def gather(
+    tiles: Tiles, tile: int, probes: Probes, count: int, waiting: Candidates, scratch: TileScratch
+) -> None:
+    """Add the tile's rows that are within their limits to the active queries' candidates."""
+    active, blocks = scratch.active, len(tiles.blocks) // len(tiles.boxes)
+    for block in range(tile * blocks, (tile + 1) * blocks):
+        for first in range(0, count, GROUP):
+            group = active[first], active[first + 1], active[first + 2], active[first + 3]
+            if not bound_block(tiles, block, probes, group, scratch.bounds):
+                continue
+            for member in range(minimum(count - first, GROUP)):
+                query, bounds = active[first + member], load(scratch.bounds, (member, 0), BLOCK)
+                mask = bits(at_most(bounds, broadcast(probes.limits, (query,), BLOCK)))
+                end = waiting.counts[query]
+                if mask == first_lanes(BLOCK):
+                    places = repeat(np.int32(block * BLOCK), BLOCK) + lane_numbers(BLOCK)
+                    store(waiting.bounds, (query, end), bounds)
+                    store(waiting.places, (query, end), places)
+                    mask, end = 0, end + BLOCK
+                while mask:
+                    lane = lowest_bit(mask)
+                    store(waiting.bounds, (query, end), scratch.bounds[member, lane])
+                    store(waiting.places, (query, end), np.int32(block * BLOCK + lane))
+                    mask, end = mask & (mask - 1), end + 1
+                waiting.counts[query] = end
+
+
+def measure(
+    operands: Operands,
+    lists: Lists,
+    row_ids: np.ndarray,
+    query: int,
+    margins: Margins,
+    waiting: Candidates,
+    scratch: TileScratch,
+) -> int:
+    """Offer a query its candidates, in rounds of rising bounds, and return its new limit."""
+    bounds, count, rows = waiting.bounds[query], waiting.counts[query], scratch.rows
+    store(bounds, (count,), repeat(np.int32(NO_LIMIT), BLOCK))
+    lowest, wanted = -NO_LIMIT - 1, waiting.k
+    limit = limit_for(reach(lists, query), margins)
+    while lowest <= limit:
+        highest, chosen = cut_off(bounds, count, wanted, maximum(lowest, 0), limit), 0
+        for first in range(0, count, BLOCK):
+            some = load(bounds, (first,), BLOCK)
+            is_above = at_most(repeat(np.int32(lowest), BLOCK), some)
+            mask = bits(is_above & at_most(some, repeat(np.int32(highest), BLOCK)))
+            mask &= first_lanes(count - first)
             while mask:
-                lane = lowest_bit(mask)
-                survivors[kept, 0], survivors[kept, 1] = query, row_ids[tile, block * BLOCK + lane]
-                survivors[kept, 2] = bounds[member, lane]
-                kept += 1
+                rows[chosen] = row_ids[waiting.places[query, first + lowest_bit(mask)]]
+                chosen += rows[chosen] >= 0
                 mask &= mask - 1
-    return kept
+        # Measuring them all before any is offered lets the processor overlap the work.
+        ceiling = sum_ceiling(reach(lists, query))
+        for at in range(-FETCH_AHEAD, chosen):
+            if at + FETCH_AHEAD < chosen:
+                fetch_row(operands.rows, rows[at + FETCH_AHEAD])
+            if at >= 0:
+                scratch.distances[at] = distance(operands, rows[at], query, ceiling)
+        for at in range(chosen):
+            offer(lists, query, scratch.distances[at], rows[at])
+        lowest, wanted = highest + 1, 2 * wanted
+        limit = limit_for(reach(lists, query), margins)
+    return limit
 
 
-def limit_for(reach: float, margins: tuple[float, float, float]) -> int:
-    """The largest bound that a row within `reach` can have; derived in docs/search.md."""
-    stretch, slack, cosine_error = margins
+def cut_off(bounds: np.ndarray, count: int, wanted: int, low: int, high: int) -> int:
+    """Bisect for a value up to `high` that about `wanted` of the first `count` bounds are within."""
+    value, ones = high, repeat(np.int32(1), BLOCK)
+    while True:
+        tallies = repeat(ZEROS, BLOCK)
+        for first in range(0, count, BLOCK):
+            is_within = at_most(load(bounds, (first,), BLOCK), repeat(np.int32(value), BLOCK))
+            tallies = where(is_within, tallies + ones, tallies)
+        within = total(tallies)
+        if within < wanted:
+            low = value + 1
+        else:
+            high = value
+        if wanted <= within <= wanted + wanted // 4 + 1 or high - low <= high // 256:
+            return high
+        value = (low + high) // 2
+
+
+def fetch_row(rows: np.ndarray, row: int) -> None:
+    """Start fetching a row from memory."""
+    per_line = CACHE_LINE // rows.itemsize
+    for line in range((rows.shape[1] + per_line - 1) // per_line):
+        prefetch(rows, (row, line * per_line))
+
+
+def first_lanes(count: int) -> int:
+    """Return the mask of a block's first `count` lanes."""
+    return (1 << minimum(count, BLOCK)) - 1
+
+
+def limit_for(distance: float, margins: Margins) -> int:
+    """Return the largest bound that a row within `distance` can have."""
     if COSINE:
-        reach = np.sqrt(2 * (reach + cosine_error))
-    limit = reach * stretch + slack
+        distance = square_root(2 * (distance + margins.cosine_error))
+    limit = distance * margins.stretch + margins.slack
     if NORM == 2:
         limit *= limit
     return int(limit) if limit < NO_LIMIT else NO_LIMIT
-
-
-def add_gaps(bounds: Any, gaps: Any) -> Any:
-    if NORM == 2:
-        return bounds + pair_products(gaps, gaps)
-    if NORM == INFINITY:
-        return maximum(bounds, pair_maxima(abs(gaps)))
-    return bounds + pair_products(abs(gaps), repeat(np.int16(1), PAIRED_LANES))
-
-
-def reach_box(
-    heads: np.ndarray, first: int, boxes: np.ndarray, tile: int, limits: np.ndarray
-) -> int:
-    """A mask of the `BLOCK` queries from `first` on whose limits reach the tile's box."""
-    bounds = repeat(np.int32(0), BLOCK)
-    for step in range(len(heads)):
-        values = pairs(load(heads, (step, first), BLOCK))
-        below = pairs(repeat(boxes[tile, 0, step], BLOCK)) - values
-        above = values - pairs(repeat(boxes[tile, 1, step], BLOCK))
-        bounds = add_gaps(bounds, maximum(maximum(below, above), repeat(np.int16(0), PAIRED_LANES)))
-    return bits(at_most(bounds, load(limits, (first,), BLOCK)))
-
-
-def bound_block(
-    blocks: np.ndarray,
-    tile: int,
-    block: int,
-    sketches: np.ndarray,
-    group: tuple,
-    limits: np.ndarray,
-    bounds: np.ndarray,
-) -> bool:
-    """Fill `bounds` for four queries and one block, unless every pair passes its limit."""
-    q0, q1, q2, q3 = group
-    b0 = b1 = b2 = b3 = repeat(np.int32(0), BLOCK)
-    for start in range(0, blocks.shape[2], STAGE):
-        for step in range(start, min(start + STAGE, blocks.shape[2])):
-            values = pairs(load(blocks, (tile, block, step, 0), BLOCK))
-            b0 = add_gaps(b0, values - pairs(repeat(sketches[q0, np.uintp(step)], BLOCK)))
-            b1 = add_gaps(b1, values - pairs(repeat(sketches[q1, np.uintp(step)], BLOCK)))
-            b2 = add_gaps(b2, values - pairs(repeat(sketches[q2, np.uintp(step)], BLOCK)))
-            b3 = add_gaps(b3, values - pairs(repeat(sketches[q3, np.uintp(step)], BLOCK)))
-        if not bits(
-            at_most(b0, repeat(limits[q0], BLOCK))
-            | at_most(b1, repeat(limits[q1], BLOCK))
-            | at_most(b2, repeat(limits[q2], BLOCK))
-            | at_most(b3, repeat(limits[q3], BLOCK))
-        ):
-            return False
-    store(bounds, (0, 0), b0)
-    store(bounds, (1, 0), b1)
-    store(bounds, (2, 0), b2)
-    store(bounds, (3, 0), b3)
-    return True

@@ -1,4 +1,4 @@
-"""`knncli.nearest`."""
+"""The search as a plain function, which is `knncli.nearest`."""
 
 from numbers import Integral
 from typing import Any
@@ -10,8 +10,8 @@ from knncli.neighbours import Neighbours
 from knncli.search.definition import Space
 from knncli.search.memory import check_fits_in_memory
 from knncli.search.metrics import check_method, parse_metric
-from knncli.search.searcher import Searcher, SearchOptions
-from knncli.search.shards import Shards
+from knncli.search.open import open_searcher
+from knncli.search.searcher import SearchOptions
 from knncli.search.threads import usable_cores
 from knncli.search.values import as_matrix
 
@@ -41,14 +41,19 @@ def nearest(
     Raises:
         ValueError: for bad arguments, such as NaN among the values.
     """
-    space = Space(parse_metric(metric))
-    check_method(search, space.metric)
-    effort = SearchOptions(search, usable_cores() if threads is None else whole(threads, "threads"))
-    image_shape = np.shape(train)[1:] if space.metric.name == "idm" else None
-    if image_shape is not None:
-        if len(image_shape) != 2 or np.shape(queries)[1:] != image_shape:
-            raise InputError("idm needs train and queries as (rows, height, width), of one size.")
-        train, queries = (np.reshape(part, (-1, np.prod(image_shape))) for part in (train, queries))
+    parsed, image_shape = parse_metric(metric), None
+    check_method(search, parsed)
+    options = SearchOptions(
+        search, usable_cores() if threads is None else whole(threads, "threads")
+    )
+    if parsed.warps_images:
+        if np.ndim(train) != 3 or np.shape(queries)[1:] != np.shape(train)[1:]:
+            raise InputError(
+                f"{parsed} needs train and queries as (rows, height, width), of one size."
+            )
+        _, height, width = np.shape(train)
+        image_shape = height, width
+        train, queries = (np.reshape(part, (-1, height * width)) for part in (train, queries))
     train, queries = as_matrix(train, "training rows"), as_matrix(queries, "queries")
     if train.shape[1] != queries.shape[1]:
         raise InputError(
@@ -58,19 +63,12 @@ def nearest(
     if whole(k, "k") > len(train):
         raise InputError(f"k = {k} is more than the {len(train)} training rows.")
     check_fits_in_memory(len(queries), k, bytes_each=16)
-    searcher: Searcher
-    if image_shape is None:
-        searcher = Shards(space, train, effort)
-    else:
-        from knncli.search.idm import ImageDistortion
-
-        searcher = ImageDistortion(
-            train, image_shape, effort, lambda rows: Shards(space, rows, effort)
-        )
-    return searcher.nearest(queries, int(k))
+    space = Space(parsed, image_shape=image_shape)
+    return open_searcher(space, train, options, total_queries=None).nearest(queries, int(k))
 
 
 def whole(value: Any, name: str) -> int:
+    """Return an argument that must be a whole number from 1 up, or refuse it by its name."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{name} must be a whole number from 1 up, not {value!r}.")
     return int(value)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from knncli import __version__
 from knncli.errors import KnnError, MissingExtraError, ResourceError
 from knncli.neighbours import Ballots, Neighbours, merged
 from knncli.search.definition import Space
@@ -64,44 +65,46 @@ def connect(address: str, cores: int) -> Iterator[Any]:
 
 
 class Cluster(Shards):
-    def __init__(self, client: Any, space: Space, rows: Rows, effort: SearchOptions) -> None:
-        super().__init__(space, rows, effort)
-        self.client = client
+    """A `Searcher` with one span of the rows on each worker of `options.cluster`."""
+
+    def __init__(
+        self, space: Space, rows: Rows, options: SearchOptions, total_queries: int | None
+    ) -> None:
+        self.client, options = options.cluster, options._replace(cluster=None)
+        super().__init__(space, rows, options, total_queries)
         with _cluster_errors():
-            self.spans = even_spans(rows.shape[0], max(1, len(client.nthreads())))
+            self.spans = even_spans(rows.shape[0], max(1, len(self.client.nthreads())))
+            opening = partial(_open, space, options, total_queries, __version__)
             # Tasks, unlike scattered data, can be run again when their worker is lost.
             self.shards = [
-                client.submit(_open, space, self._loader(span), effort, span.start, pure=False)
+                self.client.submit(opening, self._loader(span), span.start, pure=False)
                 for span in self.spans
             ]
 
     def nearest(self, queries: np.ndarray, k: int, progress: Progress | None = None) -> Neighbours:
-        best = Neighbours(np.empty((len(queries), 0)), np.empty((len(queries), 0), np.int64))
-        answers = self._on_each(_nearest, lambda span: (queries, min(k, span.stop - span.start)))
+        best = no_ties(len(queries), 0).beyond
+        answers = self._on_each(
+            [(queries, min(k, span.stop - span.start)) for span in self.spans], _nearest
+        )
         for span, (found, method) in zip(self.spans, answers, strict=True):
             best, self.method = merged(best, found, span.start, k), method
             if progress:
                 progress(len(queries) / len(self.spans))
         return best
 
-    def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
-        answers = self._on_each(_tally, lambda span: (queries, radii, ballots.of(span)))
-        return sum(answers, np.zeros((len(queries), ballots.width)))
-
     def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
         result = no_ties(len(queries), beyond)
-        answers = self._on_each(
-            Shards.ties, lambda span: (queries, radii, ballots.of(span), beyond)
-        )
-        for span, found in zip(self.spans, answers, strict=True):
+        arguments = [(queries, radii, ballots.of(span), beyond) for span in self.spans]
+        for span, found in zip(self.spans, self._on_each(arguments, Shards.ties), strict=True):
             result = joined(result, found, span.start)
         return result
 
-    def _on_each(self, work: Callable, arguments: Callable[[slice], tuple]) -> Iterator:
+    def _on_each(self, arguments: list[tuple], work: Callable) -> Iterator:
+        """Call `work(shards, *arguments)` for each span where it lives, and yield the results."""
         with _cluster_errors():
             futures = [
-                self.client.submit(work, shards, *arguments(span), pure=False)
-                for shards, span in zip(self.shards, self.spans, strict=True)
+                self.client.submit(work, shards, *given, pure=False)
+                for shards, given in zip(self.shards, arguments, strict=True)
             ]
             for future in futures:
                 yield future.result()
@@ -118,18 +121,25 @@ class Cluster(Shards):
 
 
 def _open(
-    space: Space, load: Callable[[], np.ndarray], effort: SearchOptions, first_row: int
+    space: Space,
+    options: SearchOptions,
+    total_queries: int | None,
+    version: str,
+    load: Callable[[], np.ndarray],
+    first_row: int,
 ) -> Shards:
+    """Open a span on a worker, which must have the same `version` of knncli as the client."""
+    if version != __version__:
+        raise ResourceError(
+            f"A Dask worker has knncli {__version__}, but this is {version}. "
+            "Install the same version on every worker."
+        )
     threads = distributed.get_worker().state.nthreads
-    return Shards(space, load(), effort._replace(threads=threads), first_row)
+    return Shards(space, load(), options._replace(threads=threads), total_queries, first_row)
 
 
 def _nearest(shards: Shards, queries: np.ndarray, k: int) -> tuple[Neighbours, str]:
     return shards.nearest(queries, k), shards.method
-
-
-def _tally(shards: Shards, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
-    return shards.tally(queries, radii, ballots)
 
 
 @dask.sizeof.sizeof.register(Shards)

@@ -11,19 +11,23 @@ from typing import Any
 import numpy as np
 
 from knncli.search.metrics import L2, Metric
+from knncli.search.threads import slices
 
 LANES = 8  # running sums; a vector register holds this many
 SMALLEST_SAFE_SUM = 2.0**-900  # terms that underflowed cannot have changed a larger sum
 LARGEST_WHOLE_POWER = 512
+VALUES_AT_ONCE = 2**16  # differences, few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
 class Space:
     """All that decides the distance between two rows.
 
-    units: what each numeric column's *difference* is divided by. Scaling the values themselves
-        would round them, and so break exact ties.
-    categories: how many trailing columns hold codes, which differ by 0 or 1.
+    Args:
+        units: (numeric columns,) what each column's *difference* is divided by. Scaling the values
+            themselves would round them, and so break exact ties.
+        categories: How many trailing columns hold codes, which differ by 0 or 1.
+        image_shape: The (height, width) of a row, for a metric that warps images.
     """
 
     metric: Metric
@@ -33,7 +37,7 @@ class Space:
 
     @property
     def whole_p(self) -> int:
-        """p where powers are products, else 0."""
+        """This is p where powers are products, and otherwise 0."""
         p = self.metric.p
         return int(p) if p <= LARGEST_WHOLE_POWER and p.is_integer() else 0
 
@@ -42,11 +46,11 @@ PLAIN_L2 = Space(L2)
 
 
 def distances(space: Space, rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Between `rows` and `queries`, which broadcast together and have their columns last."""
+    """Measure between `rows` and `queries`, which broadcast together and have their columns last."""
     rows, queries = (np.moveaxis(part, -1, 0).astype(float, order="C") for part in (rows, queries))
     numeric = len(rows) - space.categories
     with np.errstate(all="ignore"):
-        if space.metric.name == "cosine":
+        if space.metric.is_angle:
             return _cosine(rows, queries)
         gaps = np.abs(rows - queries)
         if space.units is not None:
@@ -55,7 +59,18 @@ def distances(space: Space, rows: np.ndarray, queries: np.ndarray) -> np.ndarray
         return _norm(space, gaps, numeric)
 
 
+def distances_to(
+    space: Space, rows: np.ndarray, chosen: np.ndarray, queries: np.ndarray
+) -> np.ndarray:
+    """Measure from each of the (queries, columns) to its (queries, n) chosen rows."""
+    result = np.empty(chosen.shape)
+    for part in slices(len(chosen), VALUES_AT_ONCE // max(1, chosen.shape[1] * rows.shape[1])):
+        result[part] = distances(space, rows.take(chosen[part], axis=0), queries[part, None])
+    return result
+
+
 def _norm(space: Space, gaps: np.ndarray, numeric: int) -> np.ndarray:
+    """Reduce (columns, ...) gaps to (...) distances."""
     p, whole = space.metric.p, space.whole_p
     if math.isinf(p):
         return gaps.max(axis=0)
@@ -93,7 +108,7 @@ def _cosine(rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 
 def _ordered_sum(terms: np.ndarray, numeric: int) -> np.ndarray:
-    """Full sets of numeric columns go into `LANES` running sums, and the rest follow singly."""
+    """Sum (columns, ...) terms: full sets of numeric columns in `LANES` sums, and then the rest."""
     in_lanes = numeric - numeric % LANES
     result = np.zeros(terms.shape[1:])
     if in_lanes:
@@ -112,6 +127,7 @@ def _ordered_sum(terms: np.ndarray, numeric: int) -> np.ndarray:
 
 
 def whole_power(base: Any, exponent: int) -> Any:
+    """Raise to a power by repeated squaring."""
     result = base
     exponent -= 1
     while exponent:
@@ -133,5 +149,5 @@ def polish_root(guess: Any, power: Any, exponent: int) -> Any:
 
 
 def cosine_from_sums(dot: Any, squares: Any) -> Any:
-    """One division of exact products, so that whole-number rows at equal angles tie exactly."""
+    """Divide exact products only once, so that whole-number rows at equal angles tie exactly."""
     return 1 - np.copysign(np.sqrt(np.minimum(dot * dot / squares, 1.0)), dot)

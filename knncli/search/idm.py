@@ -3,26 +3,30 @@
 After Keysers, Deselaers, Gollan and Ney, "Deformation Models for Image Recognition", 2007.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from knncli.kernels.compiling import run
-from knncli.kernels.images import PATCH_LINES, STRIP, distortion_costs
+from knncli.kernels.images import PATCH_LINES, STRIP, Gradients, PaddedImages, distortion_costs
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import Ballots, Neighbours
-from knncli.search.lists import Lists
-from knncli.search.searcher import Progress, Rows, Searcher, SearchOptions, Ties
+from knncli.search.definition import PLAIN_L2
+from knncli.search.lists import BestRows
+from knncli.search.open import open_searcher
+from knncli.search.searcher import Progress, Rows, SearchOptions, Ties
 from knncli.search.threads import in_threads, slices
-from knncli.search.ties import Tally, added, no_ties, tally
+from knncli.search.ties import added, no_ties, tally
 from knncli.search.values import as_pixels
 
 CANDIDATES_AT_ONCE = 2**22  # bounds the memory that shortlists take
+PIXELS_PER_TASK = 2**26  # compared in about a tenth of a second, so that Ctrl-C is soon obeyed
 
 
 class Tuning(NamedTuple):
-    """Chosen on training rows alone, by `benchmarks/tune_idm.py`."""
+    """These settings were chosen on training rows alone, by `benchmarks/tune_idm.py`."""
 
     shortlist: int = 2000
     blur: int = 3  # passes of a [1, 2, 1] filter over the images that the shortlist is taken on
@@ -30,22 +34,34 @@ class Tuning(NamedTuple):
     cap: int = 2**21  # on one pixel's cost
 
 
+class Shortlists(NamedTuple):
+    """A batch of queries, ready to rank."""
+
+    members: slice  # where they are among all the queries
+    images: np.ndarray  # (batch, padded height, padded width)
+    rows: np.ndarray  # (batch, length) their candidates
+
+
 class ImageDistortion:
+    """A `Searcher` of grey images. A row that is not on a query's shortlist is infinitely far."""
+
     def __init__(
         self,
         rows: Rows,
-        shape: tuple[int, ...],
-        effort: SearchOptions,
-        open_l2: Callable[[np.ndarray], Searcher],
+        shape: tuple[int, int],
+        options: SearchOptions,
+        total_queries: int | None,
         tuning: Tuning = Tuning(),  # noqa: B008
     ) -> None:
-        self.shape, self.effort, self.tuning = shape, effort, tuning
-        pixels = as_pixels(rows[:], effort.threads, "training rows")
+        """`rows` are (rows, height * width) pixels."""
+        self.shape, self.options, self.tuning = shape, options, tuning
+        pixels = as_pixels(rows[:], options.threads, "training rows")
         self.levels = (0.0, 255.0)
         if pixels.dtype != np.uint8:
             self.levels = float(pixels.min()), float(pixels.max())
         self.images, self.patches = self._padded(pixels), _patches(*shape)
-        self.shortlister = open_l2(self._blurred(self.images))
+        blurred = self._blurred(self.images)
+        self.shortlister = open_searcher(PLAIN_L2, blurred, options, total_queries=total_queries)
 
     @property
     def method(self) -> str:
@@ -53,91 +69,69 @@ class ImageDistortion:
 
     def nearest(self, queries: np.ndarray, k: int, progress: Progress | None = None) -> Neighbours:
         result = Neighbours(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
-
-        def rank(batch: slice, images: np.ndarray, candidates: np.ndarray) -> int:
-            (result.distances[batch], result.rows[batch]), _ = self._rank(images, candidates, k)
-            return len(images)
-
-        for done in self._for_shortlists(queries, max(k, self.tuning.shortlist), rank):
+        for batch, (found, _) in self._ranked(queries, k):
+            result.distances[batch.members], result.rows[batch.members] = found
             if progress:
-                progress(done)
+                progress(len(batch.rows))
         return result
 
-    def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
-        totals = np.zeros((len(queries), ballots.width))
-
-        def add_tied(batch: slice, images: np.ndarray, candidates: np.ndarray) -> None:
-            _, costs = self._rank(images, candidates, candidates.shape[1])
-            tied, places = np.nonzero(costs == radii[batch, None])
-            ballots.add_to(totals, tied + batch.start, candidates[tied, places])
-
-        list(self._for_shortlists(queries, self.tuning.shortlist, add_tied))
-        return totals
-
     def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
-        farther = no_ties(len(queries), beyond).beyond
-
-        def count(batch: slice, images: np.ndarray, candidates: np.ndarray) -> Tally:
-            (costs, rows), _ = self._rank(images, candidates, candidates.shape[1])
-            for query, first in enumerate((costs <= radii[batch, None]).sum(axis=1)):
-                places = slice(first, first + beyond)
-                filled = batch.start + query, slice(len(rows[query, places]))
-                farther.distances[filled] = costs[query, places]
-                farther.rows[filled] = rows[query, places]
-            tied, ranks = np.nonzero(costs == radii[batch, None])
-            return tally(tied + batch.start, rows[tied, ranks], ballots)
-
-        parts = list(self._for_shortlists(queries, self.tuning.shortlist, count))
+        farther, parts = no_ties(len(queries), beyond).beyond, []
+        whole_list = min(self.tuning.shortlist, len(self.images))
+        for batch, ((costs, rows), _) in self._ranked(queries, whole_list):
+            first, radius = batch.members.start, radii[batch.members, None]
+            tied, ranks = np.nonzero(costs == radius)
+            parts.append(tally(first + tied, rows[tied, ranks], ballots))
+            ranks = (costs <= radius).sum(axis=1, keepdims=True) + np.arange(beyond)
+            asking, places = np.nonzero(ranks < whole_list)
+            farther.distances[first + asking, places] = costs[asking, ranks[asking, places]]
+            farther.rows[first + asking, places] = rows[asking, ranks[asking, places]]
         return Ties(*added(parts), farther)
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """A row that is not on a query's shortlist is infinitely far from it."""
         result = np.empty(rows.shape)
-
-        def fill(batch: slice, images: np.ndarray, candidates: np.ndarray) -> None:
-            is_listed = (rows[batch, :, None] == candidates[:, None]).any(axis=2)
-            result[batch] = np.where(
-                is_listed, self._rank(images, rows[batch], rows.shape[1])[1], np.inf
-            )
-
-        list(self._for_shortlists(queries, self.tuning.shortlist, fill))
+        for batches in self._shortlists(queries, self.tuning.shortlist):
+            for batch in batches:
+                asked = rows[batch.members]
+                _, costs = self._rank(batch._replace(rows=asked), asked.shape[1])
+                is_listed = (asked[:, :, None] == batch.rows[:, None]).any(axis=2)
+                result[batch.members] = np.where(is_listed, costs, np.inf)
         return result
 
-    def _for_shortlists(self, queries: np.ndarray, length: int, work: Callable) -> Iterator:
-        """Call `work(which queries, their images, their candidates)` in batches, on threads."""
-        queries, length = (
-            as_pixels(queries, self.effort.threads, "queries"),
-            min(length, len(self.images)),
-        )
+    def _shortlists(self, queries: np.ndarray, length: int) -> Iterator[list[Shortlists]]:
+        """Yield the batches for as many of the (queries, pixels) at a time as memory allows."""
+        queries = as_pixels(queries, self.options.threads, "queries")
+        length = min(length, len(self.images))
+        size = min(self.options.batch_size or 32, PIXELS_PER_TASK // (length * queries.shape[1]))
         for part in slices(len(queries), CANDIDATES_AT_ONCE // length):
             images = self._padded(queries[part])
             rows = self.shortlister.nearest(self._blurred(images), length).rows
-            jobs = [
-                (
-                    slice(part.start + batch.start, part.start + batch.stop),
-                    images[batch],
-                    rows[batch],
-                )
-                for batch in slices(len(images), self.effort.batch_size or 32)
+            yield [
+                Shortlists(slice(part.start + at.start, part.start + at.stop), images[at], rows[at])
+                for at in slices(len(images), size)
             ]
-            yield from in_threads(lambda job: work(*job), jobs, self.effort.threads)
 
-    def _rank(
-        self, queries: np.ndarray, candidates: np.ndarray, k: int
-    ) -> tuple[Neighbours, np.ndarray]:
-        """Each query's best k candidates, and all their costs, which are exact up to the k-th."""
-        best, costs = Lists(len(queries), k), np.empty(candidates.shape)
-        overhang = PATCH_LINES * self.images.shape[2] + STRIP  # of a patch, past the image's end
-        gradients = np.zeros((2, self.images[0].size + overhang), np.int32)
+    def _ranked(self, queries: np.ndarray, k: int) -> Iterator[tuple[Shortlists, tuple]]:
+        """Yield each batch with what `_rank` makes of it, working on all the threads."""
+        rank = partial(self._rank, k=k)
+        for batches in self._shortlists(queries, max(k, self.tuning.shortlist)):
+            rank(Shortlists(slice(0), batches[0].images[:0], batches[0].rows[:0]))  # compiles here
+            yield from zip(batches, in_threads(rank, batches, self.options.threads), strict=True)
+
+    def _rank(self, batch: Shortlists, k: int) -> tuple[Neighbours, np.ndarray]:
+        """Return the (batch, k) best candidates, and all the costs, which are exact up to the k-th."""
+        pitch, pixels = self.images.shape[2], self.images[0].size
+        rows, queries = self.images.reshape(-1, pixels), batch.images.reshape(-1, pixels)
+        best, costs = BestRows(np.full(len(queries), np.inf), k), np.empty(batch.rows.shape)
+        overhang = PATCH_LINES * pitch + STRIP  # of a patch, past the image's end
+        of_query, of_row = np.zeros((2, pixels + overhang), np.int32)
         run(
             distortion_costs,
-            self.images,
-            queries,
-            np.ascontiguousarray(candidates),
-            best.found,
+            PaddedImages(rows, queries, pitch, self.patches),
+            np.ascontiguousarray(batch.rows),
+            best.lists,
             costs,
-            self.patches,
-            (*gradients, aligned_empty((PATCH_LINES, STRIP), np.int32)),
+            Gradients(of_query, of_row, aligned_empty((PATCH_LINES, STRIP), np.int32)),
             HEAP=best.as_heaps,
             WARP=self.tuning.warp,
             CAP=self.tuning.cap,
@@ -145,7 +139,7 @@ class ImageDistortion:
         return best.finish(), costs
 
     def _padded(self, pixels: np.ndarray) -> np.ndarray:
-        """As 256 grey levels over the training range, with a black border."""
+        """Turn (rows, pixels) into images of 256 greys over the training range, with a black border."""
         low, high = self.levels
         if pixels.dtype != np.uint8 or self.levels != (0, 255):
             pixels = np.rint(np.clip((pixels - low) / ((high - low) or 1), 0, 1) * 255)
@@ -154,6 +148,7 @@ class ImageDistortion:
         return np.pad(images, [(0, 0), border, border])
 
     def _blurred(self, padded: np.ndarray) -> np.ndarray:
+        """Smooth padded images, and return them as (rows, pixels) without their border."""
         border, pitch = self.tuning.warp + 2, padded.shape[2]
         result = np.empty((len(padded), *self.shape), np.uint8)
 
@@ -166,12 +161,15 @@ class ImageDistortion:
                 flat >>= 4
             result[chunk] = flat.reshape(padded[chunk].shape)[:, border:-border, border:-border]
 
-        list(in_threads(blur, slices(len(padded), 2**18 // padded[0].size), self.effort.threads))
+        list(in_threads(blur, slices(len(padded), 2**18 // padded[0].size), self.options.threads))
         return result.reshape(len(padded), -1)
 
 
 def _patches(height: int, width: int) -> np.ndarray:
-    """From the middle out, where images differ most, so that a poor candidate is dropped early."""
+    """Cover an image with (patches, 4) pieces, from the middle out.
+
+    Images differ most in the middle, so a poor candidate is dropped early.
+    """
     patches = [
         (top, left, min(PATCH_LINES, height - top), min(STRIP - 2, width - left))
         for top in range(0, height, PATCH_LINES)

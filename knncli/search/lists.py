@@ -3,36 +3,45 @@
 import numpy as np
 
 from knncli.kernels.compiling import run
-from knncli.kernels.lists import STRIDE, sort_heaps
+from knncli.kernels.lists import STRIDE, Lists, sort_heaps
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import NO_ROW, Neighbours
-from knncli.search.copies import Copies
+from knncli.search.duplicates import Duplicates
 
-NOTHING = np.empty(0, np.int64)  # None would be a further signature to compile
 LONGEST_ORDERED_LIST = 512  # past this, a heap is faster
+# None in their place would be a further variant to compile.
+NO_NUMBERS, NO_RADII = np.empty(0, np.int64), np.empty(0)
 
 
-class Lists:
+class BestRows:
+    """Empty lists of k rows, for a kernel to fill."""
+
     def __init__(
         self,
-        queries: int,
+        reach: np.ndarray,
         k: int,
-        reach: np.ndarray | float = np.inf,
-        ties: tuple[np.ndarray, np.ndarray] | None = None,
-        copies: Copies | None = None,
+        duplicates: Duplicates | None = None,
+        radii: np.ndarray | None = None,
+        most_ties: int = 0,
     ) -> None:
-        """Any row within `reach`, which may be (queries, 1), can enter."""
+        """Any row within a query's entry in the (queries,) `reach` can enter its list."""
         self.k, self.as_heaps = k, k > LONGEST_ORDERED_LIST
         padding = 0 if self.as_heaps else -k % STRIDE
-        distances, rows = aligned_empty((2, queries, padding + k), np.float64)
+        distances, rows = aligned_empty((2, len(reach), padding + k), np.float64)
         rows = rows.view(np.int64)
-        distances[:], rows[:] = reach, NO_ROW
+        distances[:], rows[:] = reach[:, None], NO_ROW
         distances[:, :padding] = -np.inf
-        next_copy = copies.next_copy if copies else NOTHING
-        self.found: tuple = distances, rows, next_copy, *(ties or (NOTHING, np.empty(0)))
+        next_duplicate = duplicates.next_of if duplicates else NO_NUMBERS
+        if radii is None:
+            self.lists = Lists(distances, rows, next_duplicate, NO_RADII, NO_NUMBERS)
+        else:
+            ties = np.empty(1 + most_ties, np.int64)
+            ties[0] = 0
+            self.lists = Lists(distances, rows, next_duplicate, radii, ties)
 
     def finish(self) -> Neighbours:
-        distances, rows = self.found[:2]
+        """Return the (queries, k) lists, nearest first."""
+        distances, rows = self.lists.distances, self.lists.rows
         if self.as_heaps:
             run(sort_heaps, distances, rows)
             return Neighbours(distances[:, ::-1], rows[:, ::-1])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from knncli.neighbours import Ballots, Neighbourhood, Neighbours
-from knncli.search.copies import distinct
+from knncli.search.duplicates import distinct
 from knncli.search.searcher import Progress, Searcher
 from knncli.search.threads import slices
 
@@ -42,7 +42,10 @@ def neighbourhoods(
             asked, radii = queries[run][open_queries], distances[open_queries, -1]
             # Long ties come from repeated values, so the queries repeat too: ask once for each.
             firsts, groups = distinct(np.column_stack([distinct(asked)[1], radii]))
-            tallies = searcher.tally(asked[firsts], radii[firsts], ballots)[groups]
+            cells, amounts, _ = searcher.ties(asked[firsts], radii[firsts], ballots, 0)
+            tallies = np.zeros((len(firsts), ballots.width))
+            tallies.reshape(-1)[cells] = amounts
+            tallies = tallies[groups]
             if own_rows is not None:
                 own = own_rows[run][open_queries]
                 tied, copy = np.nonzero(searcher.measure(asked, own) == radii[:, None])

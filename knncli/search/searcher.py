@@ -8,7 +8,7 @@ import numpy as np
 from knncli.neighbours import Ballots, Neighbours
 
 Progress = Callable[[float], object]
-"""Told how many more queries are done."""
+"""It is told how many more queries are done."""
 
 
 class SearchOptions(NamedTuple):
@@ -46,19 +46,17 @@ class Rows(Protocol):
 
 
 class Searcher(Protocol):
+    """Finds training rows for (queries, columns) arrays. `open_searcher` makes one."""
+
     @property
     def method(self) -> str:
-        """The name of the method that the searches so far used."""
+        """This names the method that the latest search used."""
 
-    def nearest(
-        self, queries: np.ndarray, k: int, progress: Progress | None = None
-    ) -> Neighbours: ...
-
-    def tally(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots) -> np.ndarray:
-        """(queries, width): the sum of the ballots of all rows exactly a query's radius away."""
+    def nearest(self, queries: np.ndarray, k: int, progress: Progress | None = None) -> Neighbours:
+        """Return the (queries, k) nearest rows, ordered by distance and then by row."""
 
     def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
         """Sum the ballots of the rows at the (queries,) radii, and list `beyond` farther rows."""
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The distance from each query to each of its (queries, some) rows."""
+        """Return the distance from each query to each of its (queries, n) rows."""

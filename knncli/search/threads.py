@@ -1,25 +1,47 @@
-"""Run batches on several cores."""
+"""Run batches on several cores, and stop soon when nobody waits for them any more."""
 
+import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-POOL_NAME = "knncli-pool"
+CONTROL_GROUPS = Path("/sys/fs/cgroup")  # where Linux shows a container's limits
+WAKE_SECONDS = 0.1  # on Windows, a wait with no end cannot be interrupted
+_task = threading.local()  # has the attribute `abandoned` in the threads of a pool
+
+
+class Abandoned(Exception):
+    """Ends a task whose result nobody waits for."""
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Count the cores that this process may run on, up to its container's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min(cores, _quota(CONTROL_GROUPS) or cores)
+
+
+@cache
+def _quota(folder: Path) -> int | None:
+    """Read the cores' worth of time that either version of control groups allows."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # absent, or "max"
+            words = b" ".join((folder / name).read_bytes() for name in names).split()
+            allowed, period = map(int, words)
+            if allowed > 0:
+                return math.ceil(allowed / period)
+    return None
 
 
 def slices(length: int, size: int) -> list[slice]:
+    """Cut `range(length)` into pieces of `size`, or of 1 if that is less."""
     size = max(1, size)
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
@@ -27,24 +49,54 @@ def slices(length: int, size: int) -> list[slice]:
 def in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> Iterator[Result]:
-    """`map`, in order. Leaving early drops the items not yet begun."""
+    """Do as `map` does, on several threads.
+
+    Leaving early, as Ctrl-C does, drops the items not yet begun. Python waits for the others
+    before it exits, so each must be short, or else loop over `unless_abandoned`.
+    """
     if (
-        threads == 1
-        or len(items) <= 1
-        or threading.current_thread().name.startswith(POOL_NAME)  # it would wait for itself
-    ):
+        threads == 1 or len(items) <= 1 or hasattr(_task, "abandoned")
+    ):  # a pool would wait for itself
         return map(work, items)
+    return _in_pool(work, items, _pool(threads, os.getpid()))
+
+
+def unless_abandoned(steps: Iterable[Item]) -> Iterator[Item]:
+    """Yield the steps of a long task, for as long as the caller of `in_threads` still waits."""
+    for step in steps:
+        if hasattr(_task, "abandoned") and _task.abandoned.is_set():
+            raise Abandoned
+        yield step
+
+
+def _in_pool(work: Callable[[Item], Result], items: Sequence[Item], pool: Any) -> Iterator[Result]:
+    abandoned, futures = threading.Event(), []
+
+    def task(item: Item) -> Result:
+        _task.abandoned = abandoned
+        return work(item)
+
     try:
-        return _pool(threads, os.getpid()).map(work, items)
-    except RuntimeError as error:
-        if "shutdown" not in str(error):  # Python ends all pools with its main thread
-            raise
-        return map(work, items)
+        with suppress(RuntimeError):  # Python ends all pools with its main thread
+            for item in items:
+                futures.append(pool.submit(task, item))
+        left_over = items[len(futures) :]
+        futures.reverse()
+        while futures:
+            with suppress(TimeoutError):
+                futures[-1].exception(WAKE_SECONDS)
+            if futures[-1].done():
+                yield futures.pop().result()  # popped, so that the caller can free each result
+        yield from map(work, left_over)
+    finally:
+        abandoned.set()
+        for future in futures:
+            future.cancel()
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Our own threads fill the cores, and BLAS's would only compete with them."""
+    """Hold BLAS to one thread. Ours fill the cores, and its own would only compete with them."""
     blas, lock, limits = _blas(os.getpid())
     with lock:
         limits.append(blas.limit(limits=1))
@@ -60,10 +112,10 @@ def single_threaded_blas() -> Iterator[None]:
 
 @lru_cache(maxsize=2)
 def _pool(threads: int, process: int) -> Any:
-    """Starting threads takes longer than a small search."""
+    """Keep the threads, since starting them takes longer than a small search."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(threads, POOL_NAME)
+    return ThreadPoolExecutor(threads, "knncli")
 
 
 @cache

@@ -1,7 +1,9 @@
 """Check rows, and bring them to a type that the kernels read, without changing any distance."""
 
+import copy
 import math
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,48 @@ LARGEST_EXACT_INTEGER = 2**53
 COSINE_RANGE = 2.0**200  # the fourth power of a row's length must stay a normal float
 
 
+class TrainingRows:
+    """Training rows in a type that the kernels read, with what is needed to compare queries.
+
+    Attributes:
+        values: (rows, columns), as `converted` gives them.
+    """
+
+    def __init__(self, space: Space, rows: np.ndarray, threads: int, first_row: int = 0) -> None:
+        """`first_row` is where these rows start among all of them, for messages."""
+        self.space, self.threads, self.first_row = space, threads, first_row
+        self.origin = origin_for(space, rows)
+        self.values = converted(space, rows, self.origin, "training rows")
+        self._are_checked = False
+
+    def check(self) -> None:
+        """Refuse rows that have no finite distances. They are read only the first time."""
+        if not self._are_checked:
+            check_finite(self.space, self.values, self.threads, "training rows", self.first_row)
+            self._are_checked = True
+
+    def comparable(self, queries: np.ndarray) -> np.ndarray:
+        """Convert (queries, columns) as the rows were, and check them."""
+        queries = converted(self.space, queries, self.origin, "queries")
+        check_finite(self.space, queries, self.threads, "queries")
+        return queries
+
+    def narrowed(self) -> "TrainingRows":
+        """Return the same rows, held as bytes if that loses nothing."""
+        result = copy.copy(self)
+        result.values = narrowed(self.values, self.threads)
+        return result
+
+
 def as_matrix(values: Any, name: str) -> np.ndarray:
+    """Return a caller's (rows, columns) numbers as an array, or say what is wrong with them."""
     try:
         matrix = np.asarray(values)
-        matrix = matrix.astype(float) if matrix.dtype == object else matrix
-    except (TypeError, ValueError) as error:
+        if matrix.dtype == object:
+            values = matrix.tolist()
+            matrix = np.array(values)  # whole numbers stay whole if they fit 64 bits
+            matrix = matrix if matrix.dtype.kind in "biuf" else np.array(values, float)
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"The {name} must be a rectangular array of numbers: {error}") from None
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"The {name} must be real numbers, not {matrix.dtype}.")
@@ -28,12 +67,25 @@ def as_matrix(values: Any, name: str) -> np.ndarray:
             f"The {name} must have the shape (rows, columns), not {matrix.shape}. "
             "For one row use reshape(1, -1), and for one column reshape(-1, 1)."
         )
+    if matrix.dtype.kind == "f" and isinstance(values, list | tuple):
+        _check_not_rounded(values, matrix, name)
     return matrix
 
 
+def _check_not_rounded(lists: Any, matrix: np.ndarray, name: str) -> None:
+    """Python's whole numbers have no limit, and NumPy silently rounds those that it cannot hold."""
+    for row, column in np.argwhere(np.abs(matrix) >= np.float64(LARGEST_EXACT_INTEGER)):
+        given = np.asarray(lists[row], object)[column]
+        if isinstance(given, Integral) and int(given) != int(matrix[row, column]):
+            raise InputError(
+                f"The {name} hold {given} at row {row}, column {column} (from 0), which cannot be "
+                "compared exactly. Convert it to a float to accept the rounding."
+            )
+
+
 def origin_for(space: Space, rows: np.ndarray) -> np.ndarray | None:
-    """What to subtract from whole numbers too large for a float, such as nanosecond times."""
-    if space.metric.name == "cosine" or not _has_64_bit_integers(rows):
+    """Return the (columns,) to subtract from whole numbers too large for a float, if any are."""
+    if space.metric.is_angle or not _has_64_bit_integers(rows):
         return None
     is_large = max(-int(rows.min(initial=0)), int(rows.max(initial=0))) > LARGEST_EXACT_INTEGER
     return (rows.min(axis=0) >> 11 << 11).astype(float) if is_large else None  # 53 bits are left
@@ -44,7 +96,7 @@ def _has_64_bit_integers(values: np.ndarray) -> bool:
 
 
 def converted(space: Space, values: np.ndarray, origin: np.ndarray | None, name: str) -> np.ndarray:
-    """As C-ordered `uint8`, `float32` or `float64`."""
+    """Return (rows, columns) less their origin, as C-ordered `uint8`, `float32` or `float64`."""
     if origin is None and origin_for(space, values) is not None:
         origin = np.zeros(values.shape[1])  # queries far beyond the training rows
     if origin is not None:
@@ -61,7 +113,7 @@ def converted(space: Space, values: np.ndarray, origin: np.ndarray | None, name:
     values = np.ascontiguousarray(
         values, "u1" if kind in "ub" and size == 1 else "f4" if is_short else "f8"
     )
-    return _levelled(values) if space.metric.name == "cosine" and not is_short else values
+    return _levelled(values) if space.metric.is_angle and not is_short else values
 
 
 def check_finite(
@@ -86,14 +138,14 @@ def check_finite(
 
 
 def as_pixels(values: np.ndarray, threads: int, name: str) -> np.ndarray:
-    """Checked, and as bytes where that loses nothing."""
+    """Check (rows, pixels) values, and return them as bytes where that loses nothing."""
     values = narrowed(converted(PLAIN_L2, values, None, name), threads)
     check_finite(PLAIN_L2, values, threads, name)
     return values
 
 
 def _largest_magnitude(flat: np.ndarray, threads: int) -> float:
-    """NaN if there is one."""
+    """Return the largest absolute value, or NaN if there is one."""
     if len(flat) <= CHUNK_VALUES:  # the second pass finds them in the processor's cache
         return float(max(flat.max(initial=0), -flat.min(initial=0)))
     size = 16 * CHUNK_VALUES if len(flat) > 16 * CHUNK_VALUES else CHUNK_VALUES
@@ -115,7 +167,7 @@ def _levelled(values: np.ndarray) -> np.ndarray:
 
 
 def narrowed(values: np.ndarray, threads: int) -> np.ndarray:
-    """As `uint8` if all are whole numbers from 0 to 255, as pixels kept in floats are."""
+    """Return (rows, columns) as `uint8` if all are whole numbers from 0 to 255, as pixels are."""
     if values.dtype == np.uint8:
         return values
     result = np.empty(values.shape, np.uint8)

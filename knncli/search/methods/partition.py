@@ -17,9 +17,12 @@ SPREAD_SAMPLE = 32  # rows of a node that decide its widest column
 class Partition:
     """Node 1 is the root, and node n has children 2n and 2n+1.
 
-    sources: (leaves, leaf size) the row in each place. Some rows stand twice, to fill the leaves.
-    row_ids: the same, but -1 for the repeats.
-    points: (leaves, leaf size, columns) those rows.
+    Args:
+        sources: (leaves, leaf size) the row in each place. Some stand twice, to fill the leaves.
+        row_ids: The same, but with -1 for the repeats.
+        points: (leaves, leaf size, columns) those rows.
+        split_columns: (leaves,) the column that cuts each inner node.
+        split_values: (leaves,) the value from which a row goes to the second child.
     """
 
     sources: np.ndarray
@@ -29,7 +32,7 @@ class Partition:
     split_values: np.ndarray
 
     def locate(self, queries: np.ndarray, most_levels: int = 64) -> np.ndarray:
-        """Each query's leaf or, if that lies deeper, its place on the level `most_levels`."""
+        """Return each query's leaf or, if that lies deeper, its place on the level `most_levels`."""
         levels = max(0, min(most_levels, len(self.sources).bit_length() - 1))
         nodes = np.ones(len(queries), np.intp)
         starts, values = np.arange(len(queries)) * queries.shape[1], queries.ravel()
@@ -39,7 +42,7 @@ class Partition:
         return nodes - (1 << levels)
 
     def leaf_boxes(self) -> np.ndarray:
-        """(leaves, 2, columns): the lowest and highest values in each leaf."""
+        """Return the (leaves, 2, columns) lowest and highest values in each leaf."""
         lows = highs = self.points
         while (size := lows.shape[1]) > 1:  # many times faster than `min` over a middle axis
             half = (size + 1) // 2
@@ -51,7 +54,10 @@ class Partition:
 def partition(
     rows: np.ndarray, most: int, threads: int, multiple: int = 1, weights: np.ndarray | float = 1.0
 ) -> Partition:
-    """Leaves hold at most `most` rows, a multiple of `multiple`. `weights` scale the spreads."""
+    """Cut (rows, columns) into leaves of at most `most` rows, a multiple of `multiple`.
+
+    The (columns,) `weights` scale the spreads that decide which column is widest.
+    """
     count, columns = rows.shape
     depth = max(0, math.ceil(math.log2(count / most)))
     leaves = 1 << depth

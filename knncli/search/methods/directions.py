@@ -1,6 +1,6 @@
 """Choose, from a sample, the few sums of columns that keep most of the distance between rows.
 
-Each function returns a (columns, width) matrix, most telling direction first, or None to keep the
+Each function takes a (rows, columns) sample, and returns a (columns, width) matrix, most telling direction first, or None to keep the
 columns as they are. A poor choice costs time, never a neighbour.
 """
 
@@ -22,7 +22,7 @@ MEASURE_COST, MEASURE_BYTE_COST = 15, 0.04  # for a pair that survives, and for 
 def principal_directions(
     sample: np.ndarray, rows: int, queries: int, row_bytes: int
 ) -> np.ndarray | None:
-    """For L2: orthonormal directions of high variance, as many as pay for themselves."""
+    """Find, for L2, as many orthonormal directions of high variance as pay for themselves."""
     columns = sample.shape[1]
     widest = min(columns, WIDTHS[-1] if columns <= WIDTHS[-1] else 160, len(sample) // 2)
     unprojected_cost = rows * queries * columns * BOUND_COST
@@ -41,7 +41,7 @@ def principal_directions(
     reach = _squared_distances(probes, others).min(axis=1, keepdims=True)
 
     def costs(points: np.ndarray) -> dict[int, float]:
-        """Of one pair, for each width."""
+        """Estimate what one pair costs at each width of the (probes and others, width) points."""
         result, bounds, cost, start, alive = {}, np.zeros_like(reach), 0.0, 0, 1.0
         for width in [*(w for w in WIDTHS if w < points.shape[1]), points.shape[1]]:
             bounds = bounds + _squared_distances(*np.split(points[:, start:width], [PROBES]))
@@ -65,7 +65,7 @@ def principal_directions(
 
 
 def _orthonormal(vectors: np.ndarray) -> np.ndarray:
-    """The left singular vectors, from the small Gram matrix; zero for those lost in rounding."""
+    """Return the left singular vectors, by the small Gram matrix, or zero where rounding lost one."""
     vectors = vectors.astype(float)
     squares, turns = np.linalg.eigh(vectors.T @ vectors)
     lengths = np.sqrt(np.where(squares > 1e-13 * squares[-1], squares, np.inf))
@@ -77,14 +77,14 @@ def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def may_pay(columns: int, rows: int, queries: int) -> bool:
-    """Whether a job is large enough to be worth fitting and applying either of the next two."""
+    """Tell whether a job is large enough to be worth fitting and applying either of the next two."""
     products = 4 * columns**3 + (rows + queries) * columns * WIDTHS[-1] // 4
     is_worthwhile = products * PROJECT_COST < rows * queries * columns * BOUND_COST
     return is_worthwhile and WIDTHS[0] < columns <= MOST_GROUPED_COLUMNS
 
 
 def correlated_groups(sample: np.ndarray) -> np.ndarray | None:
-    """For L1: sums over groups of columns that rise and fall together, such as nearby pixels."""
+    """Sum, for L1, groups of columns that rise and fall together, such as nearby pixels."""
     groups = np.eye(sample.shape[1], dtype=np.float32)
     covariance = sample.T @ sample
     while True:
@@ -103,7 +103,7 @@ def correlated_groups(sample: np.ndarray) -> np.ndarray | None:
 
 
 def _pair_up(correlation: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """A matrix that adds each group to the most correlated one that is still single."""
+    """Return a matrix that adds each group to the most correlated one that is still single."""
     merge = np.zeros_like(correlation)
     single = np.ones(len(order), bool)
     for group in order:
@@ -115,7 +115,7 @@ def _pair_up(correlation: np.ndarray, order: np.ndarray) -> np.ndarray:
 
 
 def widest_columns(sample: np.ndarray) -> np.ndarray | None:
-    """For L-infinity: the columns most likely to show a wide gap."""
+    """Pick, for L-infinity, the columns most likely to show a wide gap."""
     columns = sample.shape[1]
     if columns <= WIDTHS[-1]:
         return None

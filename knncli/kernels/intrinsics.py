@@ -1,0 +1,175 @@
+"""Teach numba the vectors of `vectors.py`, and how to read a kernel's arguments."""
+
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from knncli.kernels.compiling import ArrayKind
+from knncli.kernels.vectors import Lanes, Operation
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    """The numba type of a vector."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+class Code:
+    """LLVM's instruction builder, with the numba types of the operation being built."""
+
+    def __init__(self, context: Any, builder: Any, arguments: tuple, result: Any) -> None:
+        self.context, self.builder, self.arguments = context, builder, arguments
+        self.result = context.get_value_type(result)
+        self.nothing = context.get_dummy_value()
+
+    integer = ir.IntType
+    vector = ir.VectorType
+
+    def address(self, array: Any, index: Any, pointee: Any) -> Any:
+        """Point to an element of the first argument, given the second as a tuple of indices."""
+        kind, index_kinds = self.arguments[:2]
+        indices = [
+            self.context.cast(self.builder, value, index_kind, types.intp)
+            for value, index_kind in zip(
+                cgutils.unpack_tuple(self.builder, index), index_kinds, strict=True
+            )
+        ]
+        view = self.context.make_array(kind)(self.context, self.builder, array)
+        pointer = cgutils.get_item_pointer(self.context, self.builder, kind, view, indices)
+        return self.builder.bitcast(pointer, pointee.as_pointer())
+
+    def pick(self, vector: Any, lanes: Any, more: Any = None) -> Any:
+        """Make a vector of the given lanes of `vector` followed by `more`."""
+        chosen = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
+        return self.builder.shuffle_vector(vector, more or vector, chosen)
+
+    def repeat(self, value: Any, lanes: int) -> Any:
+        empty = ir.Constant(ir.VectorType(value.type, lanes), None)
+        return self.pick(self.builder.insert_element(empty, value, _INT32(0)), [0] * lanes)
+
+    def is_float(self, value: Any) -> bool:
+        return not isinstance(getattr(value.type, "element", value.type), ir.IntType)
+
+    def compare(self, relation: str, a: Any, b: Any) -> Any:
+        compare = self.builder.fcmp_ordered if self.is_float(a) else self.builder.icmp_signed
+        return compare(relation, a, b)
+
+    def larger(self, a: Any, b: Any) -> Any:
+        return self.builder.select(self.compare(">", a, b), a, b)
+
+    def fold(self, vector: Any, combine: Callable) -> Any:
+        """Combine the lower half with the upper half until one lane is left."""
+        while (half := vector.type.count // 2) > 0:
+            lower, upper = self.pick(vector, range(half)), self.pick(vector, range(half, 2 * half))
+            vector = combine(lower, upper)
+        return self.builder.extract_element(vector, _INT32(0))
+
+    def call(self, name: str, result: Any, *values: Any) -> Any:
+        """Call a function of LLVM or the C library. A `result` of None means that it has none."""
+        kind = ir.FunctionType(result or ir.VoidType(), [value.type for value in values])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, values)
+
+
+@cache
+def callable_in_kernels(operation: Operation) -> Any:
+    """Wrap an operation as a numba intrinsic."""
+
+    def typer(_context: Any, *arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            code = Code(context, builder, arguments, signature.return_type)
+            return operation.emit(code, *cgutils.unpack_tuple(builder, packed[0]))
+
+        result = _result_type(operation.result(*arguments))
+        return result(types.StarArgTuple(arguments)), generate
+
+    typer.__name__ = operation.emit.__name__
+    return intrinsic(prefer_literal=True)(typer)
+
+
+def _result_type(described: Any) -> Any:
+    if isinstance(described, Lanes):
+        return Vector(_result_type(described.dtype), described.count)
+    return getattr(types, described) if isinstance(described, str) else types.unliteral(described)
+
+
+def _add_operator(function: Callable, for_floats: str, for_integers: str) -> None:
+    @type_callable(function)
+    def infer(_context: Any) -> Callable:
+        return lambda a, b: a if isinstance(a, Vector) and a == b else None
+
+    @lower_builtin(function, Vector, Vector)
+    def generate(_context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        is_float = isinstance(signature.return_type.dtype, types.Float)
+        return getattr(builder, for_floats if is_float else for_integers)(*values)
+
+
+_add_operator(operator.add, "fadd", "add")
+_add_operator(operator.sub, "fsub", "sub")
+_add_operator(operator.mul, "fmul", "mul")
+_add_operator(operator.truediv, "fdiv", "sdiv")
+_add_operator(operator.and_, "and_", "and_")
+_add_operator(operator.or_, "or_", "or_")
+
+
+def unpacker(kinds: tuple) -> Any:
+    """Return an intrinsic that rebuilds the arguments that `compiling.run` laid out as words."""
+    arguments = _argument_type(kinds)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        words = (builder.load(builder.gep(values[0], [_INT64(at)])) for at in range(2**16))
+
+        def read(kind: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return context.make_tuple(builder, kind, [read(item) for item in kind])
+            if not isinstance(kind, types.Array):
+                return builder.bitcast(next(words), context.get_value_type(kind))
+            array = context.make_array(kind)(context, builder)
+            data = builder.inttoptr(next(words), array.data.type)
+            shape = [next(words) for _ in range(kind.ndim)]
+            strides = [_INT64(kind.dtype.bitwidth // 8)]
+            for length in shape[:0:-1]:
+                strides.insert(0, builder.mul(strides[0], length))
+            context.populate_array(
+                array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
+            )
+            return array._getvalue()
+
+        return read(arguments)
+
+    return intrinsic(lambda _context, words: (arguments(words), generate))
+
+
+def _argument_type(kind: Any) -> Any:
+    if isinstance(kind, ArrayKind):
+        return types.Array(numba.from_dtype(kind.dtype), kind.dimensions, "C")
+    if isinstance(kind, tuple):
+        return types.BaseTuple.from_types([_argument_type(item) for item in kind[1:]], kind[0])
+    return types.float64 if kind is float else types.int64
+
+
+@intrinsic
+def as_result(_context: Any, returned: Any) -> Any:
+    """Pass on a kernel's float, and give 0 for None."""
+
+    def generate(_context: Any, _builder: Any, _signature: Any, values: Any) -> Any:
+        return ir.DoubleType()(0) if returned == types.none else values[0]
+
+    return types.float64(returned), generate

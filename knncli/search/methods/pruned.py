@@ -1,0 +1,150 @@
+"""Rule rows out by their sketches, which suits many columns."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from knncli.kernels import machine
+from knncli.kernels.bounds import GROUP, STAGE, Probes, Tiles
+from knncli.kernels.compiling import run
+from knncli.kernels.pruned import Candidates, Margins, Route, TileScratch, search_tiles
+from knncli.kernels.sketch import lay_out
+from knncli.kernels.vectors import aligned_empty
+from knncli.search.methods.compiled import Compiled, answer_in
+from knncli.search.methods.method import LONGEST_CALL, Answer, Question, Workload
+from knncli.search.methods.partition import partition
+from knncli.search.methods.sketch import Sketcher
+from knncli.search.plan import list_cost
+from knncli.search.threads import in_threads, single_threaded_blas, slices, unless_abandoned
+from knncli.search.values import TrainingRows
+
+TILE_ROWS = 384
+TILE_BATCH = 256  # queries that share each read of a tile
+HEAD_COLUMNS = 16  # sketch coordinates that tiles are cut by and boxed in
+FEWEST_NARROWED_COLUMNS = 64
+
+
+class SketchedQueries(NamedTuple):
+    """The (queries, ...) fields of `Probes`, for all the batches."""
+
+    sketches: np.ndarray
+    squares: np.ndarray
+    heads: np.ndarray  # (queries, head columns) `int16`
+    homes: np.ndarray
+    margins: Margins
+
+
+class Pruned(Compiled):
+    name = "pruned"
+
+    @single_threaded_blas()
+    def __init__(self, training: TrainingRows, workload: Workload) -> None:
+        if training.values.shape[1] >= FEWEST_NARROWED_COLUMNS:
+            training = training.narrowed()
+        super().__init__(training, workload)
+        training.check()
+        rows, self.block = self._distinct_rows(), 32 if machine.has_wide_registers() else 16
+        self.sketcher = sketcher = Sketcher(self.space, rows, workload.queries)
+        sketches, self.rounding = sketcher.sketch(rows, self.threads)
+        self.head = np.argsort(-sketcher.spreads, kind="stable")[:HEAD_COLUMNS]
+        heads, is_code = sketches.take(self.head, axis=1), self.head >= sketcher.numeric_width
+        weights = sketcher.cut_weights[self.head]
+        self.cells = cells = partition(heads, TILE_ROWS, self.threads, self.block, weights)
+        self.centres = cells.points[:, ::16].mean(axis=1, dtype=np.float32) * weights
+        box_rules = np.where(is_code, [[1], [sketcher.mismatch]], [[2**15 - 1], [1]])
+        self.tiles = Tiles(
+            *self._blocks(sketches.view(np.int32)),
+            self._row_ids(cells),
+            cells.leaf_boxes().view(np.int32),
+            box_rules.astype(np.int16).view(np.int32),
+            sketcher.numeric_width // 2,
+            sketcher.mismatch,
+        )
+
+    def _blocks(self, sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Turn the (rows, steps) sketches into the `blocks` and `squares` of `Tiles`."""
+        members, steps = (
+            self.cells.sources.reshape(-1, self.block),
+            self.sketcher.numeric_width // 2,
+        )
+        blocks = aligned_empty((len(members), sketches.shape[1], self.block), np.int32)
+        squares = aligned_empty((len(members), math.ceil(steps / STAGE), self.block), np.int32)
+        squares[:] = 0
+
+        def fill(part: slice) -> None:
+            run(
+                lay_out,
+                sketches,
+                members[part],
+                blocks[part],
+                squares[part],
+                steps,
+                BLOCK=self.block,
+            )
+
+        fill(slice(0))  # compiles in this thread
+        list(in_threads(fill, slices(len(blocks), 2**19 // blocks[0].size), self.threads))
+        return blocks, squares
+
+    @single_threaded_blas()
+    def prepare(self, question: Question) -> tuple[Question, np.ndarray]:
+        question, sketcher = self._narrowed(question), self.sketcher
+        sketches, rounding = sketcher.sketch(question.queries, self.threads)
+        heads, numbers = sketches.take(self.head, axis=1), sketches[:, : sketcher.numeric_width]
+        stages = np.arange(0, numbers.shape[1], 2 * STAGE)
+        squares = np.add.reduceat(np.square(numbers, dtype=np.int32), stages, 1, np.int32)
+        if sketcher.norm == 2:
+            numbers *= -2
+        homes = self.cells.locate(heads).astype(np.int32)
+        margins = Margins(sketcher.stretch, self.rounding + rounding, sketcher.cosine_error)
+        sketched = SketchedQueries(sketches.view(np.int32), squares, heads, homes, margins)
+        return question._replace(prepared=sketched), np.argsort(homes)
+
+    def batch_size(self, question: Question) -> int:
+        count, k, rows = len(question.queries), question.k, len(self.rows)
+        small = max(1, 2**18 // (rows + self.tiles.blocks.size + 3000 * k))
+        # One visit may measure a tile and all that was waiting, for every query.
+        visit = (TILE_ROWS + 4 * k) * self.pair_cost + list_cost(k, rows)
+        most = max(1, min(TILE_BATCH * small, int(LONGEST_CALL / visit)))
+        batches = self.threads * math.ceil(count / most / self.threads)
+        return max(min(32, most), math.ceil(count / batches))
+
+    def search(self, question: Question, members: np.ndarray) -> Answer:
+        sketched, count, block = question.prepared, len(members), self.block
+        operands = self._operands(self.rows, question, members)
+        best = self._best_rows(question, members)
+        padded = np.append(members, np.zeros(-count % block, np.intp))
+        probes = Probes(
+            sketched.sketches[members],
+            sketched.squares[members],
+            np.ascontiguousarray(sketched.heads[padded].view(np.int32).T),
+            sketched.homes[padded],
+            np.zeros(len(padded), np.int32),
+        )
+        enough, tile_rows = min(4 * question.k + 32, len(self.rows)), self.cells.points.shape[1]
+        room = enough + tile_rows + block
+        bounds, places = np.empty((2, count, room), np.int32)
+        waiting = Candidates(np.zeros(count, np.intp), bounds, places, question.k, enough)
+        scratch = TileScratch(
+            np.empty(count + GROUP, np.intp),
+            aligned_empty((GROUP, block), np.int32),
+            np.empty(room, np.intp),
+            np.empty(room),
+        )
+        visits = self._visits(sketched, members)
+        worst_visit = max(1, count) * tile_rows * self.pair_cost
+        for part in unless_abandoned(slices(len(visits), int(LONGEST_CALL / worst_visit))):
+            route = Route(visits[part], part.stop == len(visits))
+            arguments = self.tiles, probes, route, sketched.margins, waiting, scratch
+            self._run(
+                search_tiles, operands, best, *arguments, NORM=self.sketcher.norm, BLOCK=block
+            )
+        return answer_in(best)
+
+    def _visits(self, sketched: SketchedQueries, members: np.ndarray) -> np.ndarray:
+        """List the batch's home tiles, and then all the tiles from the nearest to the farthest."""
+        middle = sketched.heads[members].sum(axis=0, dtype=np.float32) / max(1, len(members))
+        offsets = self.centres - middle * self.sketcher.cut_weights[self.head]
+        homes = np.flatnonzero(np.bincount(sketched.homes[members]))
+        return np.append(~homes, np.argsort(np.einsum("ij,ij->i", offsets, offsets)))

@@ -1,0 +1,132 @@
+"""Short `int16` stand-ins for rows, whose distance bounds the true distance from below.
+
+docs/search.md derives the margins that make the bound safe under rounding.
+"""
+
+import math
+
+import numpy as np
+
+from knncli.kernels.compiling import run
+from knncli.kernels.sketch import LARGEST, place_points
+from knncli.search.definition import Space
+from knncli.search.methods import directions, frame
+from knncli.search.threads import in_threads, slices
+
+SAMPLE_ROWS = 2304
+SAMPLE_VALUES = 2**22
+CHUNK_VALUES = 2**17  # a chunk of floats stays in the processor's cache
+
+
+class Sketcher:
+    """Centres, scales, clips, projects and rounds. It is fitted on a sample of the training rows.
+
+    A sketch has `numeric_width` coordinates for the numbers, and then the codes of the categories.
+    Kernels read pairs, so each of the two parts is padded with zeros to an even width.
+
+    Attributes:
+        norm: The norm that sketches are compared in.
+        stretch: How much longer a difference can be between sketches than between rows.
+        mismatch: The gap that two different codes stand for.
+        spreads: (width,) how much each coordinate tells rows apart.
+        cut_weights: (width,) what makes the coordinates' own deviations comparable.
+    """
+
+    def __init__(self, space: Space, rows: np.ndarray, expected_queries: int) -> None:
+        self.space = space
+        p, columns = space.metric.p, rows.shape[1]
+        self.norm = 1.0 if p < 1.5 else 2.0 if p <= 8 else math.inf
+        count = min(len(rows), SAMPLE_ROWS, max(SAMPLE_VALUES // columns, 64))
+        count = min(count, 32 + len(rows) * expected_queries // 2**14)  # in step with the job
+        chosen = frame.spread_sample(rows, count)
+        sample = frame.numeric_points(space, chosen)
+        self.centre, weights = frame.centre_and_weights(space, sample)
+        sample = (sample - self.centre) * weights
+        # The bulk of the rows sets the scale, so that an outlier cannot blur all the others.
+        extents = np.sort(np.abs(sample).max(axis=1, initial=0))
+        extent = max(extents[int(0.98 * count)] or extents[-1] or 1.0, 1e-290)
+        sample = (np.clip(sample, -2 * extent, 2 * extent) / extent).astype(np.float32)
+        sample -= sample.mean(axis=0)
+
+        self.matrix = self._projection(sample, rows, expected_queries)
+        projected = sample if self.matrix is None else sample @ self.matrix
+        length = math.sqrt(np.einsum("ij,ij->i", projected, projected).max())
+        scale = LARGEST / math.hypot(extent * 1.25 * max(length, 1.0), math.sqrt(space.categories))
+        scale = min(scale, 1e300 / weights.max(initial=1))
+        self.weights, self.mismatch = weights * scale, int(scale) if space.categories else 0
+        self.numeric_width = max(2, projected.shape[1] + projected.shape[1] % 2)
+        self.width = self.numeric_width + space.categories + space.categories % 2
+        self.spreads, self.cut_weights = np.zeros(self.width), np.ones(self.width, np.float32)
+        self.spreads[: projected.shape[1]] = projected.std(axis=0) * float(extent * scale)
+        if space.categories:
+            self._weigh_codes(self._codes(chosen))
+
+        self.stretch = scale * max(1.0, columns ** (1 / self.norm - 1 / p)) * (1 + 2.0**-20)
+        self.product_error = 0.0
+        if self.matrix is not None:
+            exact = self.matrix.astype(float)
+            gram = exact.T @ exact
+            if self.norm == 2:  # sums of groups and chosen columns lengthen nothing
+                self.stretch *= max(1.0, math.sqrt(np.abs(gram).sum(axis=0).max()))
+            self.product_error = math.expm1((len(exact) + 4) * 2.0**-24)
+            self.product_error *= math.sqrt(gram.diagonal().max())
+        self.cosine_error = frame.cosine_error(columns)
+
+    def sketch(self, rows: np.ndarray, threads: int) -> tuple[np.ndarray, float]:
+        """Return the (rows, width) sketches, and how far rounding can have moved any one of them."""
+        sketches = np.zeros((len(rows), self.width), np.int16)
+
+        def fill(task: slice) -> float:
+            return max(
+                self._fill(rows[task][chunk], sketches[task][chunk])
+                for chunk in slices(task.stop - task.start, chunk_rows)
+            )
+
+        chunk_rows = max(CHUNK_VALUES // rows.shape[1], 1)
+        tasks = slices(len(rows), 8 * chunk_rows)
+        if len(tasks) > 1:
+            fill(slice(0, 1))  # compiles in this thread
+        coordinate_error = 0.502 + self.product_error * max(in_threads(fill, tasks, threads))
+        return sketches, coordinate_error * self.numeric_width ** (1 / self.norm)
+
+    def _projection(self, sample: np.ndarray, rows: np.ndarray, queries: int) -> np.ndarray | None:
+        """Choose a (numeric columns, width) matrix, or None to keep the columns as they are."""
+        if sample.shape[1] < 2:
+            return None
+        if self.norm == 2:
+            matrix = directions.principal_directions(sample, len(rows), queries, rows[0].nbytes)
+        elif not directions.may_pay(sample.shape[1], len(rows), queries):
+            return None
+        elif self.norm == 1:
+            matrix = directions.correlated_groups(sample)
+        else:
+            matrix = directions.widest_columns(sample)
+        return None if matrix is None else np.ascontiguousarray(matrix, np.float32)
+
+    def _codes(self, rows: np.ndarray) -> np.ndarray:
+        """Return the (rows, categories) codes. Those too large for `int16` merge, which is safe."""
+        return (
+            rows[:, len(self.centre) :].astype(np.float64).clip(-LARGEST, LARGEST).astype(np.int16)
+        )
+
+    def _weigh_codes(self, codes: np.ndarray) -> None:
+        """Give a category the spread of a number whose gaps are as wide, on average."""
+        places = slice(self.numeric_width, self.numeric_width + codes.shape[1])
+        differing = (codes != np.roll(codes, 1, axis=0)).mean(axis=0)
+        self.spreads[places] = self.mismatch * np.sqrt(differing / 2)
+        self.cut_weights[places] = self.spreads[places] / (codes.std(axis=0) + 1e-3)
+
+    def _fill(self, rows: np.ndarray, sketches: np.ndarray) -> float:
+        """Sketch some rows. Return a bound on the length of the points in the matrix product."""
+        if self.space.categories:
+            sketches[:, self.numeric_width :][:, : self.space.categories] = self._codes(rows)
+        source = frame.numeric_points(self.space, rows) if self.space.metric.is_angle else rows
+        if self.matrix is None:
+            run(place_points, source, self.centre, self.weights, sketches, ROUND=True)
+            return 0.0
+        points = np.empty((len(rows), len(self.centre)), np.float32)
+        run(place_points, source, self.centre, self.weights, points, ROUND=False)
+        squares = np.einsum("ij,ij->i", points, points).max()
+        projected = (points @ self.matrix).clip(-LARGEST, LARGEST)
+        sketches[:, : projected.shape[1]] = np.rint(projected, out=projected)
+        return math.sqrt(squares) * math.exp(points.shape[1] * 2.0**-23)
