@@ -9,9 +9,11 @@ import zipfile
 import numpy as np
 import pytest
 
-from knncli.data import arrays
-from knncli.data.arrays import holds_arrays, read_array, read_arrays
+from knncli.data import limits
+from knncli.data.readers import formats, npy
+from knncli.data.readers.request import Request
 from knncli.errors import InputError
+from knncli.spec.data import LoadSpec
 
 IDX_CODES = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}
 IMAGES = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)
@@ -40,11 +42,23 @@ def npz_bytes(x_train, method=zipfile.ZIP_DEFLATED):
     return file.getvalue()
 
 
+def read_arrays(path):
+    source = formats.read(Request(str(path), "--dataset", LoadSpec(path), print, needs_target=True))
+    found = {}
+    for name, part in (("train", source.main), ("test", source.test)):
+        if part:
+            found[f"x_{name}"] = part.features.reshape(-1, *part.layout.row_shape)
+        if part and part.target:
+            labels = part.target.parsed
+            found[f"y_{name}"] = part.target.texts.by_row() if labels is None else labels
+    return found
+
+
 def read(folder, name, content):
     path = folder / name
     path.unlink(missing_ok=True)  # an earlier array may still map it
     path.write_bytes(content)
-    return read_arrays(path)["x_train"] if holds_arrays(path) else read_array(path)
+    return read_arrays(path)["x_train"] if path.suffix == ".npz" else npy.read_array(path)
 
 
 @pytest.mark.parametrize("kind", IDX_CODES)
@@ -74,7 +88,8 @@ def test_idx_folders_in_the_usual_spellings(tmp_path, pattern, test):
     for name, array in PARTS.items():
         part = "train" if "train" in name else test
         role = "images" if name.startswith("x") else "labels"
-        (tmp_path / pattern.format(part, role, array.ndim)).write_bytes(idx_bytes(array))
+        stored = array.swapaxes(1, 2) if "emnist" in pattern and role == "images" else array
+        (tmp_path / pattern.format(part, role, array.ndim)).write_bytes(idx_bytes(stored))
     (tmp_path / "._train-images-idx3-ubyte").write_bytes(b"left by macOS")
     np.testing.assert_equal(read_arrays(tmp_path), PARTS)
 
@@ -95,7 +110,8 @@ def test_npz_with_text_labels_fortran_order_and_other_members(tmp_path, save):
     )
 
 
-def test_a_folder_of_npy_files_is_memory_mapped(tmp_path):
+def test_large_npy_files_are_memory_mapped(tmp_path, monkeypatch):
+    monkeypatch.setattr(npy, "MAPPED_FROM_BYTES", 0)
     for name, array in PARTS.items():
         np.save(tmp_path / name, array)
     loaded = read_arrays(tmp_path)
@@ -106,9 +122,9 @@ def test_a_folder_of_npy_files_is_memory_mapped(tmp_path):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"arr_0": IMAGES}, r"no x_train or y_train \(it has 'arr_0'\)"),
-        ({"x_train": IMAGES, "y_train": LABELS, "x_test": IMAGES}, "no y_test"),
-        ({"x_train": IMAGES, "y_train": LABELS.astype(object)}, "y_train in .*pickled"),
+        ({"a": IMAGES, "b": IMAGES}, r"has 'a' \(4, 2, 3\), 'b'.*--arrays"),
+        ({"x_train": IMAGES, "y_train": LABELS, "x_test": IMAGES}, "no 'y_test'"),
+        ({"x_train": IMAGES, "y_train": LABELS.astype(object)}, "'y_train' in .*pickled"),
         ({"x_train": IMAGES.astype(complex), "y_train": LABELS}, "complex128"),
         ({"x_train": IMAGES[:0], "y_train": LABELS}, "no rows"),
     ],
@@ -156,7 +172,7 @@ def test_an_archive_that_lies_about_its_members_size_too(tmp_path):
 
 
 def test_the_limit_on_unpacking_names_the_way_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "MAX_UNPACKED_BYTES", 10)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 10)
     with pytest.raises(InputError, match=r"limit.*Unpack it into a folder"):
         read(tmp_path, "x.npz", npz_bytes(npy_bytes(IMAGES)))
 
@@ -177,17 +193,17 @@ def mutated(content, chance):
 def test_fuzzed_files_are_read_or_refused_clearly(tmp_path):
     """KNN_FUZZ_ROUNDS sets a longer run."""
     chance = random.Random(0)
-    idx, npy = idx_bytes(IMAGES), npy_bytes(IMAGES.astype("f4"))
+    idx, one = idx_bytes(IMAGES), npy_bytes(IMAGES.astype("f4"))
     outcomes = {"read": 0, "refused": 0}
     for _ in range(int(os.environ.get("KNN_FUZZ_ROUNDS", 200))):
         for name, content in (
             ("idx", mutated(idx, chance)),
             ("idx.gz", mutated(gzip.compress(idx, mtime=0), chance)),
             ("idx.gz", gzip.compress(mutated(idx, chance))),
-            ("x.npy", mutated(npy, chance)),
-            ("x.npz", npz_bytes(mutated(npy, chance))),
-            ("x.npz", mutated(npz_bytes(npy), chance)),
-            ("x.npz", mutated(npz_bytes(npy, zipfile.ZIP_STORED), chance)),
+            ("x.npy", mutated(one, chance)),
+            ("x.npz", npz_bytes(mutated(one, chance))),
+            ("x.npz", mutated(npz_bytes(one), chance)),
+            ("x.npz", mutated(npz_bytes(one, zipfile.ZIP_STORED), chance)),
         ):
             try:
                 assert read(tmp_path, name, content).size > 0

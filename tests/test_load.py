@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from knncli.data.load import load
+from knncli.data.readers import npy
 from knncli.data.registry import REGISTRY
 from knncli.errors import InputError
 from knncli.spec.data import LoadSpec
@@ -59,10 +60,11 @@ def test_embedded_tables(read, notes):
     penguins = read("penguins")
     assert penguins.feature_names[-3:] == ("year", "island", "sex")
     assert np.isnan(penguins.train.features).sum(axis=0).tolist() == [2, 2, 2, 2, 0, 0, 0]
-    assert "2 in 'body_mass_g'" in notes[-2]
-    assert "11 missing" in notes[-1]
-    with pytest.raises(InputError, match="--target species"):
-        read(str(REGISTRY["penguins"].table))
+    assert "2 in 'body_mass_g'" in notes[-1]
+    assert "11 missing" in notes[-2]
+    assert read(str(REGISTRY["penguins"].table)).target == "species"
+    with pytest.raises(InputError, match="--target bird"):
+        read(REGISTRY["penguins"].table.read_text().replace("species", "bird"))
 
 
 def test_a_registry_name_wins_unless_written_as_a_path(read):
@@ -115,14 +117,14 @@ def test_the_features_show_that_a_marker_means_missing(read, notes):
         (table(x="123", label="aAb"), {}, "letter case.*'A', 'a'"),
         (table(x="1" * 21, label="ab" * 10 + "c"), {}, "single training row.*'c'"),
         (table(x="12e", label="aab"), {}, "line 4, column 'x': 'e' makes this a text column"),
-        (XY, {"test": "x,y,label\n1,1,c\n"}, "never seen in training, on 1 row: 'c'"),
+        (XY, {"test": "x,y,label\n1,1,c\n1,1,a\n"}, "never seen in training, on 1 row: 'c'"),
         ("iris", {"train_rows": slice(100)}, "--train-rows leaves no row of 'virginica'"),
         (XY, {"test": XY, "test_rows": slice(1)}, "--test-rows leaves no row of 'b'"),
         (XY, {"input": "x,y\n1,2\n\n3,4\n"}, "left out 1 blank row"),
         (table(x="123", label=["1.1", "1.10", "2"]), {"task": "classify"}, "'1.1', '1.10'"),
         (table(x="1234", label=[0, 1, "-", "None"]), {}, "Took '-', 'None' as a class"),
         (table(x="1" * 310, y=list(range(31)) * 10), {}, "31 whole numbers.*--task regress"),
-        (table(year=range(1990, 2020), label="ab" * 15), {}, "'year' goes up by 1"),
+        (table(year=range(1990, 2020), x="1" * 30, label="ab" * 15), {}, "'year': a row counter"),
     ],
 )
 def test_notes(read, notes, dataset, options, note):
@@ -188,7 +190,7 @@ def test_a_lopsided_last_column(read):
     def bare(first, last):
         return text(first, last).split("\n", 1)[1]
 
-    with pytest.raises(InputError, match=r"nearly all one number.*--target 1"):
+    with pytest.raises(InputError, match="likeliest is first: --target 1 "):
         read(bare(SAMPLE % 4, "0" * 39 + "1"))
     assert read(text(SAMPLE % 4, "0" * 39 + "1")).target == "c"
     assert read(bare(SAMPLE % 4, "n" * 39 + "y")).target == "column_3"
@@ -262,7 +264,8 @@ def test_layout_options_spare_an_embedded_table(read):
     assert dataset.queries.features.tolist() == [[1, 2, 3, 4]]
 
 
-def test_arrays_stay_mapped(read):
+def test_large_arrays_stay_mapped(read, monkeypatch):
+    monkeypatch.setattr(npy, "MAPPED_FROM_BYTES", 0)
     Path("shapes").mkdir()
     np.save("shapes/x_train", IMAGES)
     np.save("shapes/y_train", LABELS)
@@ -319,7 +322,7 @@ def arrays(**changes):
         ("p,label\n57,a\n12,b\n", {"input": "p\n45%\n"}, "'57' has no % sign"),
         (table(w=[f"{n}.5 kg" for n in SAMPLE], label="ab" * 20), {}, "line 2.*with a unit"),
         ('"Length, cm",label\n1,a\n2,b\n', {"ignore": ("Length", "cm")}, "'\"Length, cm\"'"),
-        ("a,y,Unnamed: 2\n0.5,0,\n0.7,1,\n", {}, "mostly missing.*--target y"),
+        ("a,y,later\n0.5,0,\n0.7,1,\n", {}, "mostly missing.*--target y"),
         (XY, {"input": "x,z\n1,2\n"}, "'input.csv' lacks 'y'"),
         (XY, {"input": "x,y\n1,two\n"}, "'input.csv', line 2, column 'y': 'two'"),
         (XY, {"input": "1,2,3,4\n"}, "by position, and it needs 2"),
@@ -330,9 +333,13 @@ def arrays(**changes):
         (IMAGES, {}, "no labels"),
         (arrays(), {"target": "1"}, "--target, which is for tables"),
         (arrays(), {"test": "2,1,2,3,4,5,6\n"}, "--target 1"),
-        (arrays(y_train=LABELS[:5]), {}, "6 rows, but y_train has 5"),
+        (arrays(y_train=LABELS[:5]), {}, "6 rows, but 'y_train'.* has 5"),
         (arrays(y_train=np.eye(6)), {}, "one-hot"),
-        (arrays(y_train=np.r_[LABELS[:5], np.nan]), {}, "row 6.*the target is nan"),
+        (
+            arrays(y_train=np.r_[LABELS[:5], np.nan]),
+            {},
+            "row 5 .counting from 0.*the target is nan",
+        ),
         (arrays(x_train=IMAGES[:0]), {}, r"\(0, 2, 3\)"),
         (arrays(x_train=IMAGES * 1j), {}, "complex"),
         (arrays(y_train=LABELS.astype(object)), {}, "(?i)pickle"),

@@ -12,9 +12,9 @@ import zipfile
 import numpy as np
 import pytest
 
+from knncli.data import cells, limits
 from knncli.data.load import load
 from knncli.data.registry import REGISTRY
-from knncli.data.tables import cells, parse, records
 from knncli.errors import InputError, MissingExtraError
 from knncli.spec.data import LoadSpec
 
@@ -229,9 +229,9 @@ def test_bad_layout_option(read, options):
         read(IRIS, **options)
 
 
-@pytest.mark.parametrize("limit", ["MAX_LINE", "MAX_TEXT", "MAX_ROWS"])
+@pytest.mark.parametrize("limit", ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "MAX_ROWS", "MAX_CELLS"])
 def test_limits(read, monkeypatch, limit):
-    monkeypatch.setattr(records, limit, 50)
+    monkeypatch.setattr(limits, limit, 50)
     with pytest.raises(InputError, match="past the limit"):
         read(IRIS)
 
@@ -259,8 +259,7 @@ def test_the_short_cut_agrees_with_the_cell_reader_bit_for_bit(read):
     ("cell", "value"),
     [("255", 255), ("7.0", 7), ("256", 256), ("-1", -1), ("1.5", 1.5), ("", None)],
 )
-def test_a_late_cell_decides_the_type(read, monkeypatch, cell, value):
-    monkeypatch.setattr(parse, "BLOCK_CELLS", 30)
+def test_a_late_cell_decides_the_type(read, cell, value):
     rows = [f"{row % 3},{row % 7},{row % 5}\n" for row in range(300)]
     features = read("label,x,y\n" + "".join(rows) + f"1,{cell},2\n").train.features
     expected = np.array([[row % 7, row % 5] for row in range(300)] + [[value, 2]], dtype=float)
@@ -269,10 +268,12 @@ def test_a_late_cell_decides_the_type(read, monkeypatch, cell, value):
     assert features.flags.c_contiguous
 
 
-def test_a_table_needs_no_heavy_import():
+def test_arrays_need_no_heavy_import(tmp_path):
+    np.savez(tmp_path / "set.npz", X=np.eye(4), y=list("abab"))
     script = (
         "import sys; from knncli.data.load import load, LoadSpec;"
-        "load(LoadSpec('penguins'), len);"
+        "load(LoadSpec('mnist'), len); load(LoadSpec(sys.argv[1], input=[[1, 0, 0, 0]]), len);"
         "print({'pandas', 'pyarrow', 'openpyxl', 'pooch'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+    command = [sys.executable, "-c", script, tmp_path / "set.npz"]
+    assert subprocess.check_output(command, text=True).strip() == "set()"

@@ -1,1 +1,1 @@
-"""From a registry name or a path to arrays."""
+"""This package turns a name, a path or a Python object into a `Dataset`; `load.py` leads."""

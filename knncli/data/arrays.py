@@ -1,196 +1,115 @@
-"""Arrays from .npz, .npy and IDX files.
+"""Arrays become features as they are, with no copy and no look at their columns."""
 
-Every header is checked against what its file can hold before any memory is set aside, and
-nothing is ever unpickled.
-"""
-
-import gzip
-import io
-import math
-import zipfile
-import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import cast
+from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
-from knncli.data import idx
+from knncli.data.column import Column, Rows, Selection, Texts
+from knncli.data.dataset import MappedFile
+from knncli.data.table import Layout, Table, column_names
 from knncli.errors import InputError
 
-NAMES = ("x_train", "y_train", "x_test", "y_test")
-GZIP_MAGIC = b"\x1f\x8b"
-MAX_UNPACKED_BYTES = 8 << 30
-_DEFLATE_BEST_RATIO = 1032  # no gzip or zip stream unpacks to more than this times its size
-_CHUNK_BYTES = 1 << 20
+CHUNK_CELLS = 1 << 20
 
 
-def holds_arrays(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() == ".npz"
+@dataclass(frozen=True, eq=False)
+class Arrays:
+    """This pairs features (rows, width) with their targets, if there are any."""
+
+    features: np.ndarray
+    rows: Rows
+    layout: Layout
+    target: Column | None = None
+    mapped: tuple[MappedFile, ...] = ()
+    file_names: np.ndarray | None = None  # (rows,) if each row came from an image file
+
+    @classmethod
+    def of(cls, array: np.ndarray, source: str, target: Column | None = None) -> "Arrays":
+        """Flatten each row of an array (rows, ...)."""
+        _check_rows(array, source)
+        if array.dtype.kind not in "buif":
+            raise InputError(f"{source} holds {array.dtype} values. Save it as integers or floats.")
+        features = array.reshape(len(array), prod(array.shape[1:]))
+        features.flags.writeable = False  # this view may be of the caller's own array
+        rows = Rows.all_of(source, len(array))
+        check_same_length(rows, target)
+        return cls(features, rows, Layout(row_shape=array.shape[1:]), target)
+
+    @property
+    def source(self) -> str:
+        return self.rows.source
+
+    @property
+    def width(self) -> int:
+        return self.features.shape[1]
+
+    def take(self, selection: Selection) -> "Arrays":
+        return replace(
+            self,
+            features=self.features[selection],
+            rows=self.rows.take(selection),
+            target=self.target and self.target.take(selection),
+            file_names=None if self.file_names is None else self.file_names[selection],
+        )
+
+    def split_into_columns(self) -> Table:
+        """Make a table with no header, for the options that pick columns by number."""
+        named = zip(column_names(None, self.width), self.features.T, strict=True)
+        columns = [Column(name, values, self.rows) for name, values in named]
+        return Table(columns, self.rows, self.layout, self.target)
+
+    def check_finite(self, *, allows_gaps: bool = False) -> None:
+        if self.features.dtype.kind != "f":
+            return
+        step = max(1, CHUNK_CELLS // self.width)
+        for start in range(0, len(self.features), step):
+            chunk = self.features[start : start + step]
+            faults = np.isinf(chunk) if allows_gaps else ~np.isfinite(chunk)
+            if faults.any():
+                row, column = np.argwhere(faults)[0]
+                what = "NaN" if np.isnan(chunk[row, column]) else "infinity"
+                raise InputError(
+                    f"{self.rows.place(start + row)} holds {what}, at index {column}. Arrays need "
+                    "finite numbers: mend or remove that row. Gaps are filled only in tables."
+                )
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """x_train, y_train and, if present, x_test and y_test, from a .npz file or a folder."""
-    if not path.is_dir():
-        return _read_npz(path)
-    with _blaming(path):
-        files = {file.stem.lower(): file for file in sorted(path.glob("*.npy"))}
-        if "x_train" not in files:
-            files = {name: copies[0] for name, copies in idx.find_files(path).items()} or files
-    return {name: read_array(files[name]) for name in _names_to_read(path, files)}
-
-
-def read_array(path: Path) -> np.ndarray:
-    """One .npy or IDX file: memory-mapped, or unpacked into memory if it is gzipped."""
-    with _blaming(path), path.open("rb") as file:
-        size = path.stat().st_size
-        if file.peek(2).startswith(GZIP_MAGIC):  # browsers unpack files and keep the .gz name
-            return _read_gzipped(file, size)
-        header = _read_header(file)
-        _check_length(header, size - file.tell())
-        return _arrange(np.memmap(file, np.uint8, "r", offset=file.tell()), header)
-
-
-@contextmanager
-def _blaming(place: Path | str) -> Iterator[None]:
-    """Turn whatever a damaged file raises into an error that names the file."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError) as error:
+def target_column(array: np.ndarray, source: str, name: str = "label") -> Column:
+    """Make a column from an array that has one number or string for each row."""
+    _check_rows(array, source)
+    if array.dtype.kind not in "buifSU":
+        raise InputError(f"{source} holds {array.dtype} values. Save it as numbers or text.")
+    if array.size != len(array):
         raise InputError(
-            f"Cannot unpack {place}: {str(error) or 'it is cut short'}. Download or save it again."
-        ) from error
-    except OSError as error:
-        raise InputError(f"Cannot read {place}: {error.strerror}.") from error
-    except ValueError as error:
-        raise InputError(f"Cannot read {place}: {error}.") from error
-
-
-def _names_to_read(path: Path, found: Collection[str]) -> tuple[str, ...]:
-    wanted = NAMES if "x_test" in found or "y_test" in found else NAMES[:2]
-    if missing := [name for name in wanted if name not in found]:
-        others = f" (it has {', '.join(map(repr, list(found)[:8]))})" if found else ""
-        advice = (
-            "A folder needs x_train.npy and y_train.npy, or IDX files named like "
-            "train-images-idx3-ubyte and train-labels-idx1-ubyte."
-            if path.is_dir()
-            else "Save it with numpy.savez(file, x_train=..., y_train=...)."
+            f"{source} has shape {array.shape}, but needs one value for each row. "
+            "If the labels are one-hot, save y.argmax(axis=1)."
         )
+    values, rows = array.reshape(-1), Rows.all_of(source, len(array))
+    if values.dtype.kind not in "SU":
+        return Column(name, np.array(values), rows)
+    labels, codes = np.unique(values, return_inverse=True)
+    if labels.dtype.kind == "S":
+        labels = np.char.decode(labels, "utf-8", "backslashreplace")
+    return Column(name, Texts(labels.tolist(), codes).map(str.strip), rows)
+
+
+def check_same_length(rows: Rows, target: Column | None) -> None:
+    if target is not None and len(target) != len(rows):
         raise InputError(
-            f"{path} has no {' or '.join(missing)}{others}. {advice} "
-            "A test part is optional, and needs both x_test and y_test."
-        )
-    return wanted
-
-
-def _read_npz(path: Path) -> dict[str, np.ndarray]:
-    arrays = {}
-    with _blaming(path), zipfile.ZipFile(path) as archive:
-        members = {item.filename.lower().removesuffix(".npy"): item for item in archive.infolist()}
-        for name in _names_to_read(path, members):
-            member = members[name]
-            with _blaming(f"{name} in {path}"):
-                # Other methods have no bound on how far they expand.
-                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise ValueError("its compression is not NumPy's. Save it with numpy.savez")
-                with cast(zipfile.ZipExtFile, archive.open(member)) as stream:
-                    header = _read_header(stream)
-                    _check_length(header, member.file_size - stream.tell())
-                    _check_expansion(header, min(member.compress_size, path.stat().st_size))
-                    arrays[name] = _unpack(stream, header)
-    return arrays
-
-
-def _read_gzipped(file: io.BufferedReader, size: int) -> np.ndarray:
-    file.seek(max(size - 4, 0))
-    recorded_length = int.from_bytes(file.read(), "little")  # gzip ends with it, modulo 2**32
-    file.seek(0)
-    with gzip.GzipFile(fileobj=file) as stream:
-        header = _read_header(stream)
-        _check_expansion(header, size)
-        start = stream.tell()
-        if (start + _length(header)) % 2**32 != recorded_length:
-            # Either the header is wrong or the file was gzipped in pieces: count, keeping nothing.
-            while stream.read(_CHUNK_BYTES) and stream.tell() - start <= _length(header):
-                pass
-            _check_length(header, stream.tell() - start)
-            stream.seek(start)
-        return _unpack(stream, header)
-
-
-def _read_header(stream: io.BufferedReader | gzip.GzipFile | zipfile.ZipExtFile) -> idx.Header:
-    is_npy = stream.peek(6).startswith(np.lib.format.MAGIC_PREFIX)
-    header = _read_npy_header(stream) if is_npy else idx.read_header(stream)
-    if header.dtype.hasobject:
-        raise ValueError(
-            "it holds pickled Python objects, which could run code and are never loaded. "
-            "Save it again after .astype(float) or .astype(str)"
-        )
-    if header.dtype.kind not in "biufUS":
-        raise ValueError(f"it holds {header.dtype}. Save it as plain numbers or text")
-    if min(header.shape, default=0) < 1 or header.dtype.itemsize < 1:
-        raise ValueError(f"it holds no rows of data: its shape is {header.shape}")
-    return header
-
-
-def _read_npy_header(stream: io.BufferedIOBase) -> idx.Header:
-    start = io.BytesIO(stream.read(1 << 14))  # NumPy would read as much as the header asks for
-    try:
-        if np.lib.format.read_magic(start) == (1, 0):
-            header = np.lib.format.read_array_header_1_0(start)
-        else:
-            header = np.lib.format.read_array_header_2_0(start)
-    except Exception as error:  # NumPy parses it as Python, which can fail in many ways
-        raise ValueError("its header is damaged. Save it again with NumPy") from error
-    stream.seek(start.tell())
-    return idx.Header(*header)
-
-
-def _length(header: idx.Header) -> int:
-    return math.prod(header.shape) * header.dtype.itemsize
-
-
-def _mismatch(header: idx.Header, finding: str) -> ValueError:
-    return ValueError(
-        f"its header claims {header.dtype.name} values of shape {header.shape}, "
-        f"but the file {finding}. Download or save it again"
-    )
-
-
-def _check_length(header: idx.Header, held: int) -> None:
-    if held < _length(header):
-        raise _mismatch(header, f"ends after {held:,} bytes of them")
-    if held > _length(header):
-        raise _mismatch(header, "goes on past them")
-
-
-def _check_expansion(header: idx.Header, packed_size: int) -> None:
-    if _length(header) > packed_size * _DEFLATE_BEST_RATIO:
-        raise _mismatch(header, "is too small to hold them")
-    if _length(header) > MAX_UNPACKED_BYTES:
-        raise ValueError(
-            f"it unpacks to {_length(header) / 2**30:.1f} GiB, and the limit is "
-            f"{MAX_UNPACKED_BYTES >> 30} GiB. Unpack it into a folder, whose files are "
-            "memory-mapped and may be of any size"
+            f"{rows.source} has {len(rows):,} rows, but {target.rows.source} has {len(target):,}. "
+            "They need one row each for every example."
         )
 
 
-def _unpack(stream: io.BufferedIOBase, header: idx.Header) -> np.ndarray:
-    try:
-        content = np.empty(_length(header), np.uint8)
-    except MemoryError:
-        raise ValueError("it does not fit in memory. Unpack it into a folder") from None
-    filled = 0
-    while count := stream.readinto(content[filled : filled + _CHUNK_BYTES].data):
-        filled += count
-    _check_length(header, filled + len(stream.read(1)))  # reaching the end checks the CRC too
-    return _arrange(content, header)
+def image_shape_of(row_shape: tuple[int, ...] | None) -> tuple[int, int] | None:
+    """Give the height and width, if rows of this shape are grey images."""
+    shape = row_shape or ()
+    if len(shape) == 3 and 1 in (shape[0], shape[2]):  # one channel, first or last
+        shape = shape[1:] if shape[0] == 1 else shape[:2]
+    return (shape[0], shape[1]) if len(shape) == 2 else None
 
 
-def _arrange(content: np.ndarray, header: idx.Header) -> np.ndarray:
-    values = content.view(header.dtype)
-    array = values.reshape(header.shape, order="F" if header.fortran_order else "C")
-    return array.astype(header.dtype.newbyteorder("="), copy=False)
+def _check_rows(array: np.ndarray, source: str) -> None:
+    if array.ndim == 0 or array.size == 0:
+        raise InputError(f"{source} has shape {array.shape}. It needs one row for each example.")

@@ -1,4 +1,4 @@
-"""The SHA-256 of every registry file, by data set and then by the array or table that it holds.
+"""Every registry file has its SHA-256 here, by data set and then by what the file holds.
 
 Hosts gzip the same images in different ways, so these cover the unpacked content. KMNIST's
 cover its `.gz` files, as no hash of their content is published.

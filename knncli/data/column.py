@@ -1,74 +1,184 @@
-"""Some rows of one column, and what kind of thing they hold."""
+"""A column knows what kind of thing it holds, and where in its file each cell is."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from knncli.data.tables import cells
-from knncli.data.tables.table import Table, Texts, quoted
+from knncli.data import cells
+from knncli.data.wording import quoted
 from knncli.errors import InputError
 
 NUMERIC_SHARE = 0.9  # of the filled cells; past this, a word is a slip and not a category
 MANY_CLASSES = 30
-# 12.5 kg or USD 12.50, but not names such as P12 and 12.jpg.
-_AMOUNT = re.compile(r"(\D{1,4}?(?=-?[\d,]+[.,]\d))?[-+]?\d+(?:[.,]\d+)*([^\d.,_-]\D{0,11}[23]?)?")
+SAMPLE_SIZE = 500
+
+Selection = slice | np.ndarray
+
+
+class Texts(NamedTuple):
+    """Each value is held once: row i is `values[codes[i]]`."""
+
+    values: list[str]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Texts":
+        seen: dict[str, int] = {}
+        codes = [seen.setdefault(text, len(seen)) for text in texts]
+        return cls(list(seen), np.array(codes, dtype=np.intp))
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def take(self, rows: Selection) -> "Texts":
+        """Keep those rows, and only the values that they hold."""
+        codes = self.codes[rows]
+        is_used = np.bincount(codes, minlength=len(self.values)) > 0
+        values = [self.values[code] for code in np.flatnonzero(is_used).tolist()]
+        return Texts(values, (np.cumsum(is_used) - 1)[codes])
+
+    def map(self, respell: Callable[[str], str]) -> "Texts":
+        """Respell each value, and merge those that become the same."""
+        respelt = list(map(respell, self.values))
+        if respelt == self.values:
+            return self
+        values, merged = Texts.of(respelt)
+        return Texts(values, merged[self.codes])
+
+    def where(self, holds: Callable[[str], bool]) -> np.ndarray:
+        """Mark the rows whose value passes a test."""
+        return np.array([holds(value) for value in self.values], dtype=bool)[self.codes]
+
+    def coded_as(self, order: Sequence[str]) -> np.ndarray:
+        """Give each row the place of its value in `order`."""
+        places = {value: place for place, value in enumerate(order)}
+        return np.array([places[value] for value in self.values])[self.codes]
+
+    def by_row(self) -> np.ndarray:
+        return np.array(self.values, dtype=object)[self.codes]
+
+    def sample(self) -> list[str]:
+        """Pick some of the values, evenly spread."""
+        return self.values[:: 1 + len(self.values) // SAMPLE_SIZE]
 
 
 @dataclass(frozen=True, eq=False)
+class Rows:
+    """These are some of the data rows of one source."""
+
+    source: str  # how messages name the file
+    numbers: np.ndarray  # each row's place in the whole source, from 0
+    lines: Sequence[int] | None = None  # the line of each row of the whole source, if it has lines
+
+    @classmethod
+    def all_of(cls, source: str, count: int, lines: Sequence[int] | None = None) -> "Rows":
+        return cls(source, np.arange(count), lines)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: Selection) -> "Rows":
+        return replace(self, numbers=self.numbers[rows])
+
+    def place(self, at: int) -> str:
+        number = self.numbers[at]
+        if self.lines is None:
+            return f"{self.source}, row {number} (counting from 0)"
+        return f"{self.source}, line {self.lines[number]}"
+
+
+@dataclass(eq=False)
 class Column:
-    table: Table
-    index: int
-    rows: np.ndarray
+    """A column holds text, or an array of numbers (rows,), dates (rows,) or vectors (rows, ...).
+
+    Attributes:
+        is_coded: The format says that these are categories, even if they are numbers.
+        aside: What the format calls this column, if it is not meant as data: an index, say.
+        fault: Why the column cannot be a feature, if it cannot.
+        gap_marks: The words, such as `na`, that the reader took for missing values.
+    """
+
+    name: str
+    values: np.ndarray | Texts
+    rows: Rows
+    decimal: str = "."
+    is_coded: bool = False
+    aside: str = ""
+    fault: str = ""
+    gap_marks: frozenset[str] = frozenset()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, selection: Selection, rows: Rows | None = None) -> "Column":
+        """Keep some rows. `rows` lets the columns of a table share their record of which."""
+        values = self.values
+        kept = values.take(selection) if isinstance(values, Texts) else values[selection]
+        return replace(self, values=kept, rows=rows or self.rows.take(selection))
 
     @property
-    def name(self) -> str:
-        return self.table.names[self.index]
+    def parsed(self) -> np.ndarray | None:
+        """This is the array of a column that its reader found to be plain numbers."""
+        values = self.values
+        if isinstance(values, Texts) or values.ndim > 1 or values.dtype.kind == "M":
+            return None
+        return values
 
     @property
-    def is_plain(self) -> bool:
-        """Whether it is known to hold only numbers, without a look at it."""
-        return self.index in self.table.slots
+    def vectors(self) -> np.ndarray | None:
+        values = self.values
+        return None if isinstance(values, Texts) or values.ndim == 1 else values
 
     @cached_property
     def texts(self) -> Texts:
-        return self.table.text(self.index).take(self.rows)
+        if isinstance(self.values, Texts):
+            return self.values
+        if self.values.ndim > 1:
+            return Texts.of(str(vector.tolist()) for vector in self.values)
+        values, codes = np.unique(self.values, return_inverse=True)
+        texts = Texts([str(value) for value in values], codes)
+        return texts.map(lambda text: "" if text in ("nan", "NaT") else text)
 
     @cached_property
     def labels(self) -> Texts:
-        return self.texts.map(lambda cell: cells.label(cell, self.table.decimal))
+        return self.texts.map(lambda cell: cells.label(cell, self.decimal))
 
     @cached_property
     def categories(self) -> Texts:
-        """The labels, with every spelling of a missing value as the empty one."""
+        """These are the labels, with every spelling of a missing value as the empty one."""
         return self.labels.map(lambda label: "" if label.casefold() in cells.MISSING else label)
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """NaN where a cell is missing or a word."""
-        if self.is_plain:
-            return self.table.numbers[self.rows, self.table.slots[self.index]].astype(np.float64)
-        values = [cells.number(cell, self.table.decimal) for cell in self.texts.values]
+        """These are `float64`, with NaN where a cell is missing or is a word."""
+        if self.parsed is not None:
+            return self.parsed.astype(np.float64, copy=False)
+        values = [cells.number(cell, self.decimal) for cell in self.texts.values]
         return np.array(values, dtype=np.float64)[self.texts.codes]
 
     @cached_property
     def is_word(self) -> np.ndarray:
-        no_number = np.isnan(self.numbers)
-        is_word = np.zeros_like(no_number)
-        if not self.is_plain:
-            others = self.texts.take(no_number)
-            is_word[no_number] = others.where(lambda cell: cell.casefold() not in cells.NO_NUMBER)
-        return is_word
+        if self.parsed is not None:
+            return np.zeros(len(self), bool)
+        is_filled = self.texts.where(lambda cell: cell.casefold() not in cells.NO_NUMBER)
+        return is_filled & np.isnan(self.numbers)
 
     @cached_property
     def number_share(self) -> float:
-        """Among the cells that are not missing."""
-        if self.is_plain:
+        """This is the share of numbers among the cells that are not missing."""
+        if self.parsed is not None:
             return 1.0
-        numbers = int((~np.isnan(self.numbers)).sum())
-        return numbers / max(1, numbers + int(self.is_word.sum()))
+        if not isinstance(self.values, Texts):
+            return 0.0
+        if len(self.values.values) > max(SAMPLE_SIZE, len(self) / 2) and not any(
+            map(cells.is_number, self.values.sample())
+        ):
+            return 0.0  # this saves trying every name in a long list
+        numbers = int(np.count_nonzero(~np.isnan(self.numbers)))
+        return numbers / max(1, numbers + int(np.count_nonzero(self.is_word)))
 
     @property
     def is_numeric(self) -> bool:
@@ -76,82 +186,58 @@ class Column:
 
     @property
     def is_empty(self) -> bool:
-        return not self.number_share and self.categories.values == [""]
+        if isinstance(self.values, Texts):
+            return all(cell.casefold() in cells.MISSING for cell in self.values.values)
+        first = self.values.item(0)
+        return first != first and bool(np.isnan(self.values).all())
 
     @property
     def is_free_text(self) -> bool:
-        """Names, dates or remarks. A handful of rows cannot show that."""
-        return not self.is_numeric and len(self.labels.values) > max(10, len(self.rows) / 2)
+        """Names and remarks differ on most rows. A handful of rows cannot show that."""
+        if not isinstance(self.values, Texts) or self.is_numeric:
+            return False
+        return len(self.values.values) > max(10, len(self) / 2)
+
+    @cached_property
+    def has_fractions(self) -> bool:
+        return bool((np.floor(self.numbers) < self.numbers).any())
+
+    @cached_property
+    def tally(self) -> tuple[np.ndarray, np.ndarray]:
+        """These are the distinct values that are not missing, in order, and the count of each."""
+        if self.is_numeric:
+            return np.unique(self.numbers[~np.isnan(self.numbers)], return_counts=True)
+        values = np.array(self.categories.values, dtype=object)
+        order = [place for place in np.argsort(values) if values[place]]
+        return values[order], self.categories.counts()[order]
 
     @property
-    def has_fractions(self) -> bool:
-        finite = self.numbers[np.isfinite(self.numbers)]
-        return bool((finite != np.floor(finite)).any())
-
-    def check_units(self, advice: str) -> None:
-        """Amounts with a unit would be dropped as free text, or lose their order as categories."""
-        values = self.categories.values
-        if not self.is_free_text and len(values) <= MANY_CLASSES:
-            return
-        units = [match.groups() for match in map(_AMOUNT.fullmatch, values) if match]
-        if (
-            len(units) > NUMERIC_SHARE * len(values)
-            and len(set(units)) <= 3
-            and any(map(any, units))
-        ):
-            place, cell = self.first(self.is_word)
-            raise InputError(
-                f"{place}: {quoted(cell)} looks like a number with a unit. Keep only the numbers, "
-                f"all in one unit. {advice}"
-            )
+    def is_count(self) -> bool:
+        """Counts take many whole values with a thin tail, while class codes are few or even."""
+        if not self.is_numeric or self.has_fractions or self.is_coded:
+            return False
+        counts = self.tally[1]
+        return len(counts) > 10 and 4 * counts.min() <= counts.max()
 
     def checked_numbers(self, advice: str) -> np.ndarray:
-        """The numbers, or an error at the first word or infinity."""
+        """Give the numbers, or refuse the first word or infinity."""
         faults = self.is_word | np.isinf(self.numbers)
         if not faults.any():
             return self.numbers
         place, cell = self.first(faults)
-        other_mark = cells.OTHER_MARK[self.table.decimal]
-        if cells.number(cell, self.table.decimal) is not None:
+        other_mark = cells.OTHER_MARK[self.decimal]
+        if cells.number(cell, self.decimal) is not None:
             raise InputError(f"{place}: {quoted(cell)} is infinite. Mend it or leave it blank.")
         if cells.number(cell, other_mark) is not None:
             advice += f" If {other_mark!r} is the decimal mark, pass --decimal {other_mark!r}."
-        elif advice and self.table.lines and self.rows[faults.argmax()] == 0:
-            advice += f" If that line is the header, pass --skip-rows {self.table.lines[0] - 1}."
+        elif advice and self.rows.lines and self.rows.numbers[faults.argmax()] == 0:
+            advice += f" If that line is the header, pass --skip-rows {self.rows.lines[0] - 1}."
         raise InputError(
             f"{place}: {quoted(cell)} is not a number. Mend it or leave it blank. {advice}".strip()
         )
 
     def first(self, mask: np.ndarray) -> tuple[str, str]:
-        """The place and the text of the first cell in a mask."""
+        """Give the place and the text of the first cell in a mask."""
         at = int(mask.argmax())
-        return self.table.place(self.rows[at], self.index), self.texts.values[self.texts.codes[at]]
-
-
-def check_percents(parts: Sequence[Column]) -> None:
-    """Refuse `45` where the same column, in any file, has `45%`. `0.45` is the same scale."""
-    signed = {
-        part: part.texts.where(lambda cell: "%" in cell) for part in parts if not part.is_plain
-    }
-    signed = {part: mask for part, mask in signed.items() if mask.any()}
-    if not signed:
-        return
-    largest = max(np.abs(part.numbers[mask]).max() for part, mask in signed.items())
-    for part in parts:
-        is_large = np.abs(part.numbers) >= min(1, 10 * largest or 1)
-        if (faults := is_large & ~signed.get(part, np.False_)).any():
-            place, cell = part.first(faults)
-            other_place, percent = Column.first(*next(iter(signed.items())))
-            raise InputError(
-                f"{place}: {quoted(cell)} has no % sign, unlike {quoted(percent)} in {other_place}, "
-                "so it may be 100 times too large. Write % on all of them, or on none."
-            )
-
-
-def with_booleans_of(trained: Texts, other: Texts) -> Texts:
-    """Spreadsheets write TRUE, pandas True and most others true. Take the training spelling."""
-    known = set(trained.values)
-    booleans = {
-        value.lower(): value for value in sorted(known) if value.lower() in ("true", "false")
-    }
-    return other.map(lambda value: value if value in known else booleans.get(value.lower(), value))
+        cell = self.take(slice(at, at + 1)).texts.values[0]
+        return f"{self.rows.place(at)}, column {quoted(self.name)}", cell

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from knncli.data.schema import Schema
 from knncli.errors import ResourceError
 
 
@@ -78,6 +79,7 @@ class Dataset:
     vector_width: int = 0  # the most features that came from one array or vector column
     queries: Queries | None = None
     id_name: str | None = None  # the heading for `Part.ids`
+    schema: Schema | None = field(default=None, repr=False)  # how to read more rows like these
     mapped: tuple[MappedFile, ...] = field(default=(), repr=False)
 
     def check_unchanged(self) -> None:

@@ -1,4 +1,4 @@
-"""One file from one mirror, in bounded time and memory.
+"""One file is fetched from one mirror, in bounded time and memory.
 
 pooch is not used here: it undoes `Content-Encoding: gzip` before hashing, which spoils the hash
 of a .gz file, and it bounds neither a download's size nor its time.
@@ -23,11 +23,11 @@ _HEADERS = {"User-Agent": f"knncli/{__version__}", "Accept-Encoding": "identity"
 
 
 class _PassingFaultError(BadCopyError):
-    """A failure that may be gone in a moment."""
+    """This failure may be gone in a moment."""
 
 
 def download(mirror: str, file: PublishedFile, *, progress: bool) -> bytes:
-    """The file's verified, unpacked content. Raises BadCopyError with the mirror's reason."""
+    """Give the file's verified, unpacked content, or raise BadCopyError with the mirror's reason."""
     url = f"{mirror.rstrip('/')}/{file.name}.gz"
     for pause in RETRY_PAUSES:
         try:
@@ -38,7 +38,7 @@ def download(mirror: str, file: PublishedFile, *, progress: bool) -> bytes:
 
 
 def without_password(text: str) -> str:
-    """An address as it may appear in a log."""
+    """Make an address fit to appear in a log."""
     return re.sub(r"//[^/\s]*@", "//", text)
 
 
@@ -65,7 +65,7 @@ def _get(url: str, file: PublishedFile, progress: bool) -> bytes:
 
 
 def _read_body(body: urllib3.HTTPResponse, file: PublishedFile, progress: bool) -> bytes:
-    """The bytes as sent: some servers call a .gz file's own packing `Content-Encoding: gzip`."""
+    """Take the bytes as sent: some servers call a .gz file's own packing `Content-Encoding: gzip`."""
     file.check_size(body.length_remaining or 0)
     received = bytearray()
     started = time.monotonic()
@@ -90,7 +90,7 @@ def _read_body(body: urllib3.HTTPResponse, file: PublishedFile, progress: bool) 
 
 
 def _root_cause(error: BaseException) -> str:
-    """'Connection refused', without the layers that requests wraps around it."""
+    """Find 'Connection refused' or the like under the layers that requests wraps around it."""
     while cause := error.__cause__ or error.__context__:
         error = cause
     return without_password(getattr(error, "strerror", None) or str(error))

@@ -1,123 +1,156 @@
-"""From the chosen columns to the matrices that are searched."""
+"""The chosen columns of a table become the matrix that is searched."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
 
 import numpy as np
 
 from knncli.console import Note
-from knncli.data.column import Column, check_percents, with_booleans_of
-from knncli.data.tables.table import Table, counted, listed, quoted
-from knncli.data.targets import note_twins
+from knncli.data import amounts, dates
+from knncli.data.column import Column
+from knncli.data.schema import Schema
+from knncli.data.table import Table
+from knncli.data.vocabulary import Vocabulary
+from knncli.data.wording import counted, first_few, listed, quoted
+from knncli.errors import InputError
+
+COLUMNS_AT_ONCE = 64  # rows are then written a cache line at a time
 
 
-class Selection(NamedTuple):
-    """The cells of one table that are features: the numeric columns, then the categories."""
-
-    table: Table
-    rows: np.ndarray
-    columns: list[int]
-
-
-def feature_matrices(
-    selections: Sequence[Selection], categories: int, note: Note
-) -> list[np.ndarray]:
-    """One matrix for each selection. The first holds the training rows."""
-    train = selections[0]
-    numeric = len(train.columns) - categories
-    # For each selection, the columns that are not a plain copy of the table's, by position.
-    made = [_parsed_numbers(part, numeric, part is train, note) for part in selections]
-    for position in sorted(set().union(*made)):
-        check_percents(
-            [Column(part.table, part.columns[position], part.rows) for part in selections]
-        )
+def learn(
+    table: Table, numeric: list[int], categorical: list[int], is_exact: bool, note: Note
+) -> Schema:
+    """Record how each feature column of the training table is to be read."""
+    schema = Schema(table.source, table.layout, table.names, tuple(numeric))
+    for index in numeric:
+        column = table.columns[index]
+        if column.vectors is not None:
+            schema.vectors[index] = prod(column.vectors.shape[1:])
+        elif dates.is_dates(column):
+            schema.dates[index] = dates.is_day_first(column)
+            note(f"Read the dates in {quoted(column.name)} as days.")
+        elif percents := amounts.percents_in(column):
+            schema.percents[index] = percents
     summaries = []
-    for position in range(numeric, len(train.columns)):
-        columns = [Column(part.table, part.columns[position], part.rows) for part in selections]
-        for part, codes in zip(made, _category_codes(columns, note), strict=True):
-            part[position] = codes
-        values = columns[0].categories
+    for index in categorical:
+        name, values = table.names[index], table.columns[index].categories
+        schema.categories[index] = Vocabulary.learn(values, name, is_exact, note)
         missing = values.where(lambda value: not value).sum()
         gaps = f", one for {counted(missing, 'missing cell')}" if missing else ""
-        summaries.append(
-            f"{quoted(columns[0].name)} ({counted(len(values.values), 'value')}{gaps})"
-        )
+        count = counted(len(schema.categories[index].values), "value")
+        summaries.append(f"{quoted(name)} ({count}{gaps})")
     if summaries:
-        note(f"Categories: {_first_few(summaries)}.")
-    matrices = [_matrix(part, columns) for part, columns in zip(selections, made, strict=True)]
-    if train.table.array_shape is None and len({matrix.dtype for matrix in matrices}) > 1:
-        return [matrix.astype(np.float64, copy=False) for matrix in matrices]
-    return matrices
+        note(f"Categories: {first_few(summaries)}.")
+    return schema
 
 
-def _parsed_numbers(
-    part: Selection, count: int, is_training: bool, note: Note
-) -> dict[int, np.ndarray]:
-    advice = "Or name the column in --categorical or --ignore." if is_training else ""
-    parsed = {}
-    gaps = []
-    for position, index in enumerate(part.columns[:count]):
-        if index not in part.table.slots:
-            column = Column(part.table, index, part.rows)
-            parsed[position] = column.checked_numbers(advice)
-            if missing := np.count_nonzero(np.isnan(column.numbers)):
-                gaps.append(f"{missing:,} in {quoted(column.name)}")
-    if gaps:
-        note(f"{part.table.source}: missing numbers take the training median: {_first_few(gaps)}.")
-    return parsed
+def encode(
+    table: Table,
+    places: Mapping[int, int],
+    schema: Schema,
+    trained: np.ndarray | None,
+    is_exact: bool,
+    note: Note,
+) -> tuple[np.ndarray, Schema]:
+    """Build the matrix (rows, features), and add any new categories to the schema.
+
+    Args:
+        places: Where this table has each column of the training table.
+        trained: The training matrix, or None if this table is the training table.
+    """
+    blocks = []
+    owners: list[int] = []  # the column of `table` that each numeric feature came from
+    for index in schema.numeric:
+        training_values = None if trained is None else trained[:, len(owners)]
+        blocks.append(_numbers(table.columns[places[index]], index, schema, training_values))
+        owners += [places[index]] * schema.vectors.get(index, 1)
+    categories = {}
+    for index, vocabulary in schema.categories.items():
+        codes, categories[index] = _codes(table.columns[places[index]], vocabulary, is_exact, note)
+        blocks.append(codes)
+    matrix = _side_by_side(blocks, _matrix_type(blocks, table, schema))
+    if matrix.dtype.kind == "f":
+        _check_gaps(matrix, table, owners, note)
+    return matrix, replace(schema, categories=categories)
 
 
-def _category_codes(columns: list[Column], note: Note) -> list[np.ndarray]:
-    """Codes from one vocabulary, so that a value unseen in training matches no training row."""
-    name = quoted(columns[0].name)
-    trained = set(columns[0].categories.values)
-    vocabulary = sorted(trained)
-    parts = [with_booleans_of(columns[0].categories, column.categories) for column in columns]
-    for column, part in zip(columns, parts, strict=True):
-        if unseen := sorted(set(part.values) - trained):
-            count = part.where(lambda value: value not in trained).sum()
-            note(
-                f"{column.table.source}: {name} has values unseen in training, which match "
-                f"nothing, on {counted(count, 'row')}: {listed(unseen)}."
+def _numbers(column: Column, index: int, schema: Schema, trained: np.ndarray | None) -> np.ndarray:
+    if column.fault:
+        raise InputError(f"{column.fault}. Mend it.")
+    if index in schema.vectors or column.vectors is not None:
+        width = 1 if column.vectors is None else prod(column.vectors.shape[1:])
+        if column.vectors is None or width != schema.vectors.get(index):
+            raise InputError(
+                f"{column.rows.source}, column {quoted(column.name)} holds {counted(width, 'value')} "
+                f"on each row, but in training it holds {schema.vectors.get(index, 1):,}."
             )
-            vocabulary += unseen
-    code_of = {value: code for code, value in enumerate(dict.fromkeys(vocabulary))}
-    note_twins(list(code_of), f"Values of {name}", note)
-    return [np.array([code_of[value] for value in values])[codes] for values, codes in parts]
+        return column.vectors.reshape(len(column), width)
+    if index in schema.dates:
+        return dates.days(column, dates.is_day_first(column, schema.dates[index]))
+    if column.parsed is not None and index not in schema.percents:
+        return column.parsed
+    advice = "Or name the column in --categorical or --ignore." if trained is None else ""
+    numbers = column.checked_numbers(advice)
+    amounts.check_percents(column, schema.percents.get(index), trained)
+    return numbers
 
 
-def _matrix(part: Selection, made: dict[int, np.ndarray]) -> np.ndarray:
-    table, rows, columns = part
-    plain = table.numbers[_as_slice(rows)]
-    copied = [position for position in range(len(columns)) if position not in made]
-    plain = plain[:, _as_slice(np.array([table.slots[columns[at]] for at in copied], dtype=int))]
-    if not made and table.array_shape is not None:
-        return plain
-    dtype = np.uint8 if all(map(_fits_bytes, [plain, *made.values()])) else np.float64
-    if not made:
-        return np.ascontiguousarray(plain, dtype)
-    matrix = np.empty((len(rows), len(columns)), dtype)
-    matrix[:, copied] = plain
-    for position, values in made.items():
-        matrix[:, position] = values
-    return matrix
+def _codes(
+    column: Column, vocabulary: Vocabulary, is_exact: bool, note: Note
+) -> tuple[np.ndarray, Vocabulary]:
+    """A value that is unseen in training gets a new code, so that it matches no training row."""
+    place = f"{column.rows.source}, column {quoted(column.name)}"
+    texts = vocabulary.respell(column.categories, place, is_exact, note)
+    if unseen := set(texts.values).difference(vocabulary.values):
+        count = counted(texts.where(unseen.__contains__).sum(), "row")
+        note(
+            f"{column.rows.source}: {quoted(column.name)} has values unseen in training, which "
+            f"match nothing, on {count}: {listed(sorted(unseen))}."
+        )
+        added = sorted(unseen.difference(vocabulary.unseen))
+        vocabulary = replace(vocabulary, unseen=(*vocabulary.unseen, *added))
+    return texts.coded_as((*vocabulary.values, *vocabulary.unseen)), vocabulary
 
 
-def _as_slice(indices: np.ndarray) -> slice | np.ndarray:
-    """A slice where the indices are evenly spaced, since a slice copies nothing."""
-    steps = np.diff(indices)
-    step = int(steps[0]) if len(steps) else 1
-    if len(indices) and step > 0 and (steps == step).all():
-        return slice(indices[0], indices[-1] + 1, step)
-    return indices
+def _matrix_type(blocks: Sequence[np.ndarray], table: Table, schema: Schema) -> np.dtype:
+    if table.layout.row_shape is not None and not schema.categories and not schema.percents:
+        return np.result_type(*{block.dtype for block in blocks})
+    if all(map(_fits_bytes, blocks)):
+        return np.dtype(np.uint8)
+    are_embeddings = all(b.ndim == 2 and b.dtype in (np.float16, np.float32) for b in blocks)
+    return np.dtype(np.float32 if are_embeddings else np.float64)
 
 
 def _fits_bytes(values: np.ndarray) -> bool:
-    if values.dtype == np.uint8 or not values.size:
-        return True
+    if values.dtype.kind in "biu":  # any negative or larger number sets a higher bit
+        return 0 <= int(np.bitwise_or.reduce(values, axis=None)) <= 255
     return bool(values.min() >= 0 and values.max() <= 255 and (values.astype("u1") == values).all())
 
 
-def _first_few(items: list[str], limit: int = 8) -> str:
-    more = f" and {counted(len(items) - limit, 'more column')}" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
+def _side_by_side(blocks: Sequence[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    if any(block.ndim == 2 for block in blocks):
+        columns = [block.reshape(len(block), -1) for block in blocks]
+        return np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")
+    matrix = np.empty((len(blocks[0]), len(blocks)), dtype)
+    for start in range(0, len(blocks), COLUMNS_AT_ONCE):
+        stop = start + COLUMNS_AT_ONCE
+        matrix[:, start:stop] = np.array(blocks[start:stop], dtype).T
+    return matrix
+
+
+def _check_gaps(matrix: np.ndarray, table: Table, owners: list[int], note: Note) -> None:
+    """Refuse an infinity, and report the missing numbers."""
+    cells = np.flatnonzero(~np.isfinite(matrix))
+    if not len(cells):
+        return
+    if len(infinite := cells[np.isinf(matrix.ravel()[cells])]):
+        row, feature = divmod(int(infinite[0]), matrix.shape[1])
+        column = table.with_text([owners[feature]]).columns[owners[feature]]
+        place, cell = column.first(np.arange(len(matrix)) == row)
+        raise InputError(f"{place}: {quoted(cell)} is infinite. Mend it or leave it blank.")
+    counts = np.bincount(np.array(owners)[cells % matrix.shape[1]])
+    gaps = [
+        f"{counts[at]:,} in {quoted(table.names[at])}" for at in np.flatnonzero(counts).tolist()
+    ]
+    note(f"{table.source}: missing numbers take the training median: {first_few(gaps)}.")

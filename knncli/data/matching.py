@@ -1,102 +1,130 @@
-"""Find the training table's columns in a test set or an input."""
+"""A test set or an input has the training table's columns by name, or else by position."""
 
-import numpy as np
+from collections.abc import Collection
 
 from knncli.console import Note
-from knncli.data.column import Column
-from knncli.data.roles import is_counter, named_target
-from knncli.data.tables.table import Table, counted, listed, quoted
+from knncli.data import identifiers
+from knncli.data.roles import conventional_target
+from knncli.data.schema import Schema
+from knncli.data.table import Table
+from knncli.data.wording import counted, listed
 from knncli.errors import InputError
+
+
+def find_target(other: Table, schema: Schema, name: str | None, is_needed: bool) -> int | None:
+    """Find the targets in a table, when the training targets came apart from the features."""
+    if other.layout.row_shape is not None or (not is_needed and other.width <= len(schema.names)):
+        return None
+    index = None if name is None else other.named(name)
+    if index is None and name is not None and (is_needed or other.header is None):
+        index = other.find(name, "--target")
+    index = conventional_target(other) if index is None else index
+    has_one_more = other.header is None and other.width == len(schema.names) + 1
+    if index is None and (is_needed or has_one_more):
+        raise InputError(
+            f"Which of the {other.width:,} columns of {other.source} is the target? Name it, as in "
+            f"--target {other.as_argument(0)}, or give a file of targets with --test-labels."
+        )
+    return index
 
 
 def match_columns(
     other: Table,
-    train: Table,
-    features: list[int],
-    target: int | None,
-    *,
-    needs_target: bool,
-    target_name: str | None,
-    kept: list[int],
+    schema: Schema,
     note: Note,
-) -> tuple[list[int], int | None]:
-    """Where `other` has the features, in their order, and the target.
+    *,
+    needs_target: bool = False,
+    spare: Collection[int] = (),
+    kept: Collection[int] = (),
+) -> dict[int, int]:
+    """Map the training table's columns to those of `other`. All the features must be there.
 
-    target: its column in `train`; None for arrays, which keep it apart.
-    target_name: the --target option, which for arrays names a column of `other`.
-    kept: columns of `other` that may be there only to be carried through.
+    Args:
+        needs_target: Whether the training table's target column must be there too.
+        spare: Columns of `other` that are known to be none of the training table's.
+        kept: Columns of `other` that may be there only to be carried through.
     """
-    if other.header and train.header:
-        return _by_name(other, train, features, target, needs_target)
-    present = list(range(other.width))
-    found = None
-    if target is None and other.array_shape is None:
-        found = _target_beside_array(other, train, target_name, needs_target)
-        present = [column for column in present if column != found]
+    target = schema.target.column if schema.target else None
+    needed = [*schema.features, *([target] if needs_target and target is not None else [])]
+    if other.header and (schema.layout.header or other.named(schema.names[needed[0]]) is not None):
+        return _by_name(other, schema, needed)
+    present = [
+        index
+        for index in range(other.width)
+        if index not in spare and not other.columns[index].aside
+    ]
+    return _by_position(other, schema, present, kept, needs_target, note)
 
-    everything = list(range(train.width))
-    with_target = [everything, sorted([*features, target])] if target is not None else []
-    without = [[column for column in everything if column != target], sorted(features)]
-    shapes = with_target if needs_target and with_target else without + with_target
-    widths = {len(shape): shape for shape in reversed(shapes)}
-    unkept = [column for column in present if column not in kept]
-    if len(present) not in widths:
-        present = unkept
-    elif len(unkept) in widths and _differ(features, widths, present, unkept):
+
+def lacked_column(table: Table, other: Table, taken: Collection[int]) -> int | None:
+    """Find the one column of the training table that an input lacks, if there is just one."""
+    if not (table.header and other.header):
+        return None
+    lacked = [
+        index
+        for index, column in enumerate(table.columns)
+        if other.named(column.name) is None
+        and index not in taken
+        and not (column.aside or column.is_empty or identifiers.is_named_id(table, index))
+    ]
+    return lacked[0] if len(lacked) == 1 else None
+
+
+def _by_name(other: Table, schema: Schema, needed: list[int]) -> dict[int, int]:
+    owners: dict[int, int] = {}  # two names may differ only in letter case, and match one column
+    for index in (*needed, *schema.tags.values()):
+        if (match := other.named(schema.names[index])) is not None:
+            owners.setdefault(match, index)
+    places = {index: match for match, index in owners.items()}
+    if lacking := sorted(set(needed) - places.keys()):
         raise InputError(
-            f"Is the --keep column of {other.source} one of the training table's, or an extra one? "
-            "Give both files a header, so that columns go by name."
-        )
-    if len(present) not in widths and other.header:
-        rows = np.arange(len(other))
-        present = [column for column in present if not is_counter(Column(other, column, rows))]
-    if len(present) not in widths:
-        nameless = train if other.header else other
-        raise InputError(
-            f"{other.source} has {counted(other.width, 'column')}. As {nameless.source} has no "
-            f"column names they go by position, and it needs {len(shapes[0]):,}: "
-            f"{listed(train.names[column] for column in shapes[0])}."
-        )
-    place = dict(zip(widths[len(present)], present, strict=True))
-    if train.array_shape is None:
-        names = listed(train.names[column] for column in place)
-        note(f"{other.source}: took the columns by position, as {names}.")
-    return [place[column] for column in features], found if target is None else place.get(target)
-
-
-def _differ(features: list[int], widths: dict[int, list[int]], *readings: list[int]) -> bool:
-    """Whether two choices of columns put the features in different places."""
-    first, second = (dict(zip(widths[len(read)], read, strict=True)) for read in readings)
-    return any(first[column] != second[column] for column in features)
-
-
-def _by_name(
-    other: Table, train: Table, features: list[int], target: int | None, needs_target: bool
-) -> tuple[list[int], int | None]:
-    wanted = [*features, target] if needs_target and target is not None else features
-    found: dict[int, int] = {}
-    for column in wanted:
-        match = other.named(train.names[column])
-        if match is not None and match not in found:
-            found[match] = column
-    if lacking := sorted(set(wanted) - set(found.values())):
-        raise InputError(
-            f"{other.source} lacks {listed(train.names[column] for column in lacking)}, which "
-            f"{train.source} has. Its columns are {listed(other.names, 12)}. "
+            f"{other.source} lacks {listed(schema.names[index] for index in lacking)}, which "
+            f"{schema.source} has. Its columns are {listed(other.names, 12)}. "
             "Add or rename the column, or leave a feature out with --ignore."
         )
-    columns = list(found)
-    return columns[: len(features)], columns[-1] if len(wanted) > len(features) else None
+    return places
 
 
-def _target_beside_array(other: Table, train: Table, name: str | None, needed: bool) -> int | None:
-    """Arrays do not show whether a table's label comes first or last."""
-    if not needed and other.width <= train.width:
-        return None
-    column = named_target(other) if name is None else other.find(name, "--target")
-    if column is None and (needed or (other.header is None and other.width == train.width + 1)):
+def _by_position(
+    other: Table,
+    schema: Schema,
+    present: list[int],
+    kept: Collection[int],
+    needs_target: bool,
+    note: Note,
+) -> dict[int, int]:
+    """Try the likely choices of the training columns, and take the first of the right width."""
+    target = schema.target.column if schema.target else None
+    features, everything = schema.features, list(range(len(schema.names)))
+    with_target = [everything, sorted([*features, target])] if target is not None else []
+    without = [[index for index in everything if index != target], sorted(features)]
+    choices = with_target if needs_target and with_target else without + with_target
+    by_width = {len(choice): choice for choice in reversed(choices)}
+
+    def reading(columns: list[int]) -> dict[int, int]:
+        return dict(zip(by_width[len(columns)], columns, strict=True))
+
+    unkept = [index for index in present if index not in kept]
+    if len(present) not in by_width:
+        present = unkept
+    elif len(unkept) in by_width and unkept != present:
+        whole, narrower = reading(present), reading(unkept)
+        if any(whole[index] != narrower[index] for index in features):
+            raise InputError(
+                f"Is the --keep column of {other.source} one of the training table's, or an extra "
+                "one? Give both files a header, so that columns go by name."
+            )
+    if len(present) not in by_width:
+        present = [index for index in present if not identifiers.is_named_id(other, index)]
+    if len(present) not in by_width:
+        nameless = schema.source if other.header else other.source
         raise InputError(
-            f"Which of the {other.width:,} columns of {other.source} is the target? Name it, as in "
-            f"--target {quoted(other.names[0]) if other.header else 1}."
+            f"{other.source} has {counted(other.width, 'column')}. As {nameless} has no column "
+            f"names they go by position, and it needs {len(choices[0]):,}: "
+            f"{listed(schema.names[index] for index in choices[0])}."
         )
-    return column
+    places = reading(present)
+    if schema.layout.row_shape is None:
+        names = listed(schema.names[index] for index in places)
+        note(f"{other.source}: took the columns by position, as {names}.")
+    return places

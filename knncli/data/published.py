@@ -1,4 +1,4 @@
-"""The four files of a registry image set, and the test that a copy of one is genuine."""
+"""A registry image set is four published files, and a copy of one must prove to be genuine."""
 
 import gzip
 import hashlib
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.data.arrays import GZIP_MAGIC
 from knncli.data.checksums import SHA256
+from knncli.data.readers.idx import GZIP_MAGIC
 from knncli.data.registry import Entry
 
 # Every image set in the registry has MNIST's file names and shapes.
@@ -39,7 +39,7 @@ class PublishedFile:
 
     @property
     def size_limit(self) -> int:
-        """The unpacked size, with room for what gzip adds to data that it cannot shrink."""
+        """This is the unpacked size, with room for what gzip adds to data that it cannot shrink."""
         return math.prod(self.shape) * 101 // 100 + 4096
 
     def check_size(self, size: int) -> None:
@@ -47,7 +47,7 @@ class PublishedFile:
             raise BadCopyError("larger than the published file")
 
     def verified(self, copy: bytes) -> bytes:
-        """The unpacked content of a copy that is plain, gzipped, or gzipped again by a server."""
+        """Check and unpack a copy that is plain, gzipped, or gzipped again by a server."""
         genuine = False
         for _ in range(3):
             self.check_size(len(copy))

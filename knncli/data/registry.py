@@ -1,4 +1,4 @@
-"""The data sets known by name. `--help` imports this, so it imports nothing heavy."""
+"""These data sets are known by name. `--help` imports this, so it imports nothing heavy."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ class Entry:
 
     @property
     def table(self) -> Path | None:
-        """The embedded CSV; None for an image set."""
+        """This is the embedded CSV, or None for an image set."""
         return None if self.classes else EMBEDDED / f"{self.name}.csv"
 
 

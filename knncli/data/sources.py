@@ -1,93 +1,142 @@
-"""Open what --dataset, --test and --input name, whatever kind of data it is."""
+"""These functions open whatever `--dataset`, `--test` and `--input` were given."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from knncli.console import Note
-from knncli.data.arrays import holds_arrays, read_array, read_arrays
-from knncli.data.registry import REGISTRY
-from knncli.data.tables.read import array_table, read_table
-from knncli.data.tables.table import Table
+from knncli.data.arrays import Arrays, check_same_length, target_column
+from knncli.data.column import Column
+from knncli.data.readers.request import Request, Source
+from knncli.data.registry import REGISTRY, Entry
+from knncli.data.roles import conventional_target
+from knncli.data.table import Layout, Table
 from knncli.errors import InputError, did_you_mean
 from knncli.spec.data import LoadSpec
 
-_ONE_ARRAY = re.compile(r"(\.npy|[-.]idx(\d-\w+)?(\.gz)?)$", re.IGNORECASE)
-_ENDINGS = re.compile(r"(\.[a-z][a-z0-9]{0,6})?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
+_ENDINGS = re.compile(r"(\.[a-z][a-z0-9]{0,6}|\.safetensors)?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """A table's target is one of its columns; an array's is a second array."""
-
-    table: Table
-    targets: Table | None = None
-
-
-@dataclass(frozen=True)
-class Source:
+class Opened(NamedTuple):
     name: str
-    train: Sheet
-    test: Sheet | None = None
-    target: str | None = None  # what the registry says
-    classes: tuple[str, ...] | None = None
+    source: Source
+    class_names: tuple[str, ...] = ()  # what the registry calls the labels 0, 1, 2 and so on
 
 
-def open_dataset(options: LoadSpec, note: Note, progress: bool) -> Source:
-    if [options.data, options.test, options.input].count("-") > 1:
-        raise InputError("Only one of --dataset, --test and --input can be '-', standard input.")
-    if entry := REGISTRY.get(options.data):
-        if entry.table is not None:
-            # The layout options are about the user's files, not this one.
-            table = read_table(str(entry.table), LoadSpec(entry.name), note)
-            sheet = Sheet(replace(table, source=repr(entry.name)))
-            return Source(entry.name, sheet, target=entry.target)
-        from knncli.data.store import image_arrays
+def open_dataset(spec: LoadSpec, note: Note, progress: bool, needs_target: bool) -> Opened:
+    if isinstance(spec.data, str) and spec.data in REGISTRY:
+        opened = _open_entry(REGISTRY[spec.data], note, progress)
+    else:
+        wants_target = needs_target and spec.labels is None
+        source = _read(spec.data, Request("", "--dataset", spec, note, None, wants_target))
+        opened = Opened(_name_of(spec.data), source)
+    if spec.labels is None:
+        return opened
+    main = with_labels(opened.source.main, spec.labels, "--labels", spec, note)
+    return Opened(opened.name, replace(opened.source, main=main))
 
-        train, test = _sheets(
-            image_arrays(entry, note, progress=progress), entry.name, entry.target
+
+def open_companion(
+    given: Any, option: str, training: Layout, spec: LoadSpec, note: Note
+) -> Table | Arrays:
+    """Open a test set or an input. Of a source with both parts, take the test part."""
+    if training.separator is not None and not (
+        isinstance(spec.data, str) and spec.data in REGISTRY
+    ):
+        # --skip-rows was about the training file's title, unless that was read earlier.
+        spec = replace(spec, skip_rows=None) if isinstance(spec.data, str) else spec
+    wants_target = option == "--test" and spec.test_labels is None
+    source = _read(given, Request("", option, spec, note, training, wants_target))
+    if source.test is not None:
+        note(f"{option}: took {source.test.source}.")
+    return source.test or source.main
+
+
+def with_labels(
+    data: Table | Arrays, given: Any, option: str, spec: LoadSpec, note: Note
+) -> Table | Arrays:
+    """Give the rows the targets that `--labels` or `--test-labels` holds."""
+    if isinstance(given, str):
+        target = _read_labels(given, len(data.rows), Request("", option, spec, note))
+    else:
+        from knncli.data.readers.objects import read_targets
+
+        target = read_targets(given, option.lstrip("-"))
+    check_same_length(data.rows, target)
+    return replace(data, target=target)
+
+
+def _read(given: Any, request: Request) -> Source:
+    # The readers are imported here so that a built-in image set does not wait for them.
+    from knncli.data.readers import formats, objects
+
+    if not isinstance(given, str):
+        source = "the data" if request.option == "--dataset" else f"the {request.option[2:]} data"
+        return Source(objects.read_object(given, source))
+    if given != "-":
+        _check_exists(given, request.option)
+    return formats.read(replace(request, name=given))
+
+
+def _read_labels(name: str, count: int, request: Request) -> Column:
+    """Read a lone array, or a table's target column. A column one row too long has a header."""
+    spec = LoadSpec(name, encoding=request.spec.encoding, decimal=request.spec.decimal)
+    quiet = replace(request, spec=replace(spec, header=False), note=lambda _: None)
+    data = _read(name, quiet).main
+    if isinstance(data, Arrays):
+        if data.target is not None:
+            return data.target
+        return target_column(data.features.reshape(-1, *data.layout.row_shape or ()), data.source)
+    if len(data.rows) == count + 1 and data.header is None:
+        data = (
+            data
+            if name == "-"
+            else _read(name, replace(quiet, spec=replace(spec, header=True))).main
         )
-        return Source(entry.name, train, test, entry.target, entry.classes)
-    if options.data == "-":
-        return Source("stdin", Sheet(read_table("-", options, note)))
-
-    path = _existing(options.data, "--dataset")
-    name = path.resolve().name if path.is_dir() else _ENDINGS.sub("", path.name) or path.name
-    if holds_arrays(path):
-        return Source(name, *_sheets(read_arrays(path), options.data, "label"))
-    if _ONE_ARRAY.search(path.name):
-        raise _no_labels(options.data, "--dataset")
-    return Source(name, Sheet(read_table(options.data, options, note)))
+    assert isinstance(data, Table)
+    index = conventional_target(data)
+    index = data.width - 1 if index is None else index
+    if data.width > 1:
+        request.note(f"{request.option}: took column {index + 1} of {data.source}.")
+    column = data.with_text([index]).columns[index]
+    return column if data.header else replace(column, name="label")
 
 
-def open_companion(name: str, option: str, train: Table, options: LoadSpec, note: Note) -> Sheet:
-    """The file that --test or --input names."""
-    if name != "-":
-        path = _existing(name, option)
-        if holds_arrays(path):
-            first, second = _sheets(read_arrays(path), name, "label")
-            note(f"{option}: took {(second or first).table.source}.")
-            return second or first
-        if _ONE_ARRAY.search(path.name):
-            if option == "--test":
-                raise _no_labels(name, option)
-            array = read_array(path)
-            is_one_row = array.shape == train.array_shape or (
-                array.ndim == 1 and train.width > 2 and len(array) <= train.width
-            )
-            return Sheet(array_table(array[np.newaxis] if is_one_row else array, repr(name)))
-    if train.lines is not None and options.data not in REGISTRY:
-        options = replace(options, skip_rows=None)  # it was about the training file's title
-    return Sheet(read_table(name, options, note, train, is_input=option == "--input"))
+def _open_entry(entry: Entry, note: Note, progress: bool) -> Opened:
+    if entry.table is not None:
+        from knncli.data.readers.delimited import read_delimited
+
+        # The layout options are about the user's files, not this one.
+        spec = LoadSpec(entry.name, sep=",", decimal=".", skip_rows=0, header=True)
+        table = read_delimited(
+            Request(entry.name, "--dataset", spec, note, stored_at=entry.table)
+        ).main
+        assert isinstance(table, Table)
+        return Opened(entry.name, Source(replace(table, declared_target=table.named(entry.target))))
+    from knncli.data.store import image_arrays
+
+    arrays = image_arrays(entry, note, progress=progress)
+
+    def part(name: str) -> Arrays:
+        target = target_column(arrays[f"y_{name}"], f"y_{name} of {entry.name!r}", entry.target)
+        return Arrays.of(arrays[f"x_{name}"], f"x_{name} of {entry.name!r}", target)
+
+    return Opened(entry.name, Source(part("train"), part("test")), entry.classes or ())
 
 
-def _existing(name: str, option: str) -> Path:
+def _name_of(data: Any) -> str:
+    if not isinstance(data, str) or data == "-":
+        return "stdin" if isinstance(data, str) else "data"
+    path = Path(data).expanduser()
+    return path.resolve().name if path.is_dir() else _ENDINGS.sub("", path.name) or path.name
+
+
+def _check_exists(name: str, option: str) -> None:
     try:
         path = Path(name).expanduser()
         if name and path.exists():
-            return path
+            return
         nearby = [str(Path(name).parent / file.name) for file in path.parent.glob("*")]
     except (OSError, RuntimeError, ValueError):  # too long a name, or an unknown ~user
         nearby = []
@@ -97,24 +146,3 @@ def _existing(name: str, option: str) -> Path:
         advice += f", or one of: {', '.join(REGISTRY)}"
     suggestion = did_you_mean(name, filter(str.isprintable, nearby))
     raise InputError(f"{option}: {name!r} was not found.{suggestion} {advice}.")
-
-
-def _no_labels(name: str, option: str) -> InputError:
-    return InputError(
-        f"{option}: {name!r} is one array, with no labels. Give a table, an .npz file, "
-        "or the folder that holds both the features and the labels."
-    )
-
-
-def _sheets(arrays: dict[str, np.ndarray], name: str, target: str) -> tuple[Sheet, Sheet | None]:
-    def sheet(part: str) -> Sheet:
-        table = array_table(arrays[f"x_{part}"], f"x_{part} of {name!r}")
-        targets = array_table(arrays[f"y_{part}"], f"y_{part} of {name!r}", target)
-        if len(table) != len(targets):
-            raise InputError(
-                f"{table.source} has {len(table):,} rows, but y_{part} has {len(targets):,}. "
-                "They need one row each for every example."
-            )
-        return Sheet(table, targets)
-
-    return sheet("train"), sheet("test") if "x_test" in arrays else None

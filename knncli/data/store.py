@@ -1,4 +1,4 @@
-"""The cache of registry image sets: unpacked, verified on the way in, checked on every use.
+"""The cache holds the registry's image sets unpacked, and checks them on every use.
 
 Beside each file lies a seal: the SHA-256 that it was verified against, and its CRC-32, which
 notices later damage in a fraction of the time that hashing it again would take.
@@ -16,16 +16,16 @@ from pathlib import Path
 import numpy as np
 
 from knncli.console import Note
-from knncli.data import idx
 from knncli.data.checksums import SHA256
 from knncli.data.published import BadCopyError, PublishedFile, published_files
+from knncli.data.readers import idx
 from knncli.data.registry import EMBEDDED, Entry
 from knncli.errors import InputError, ResourceError
 from knncli.files import cache_folder, write_atomically
 
 
 def image_arrays(entry: Entry, note: Note, *, progress: bool = True) -> dict[str, np.ndarray]:
-    """x_train, y_train, x_test and y_test, read-only; downloaded or unpacked on first use."""
+    """Give x_train, y_train, x_test and y_test, read-only. The first use fills the cache."""
 
     def content(file: PublishedFile) -> bytes | memoryview:
         if cached := _read_cached(entry, file):
@@ -77,7 +77,7 @@ def _seal(file: PublishedFile, content: bytes | memoryview) -> bytes:
 
 
 def _read_cached(entry: Entry, file: PublishedFile) -> memoryview | None:
-    """The cached content, memory-mapped; None if it is absent or damaged."""
+    """Map the cached content into memory, or give None if it is absent or damaged."""
     path = _folder(entry) / file.name
     try:
         seal = path.with_suffix(".seal").read_bytes()

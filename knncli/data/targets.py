@@ -1,153 +1,204 @@
-"""The target column: missing rows, the task, and the classes in their order."""
+"""The target column decides the task, the rows that count, and the classes in their order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from knncli.console import Note
-from knncli.data.column import MANY_CLASSES, Column, with_booleans_of
-from knncli.data.tables import cells
-from knncli.data.tables.table import Texts, counted, folded, listed, quoted
+from knncli.console import Ask, Note
+from knncli.data import amounts, cells
+from knncli.data.column import MANY_CLASSES, Column, Texts
+from knncli.data.schema import TargetSchema
+from knncli.data.table import Table
+from knncli.data.vocabulary import Vocabulary
+from knncli.data.wording import counted, listed, quoted
 from knncli.errors import InputError
 
 ROWS_PER_CLASS = 10
+_FOR_LABELS = "For labels, pass --task classify."
 
 
-def missing_markers(target: Column, task: str | None) -> frozenset[str]:
-    """The spellings, in lower case, that mean "no target". Elsewhere `NA` is a label."""
+def gap_marks(target: Column, table: Table | None, task: str | None) -> frozenset[str]:
+    """Give the spellings, in lower case, that mean "no target". Elsewhere `NA` is a label."""
+    if target.vectors is not None or target.fault:
+        raise InputError(
+            f"{target.rows.source}: the target, {quoted(target.name)}, holds lists. It needs one "
+            "value for each row. Name another column with --target."
+        )
     if task == "regress" or (target.is_numeric and target.has_fractions):
         return cells.NO_NUMBER
-    if target.is_plain:
+    if target.parsed is not None:
         return cells.MISSING
     spellings = {cell.casefold() for cell in target.texts.values}
     words = spellings - cells.MISSING
     if words and all(map(cells.is_number, words)):
         return cells.MISSING
-    markers = {""}
-    table = target.table
-    for index in range(table.width) if spellings & cells.MISSING - markers else ():
-        feature = Column(table, index, target.rows)
-        if index != target.index and not feature.is_plain:
-            gaps = cells.MISSING if feature.is_numeric else {"?"}
-            markers |= gaps & {cell.casefold() for cell in feature.texts.values}
-    return frozenset(markers)
+    marks = {""}
+    if table is not None and spellings & cells.MISSING - marks:
+        for feature in (column for column in table.columns if column is not target):
+            marks |= feature.gap_marks
+            if isinstance(feature.values, Texts):
+                gaps = cells.MISSING if feature.is_numeric else {"?"}
+                marks |= gaps & {cell.casefold() for cell in feature.values.values}
+    return frozenset(marks)
 
 
-def labelled(target: Column, markers: frozenset[str], note: Note) -> Column:
-    """The same column, without the rows that have no target."""
-    source = target.table.source
-    if target.is_plain:
-        faults = ~np.isfinite(target.numbers)
-        if faults.any():
+def labelled_rows(
+    target: Column, schema: TargetSchema, is_array: bool, note: Note
+) -> np.ndarray | None:
+    """Mark the rows that have a target, or give None if all of them are to stay."""
+    if is_array and target.parsed is not None and not schema.keeps_gaps:
+        if (faults := ~np.isfinite(target.parsed)).any():
             place, cell = target.first(faults)
-            raise InputError(f"{place}: the target is {cell}. Mend or remove that row.")
-        return target
-    is_missing = target.texts.where(lambda cell: cell.casefold() in markers)
+            raise InputError(f"{place}: the target is {cell or 'nan'}. Mend or remove that row.")
+        return None
+    if target.parsed is not None:
+        is_missing = np.isnan(target.parsed)
+    else:
+        is_missing = target.texts.where(lambda cell: cell.casefold() in schema.gap_marks)
+    if schema.keeps_gaps or not is_missing.any():
+        return None
+    source, name = target.rows.source, quoted(target.name)
     if is_missing.all():
         raise InputError(
-            f"{source}: no row has a value for the target, {quoted(target.name)}. "
+            f"{source}: no row has a value for the target, {name}. "
             "Fill it in, or name another column with --target."
         )
-    if not is_missing.any():
-        return target
-    note(f"{source}: left out {counted(is_missing.sum(), 'row')} with no {quoted(target.name)}.")
-    return Column(target.table, target.index, target.rows[~is_missing])
+    note(f"{source}: left out {counted(is_missing.sum(), 'row')} with no {name}.")
+    return ~is_missing
 
 
-def guess_task(target: Column, note: Note) -> str:
+def task_is_doubtful(target: Column) -> bool:
+    """Many whole numbers with few rows each may be classes, unless they are far apart."""
+    return _is_thinly_spread(target) and not _is_far_apart(target)
+
+
+def guess_task(target: Column, ask: Ask | None, note: Note) -> str:
     if not target.is_numeric:
-        target.check_units("For labels, pass --task classify.")
+        amounts.check_units(target, _FOR_LABELS)
         return "classify"
     if target.has_fractions:
         return "regress"
-    values = len(target.labels.values)
-    if values > MANY_CLASSES and len(target.rows) < ROWS_PER_CLASS * values:
-        raise InputError(
-            f"The target {quoted(target.name)} in {target.table.source} holds {values:,} different "
-            f"whole numbers in {len(target.rows):,} rows: amounts or classes? Pass --task regress "
-            "or --task classify, or name another column with --target."
+    values = f"{len(target.tally[0]):,} different whole numbers"
+    if task_is_doubtful(target):
+        question = (
+            f"The target {quoted(target.name)} in {target.rows.source} holds {values} in "
+            f"{len(target):,} rows: amounts or classes?"
         )
-    if values > MANY_CLASSES:
-        note(
-            f"Took the {values:,} whole numbers in {quoted(target.name)} as classes. "
-            "For amounts, pass --task regress."
-        )
+        if ask is None:
+            raise InputError(
+                f"{question} Pass --task regress or --task classify, or name another column with "
+                "--target."
+            )
+        return ("regress", "classify")[
+            ask(question, ["amounts: --task regress", "classes: --task classify"])
+        ]
+    taken = f"Took the {values.replace(' different', '')} in {quoted(target.name)} as"
+    if _is_thinly_spread(target):
+        note(f"{taken} amounts. For classes, pass --task classify.")
+        return "regress"
+    if len(target.tally[0]) > MANY_CLASSES or target.is_count:
+        note(f"{taken} classes. If they are counts or amounts, --task regress may suit.")
     return "classify"
 
 
-def encode_classes(
-    parts: Sequence[Column], markers: frozenset[str], names: tuple[str, ...] | None, note: Note
-) -> tuple[tuple[str, ...], list[np.ndarray]]:
-    """The classes in label order, and each part's rows as indices into them.
+def _is_thinly_spread(target: Column) -> bool:
+    if not target.is_numeric or target.is_coded or target.has_fractions:
+        return False
+    distinct = len(target.tally[0])
+    return distinct > MANY_CLASSES and len(target) < ROWS_PER_CLASS * distinct
 
-    parts: the training rows' target, then the test rows' if there are any.
-    names: what the registry calls the labels 0, 1, 2...
-    """
-    by_code = {str(code): name for code, name in enumerate(names or ())}
 
-    def named(column: Column) -> Texts:
-        return column.labels.map(lambda label: by_code.get(label, label))
+def _is_far_apart(target: Column) -> bool:
+    """Class codes fill most of their range, and prices do not."""
+    distinct = target.tally[0]
+    return float(distinct[-1]) - float(distinct[0]) > 2 * len(distinct)
 
-    labels = [with_booleans_of(named(parts[0]), named(part)) for part in parts]
-    trained = set(labels[0].values)
-    for part, held, option in zip(parts, labels, ("--train-rows", "--test-rows"), strict=False):
-        if len(part.rows) < len(part.table):
-            whole = named(Column(part.table, part.index, np.arange(len(part.table))))
-            whole = with_booleans_of(labels[0], whole)
-            lost = {label for label in whole.values if label.casefold() not in markers}
-            if lost := lost.difference(held.values):
-                note(f"{option} leaves no row of {listed(_in_label_order(lost))}.")
-    if len(trained) == 1:
+
+def learn(
+    target: Column, schema: TargetSchema, task: str, is_exact: bool, note: Note
+) -> TargetSchema:
+    if task == "regress":
+        return replace(schema, percents=amounts.percents_in(target))
+    _note_same_numbers(target, note)
+    vocabulary = Vocabulary.learn(_named(target, schema), target.name, is_exact, note)
+    return replace(schema, vocabulary=vocabulary)
+
+
+def amounts_of(
+    target: Column, schema: TargetSchema, trained: np.ndarray | None = None
+) -> np.ndarray:
+    """Read a regression's targets. `trained` holds the training part's, if this is another."""
+    numbers = target.checked_numbers(_FOR_LABELS)
+    amounts.check_percents(target, schema.percents, trained)
+    return np.array(numbers)  # the column may be a view of the caller's data
+
+
+def labels_of(target: Column, schema: TargetSchema, is_exact: bool, note: Note) -> Texts:
+    assert schema.vocabulary is not None
+    place = f"{target.rows.source}, column {quoted(target.name)}"
+    return schema.vocabulary.respell(_named(target, schema), place, is_exact, note)
+
+
+def _named(target: Column, schema: TargetSchema) -> Texts:
+    by_code = {str(code): name for code, name in enumerate(schema.class_names)}
+    return target.labels.map(lambda label: by_code.get(label, label))
+
+
+def in_label_order(labels: Iterable[str], class_names: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """Put the registry's names first, and order the rest as numbers if they all are."""
+    present = set(labels)
+    values = {label: cells.number(label) for label in present.difference(class_names)}
+    are_numbers = None not in values.values()
+    rest = sorted(values, key=lambda label: (values[label] if are_numbers else 0, label))
+    return (*(name for name in class_names if name in present), *rest)
+
+
+def check_training_labels(labels: Texts, source: str, name: str, note: Note) -> None:
+    if len(labels.values) == 1:
         raise InputError(
-            f"{parts[0].table.source}: the training rows hold one class only, {listed(trained)}, "
-            f"in {quoted(parts[0].name)}. Add rows of another, or check --target and --train-rows."
+            f"{source}: the training rows hold one class only, {listed(labels.values)}, in "
+            f"{quoted(name)}. Add rows of another, or check --target and --train-rows."
         )
-
-    present = {label for part in labels for label in part.values}
-    classes = [name for name in names or () if name in present]
-    classes += _in_label_order(present.difference(classes))
-    note_twins(classes, "Labels", note)
-    _note_merged(parts, note)
-    gaps = cells.MISSING if any(map(cells.is_word, classes)) else cells.NO_NUMBER
-    if doubtful := [label for label in classes if label.casefold() in gaps]:
+    gaps = cells.MISSING if any(map(cells.is_word, labels.values)) else cells.NO_NUMBER
+    if doubtful := [label for label in sorted(labels.values) if label.casefold() in gaps]:
         note(f"Took {listed(doubtful)} as a class. Leave a target blank where it is missing.")
-    if unseen := [label for label in classes if label not in trained]:
-        count = labels[1].where(lambda label: label not in trained).sum()
-        note(f"Test labels never seen in training, on {counted(count, 'row')}: {listed(unseen)}.")
-    sizes = np.bincount(labels[0].codes)
+    sizes = labels.counts()
     if 0 < np.count_nonzero(sizes == 1) <= np.count_nonzero(sizes >= ROWS_PER_CLASS):
-        strays = [label for label, size in zip(labels[0].values, sizes, strict=True) if size == 1]
+        strays = [label for label, size in zip(labels.values, sizes, strict=True) if size == 1]
         note(f"Classes with a single training row, perhaps mistyped: {listed(strays)}.")
-    order = {label: code for code, label in enumerate(classes)}
-    codes = [np.array([order[label] for label in part.values])[part.codes] for part in labels]
-    return tuple(classes), codes
 
 
-def note_twins(values: Sequence[str], subject: str, note: Note) -> None:
-    spellings: dict[str, list[str]] = {}
-    for value in values:
-        spellings.setdefault(folded(value).rstrip("."), []).append(value)
-    if twins := [value for same in spellings.values() if len(same) > 1 for value in same]:
-        note(f"{subject} that differ only in letter case or form are kept apart: {listed(twins)}.")
+def check_test_labels(labels: Texts, trained: Texts, source: str, note: Note) -> None:
+    unseen = set(labels.values).difference(trained.values)
+    if len(unseen) == len(labels.values):
+        raise InputError(
+            f"{source}: no test label occurs in training, so no prediction could be right. It has "
+            f"{listed(in_label_order(unseen))}, and the training rows have "
+            f"{listed(in_label_order(trained.values))}. Spell them alike, or check --target."
+        )
+    if unseen:
+        count = counted(labels.where(unseen.__contains__).sum(), "row")
+        note(f"Test labels never seen in training, on {count}: {listed(in_label_order(unseen))}.")
 
 
-def _note_merged(parts: Sequence[Column], note: Note) -> None:
+def note_lost_classes(
+    whole: Texts, kept: Texts, schema: TargetSchema, option: str, note: Note
+) -> None:
+    lost = {label for label in whole.values if label.casefold() not in schema.gap_marks}
+    if lost := lost.difference(kept.values):
+        note(f"{option} leaves no row of {listed(in_label_order(lost))}.")
+
+
+def _note_same_numbers(target: Column, note: Note) -> None:
     """`1.1` and `1.10` are one number, but may be two versions."""
     spellings: dict[str, set[str]] = {}
-    for part in parts:
-        for cell in part.texts.values:
-            label = cells.label(cell, part.table.decimal)
-            if "." in label and cells.is_number(label):
-                spellings.setdefault(label, set()).add(cell.replace(",", "."))
+    for cell in target.texts.values:
+        label = cells.label(cell, target.decimal)
+        if "." in label and cells.is_number(label):
+            spellings.setdefault(label, set()).add(cell.replace(",", "."))
     if merged := [cell for same in spellings.values() if len(same) > 1 for cell in sorted(same)]:
         note(
             f"Labels that are the same number are one class: {listed(merged)}. "
             "To keep them apart, put a letter before each."
         )
-
-
-def _in_label_order(labels: set[str]) -> list[str]:
-    values = {label: cells.number(label) for label in labels}
-    if None in values.values():
-        return sorted(labels)
-    return sorted(labels, key=lambda label: (values[label], label))

@@ -14,8 +14,8 @@ class DataSpec(Spec):
     data: Option[Any] = Option(
         Section.COMMON,
         values.DATASET,
-        "A name from `knn fetch --list`, a table, an .npz file, a folder of .npy or IDX files, "
-        "or - for standard input.",
+        "A name from `knn fetch --list`, a table, a file or folder of arrays, or - for standard "
+        "input.",
         flag="dataset",
         is_required=True,
     )
@@ -24,6 +24,15 @@ class DataSpec(Spec):
         Section.COMMON,
         values.COLUMN,
         "The column to predict. By default, one named label, target or class, or else the last.",
+    )
+    labels: Option[Any] = Option(
+        Section.COLUMNS, values.DATA, "The targets, when the data holds only features."
+    )
+    arrays: Option[tuple[str, ...]] = Option(
+        Section.COLUMNS,
+        values.Listed(values.text("NAME"), "X,Y"),
+        "Which arrays of a .npz, safetensors file or folder are the features and the targets.",
+        (),
     )
     features: Option[tuple[str, ...]] = Option(
         Section.COLUMNS, values.COLUMNS, "Use only these columns, by name or by number from 1.", ()
@@ -34,10 +43,16 @@ class DataSpec(Spec):
     categorical: Option[tuple[str, ...]] = Option(
         Section.COLUMNS, values.COLUMNS, "Columns whose numbers are codes, not amounts.", ()
     )
+    id: Option[str | None] = Option(
+        Section.COLUMNS, values.COLUMN, "Name rows by this column, which is never a feature."
+    )
+    exact_labels: Option[bool] = Option(
+        Section.COLUMNS, values.SWITCH, "Merge no stray spellings of a label or category.", False
+    )
     task: Option[str | None] = Option(
         Section.COLUMNS,
         values.one_of(("classify", "regress")),
-        "By default, regress if the target holds fractions.",
+        "By default, regress if the target holds fractions or prices and the like.",
     )
     train_rows: Option[slice | None] = Option(
         Section.COLUMNS, values.ROWS, "A Python slice of the training rows; N means 0:N."
@@ -49,6 +64,9 @@ class DataSpec(Spec):
     )
     group: Option[str | None] = Option(
         Section.SPLIT, values.COLUMN, "Keep each group (a patient, a speaker) in one fold."
+    )
+    time: Option[str | None] = Option(
+        Section.SPLIT, values.COLUMN, "Order rows by this date or number, and train on the past."
     )
     encoding: Option[str | None] = Option(
         Section.READING, values.text("NAME"), "The text encoding, if not UTF-8."
@@ -71,6 +89,9 @@ class TestSetSpec(Spec):
 
     test: Option[Any] = Option(
         Section.SPLIT, values.DATA, "A separate test set; columns are matched by name."
+    )
+    test_labels: Option[Any] = Option(
+        Section.SPLIT, values.DATA, "The targets, when the test set holds only features."
     )
     test_rows: Option[slice | None] = Option(
         Section.COLUMNS, values.ROWS, "A Python slice of the test rows."

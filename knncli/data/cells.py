@@ -1,4 +1,4 @@
-"""What the text of one cell means: a number, a gap or a label."""
+"""The text of one cell is a number, a gap or a label."""
 
 import re
 from unicodedata import normalize
@@ -29,7 +29,7 @@ _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+([eE][-+][0-9]{1,2})?")
 
 
 def number(cell: str, decimal: str = ".") -> float | None:
-    """The value of a number as a program or a spreadsheet writes it; None for anything else."""
+    """Read a number as a program or a spreadsheet writes it, and give None for anything else."""
     if (
         cell.isascii()
         and cell.removeprefix("-").replace(decimal, "", 1).isdigit()
@@ -45,7 +45,7 @@ def number(cell: str, decimal: str = ".") -> float | None:
 
 
 def is_number(cell: str) -> bool:
-    """With either decimal mark, for use before the mark is known."""
+    """Try both decimal marks, since this serves before the mark is known."""
     return number(cell, ".") is not None or number(cell, ",") is not None
 
 
@@ -54,7 +54,7 @@ def is_word(cell: str) -> bool:
 
 
 def label(cell: str, decimal: str = ".") -> str:
-    """One spelling for `1`, `1.0` and `1.00`. A code such as `01` stays as it is."""
+    """Give `1`, `1.0` and `1.00` one spelling. A code such as `01` stays as it is."""
     pointed = cell.replace(decimal, ".")
     if not _FRACTION.fullmatch(pointed):
         return normalize("NFC", cell)  # an accent may be stored apart from its letter

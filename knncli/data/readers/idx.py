@@ -1,4 +1,4 @@
-"""IDX, the format of MNIST and its relatives: the header, and the names that the files go by."""
+"""IDX is the format of MNIST and its relatives. A file's name says what it holds."""
 
 import re
 import struct
@@ -10,6 +10,7 @@ import numpy as np
 
 from knncli.errors import InputError
 
+GZIP_MAGIC = b"\x1f\x8b"
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 # Covers t10k-images-idx3-ubyte.gz, t10k-images.idx3-ubyte and emnist-digits-test-images-idx3-ubyte.
@@ -20,7 +21,7 @@ _FILE_NAME = re.compile(
 
 
 class Header(NamedTuple):
-    """What a file says about the array that follows."""
+    """A header describes the array that follows it."""
 
     shape: tuple[int, ...]
     fortran_order: bool
@@ -28,7 +29,7 @@ class Header(NamedTuple):
 
 
 def read_header(stream: BufferedIOBase) -> Header:
-    """Leaves the stream at the first element. Raises ValueError if it holds no IDX header."""
+    """Leave the stream at the first element, or raise ValueError if it has no IDX header."""
     magic = stream.read(4)
     if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES:
         raise ValueError(f"it is neither IDX nor .npy: it starts with {magic!r}")
@@ -40,7 +41,7 @@ def read_header(stream: BufferedIOBase) -> Header:
 
 
 def find_files(folder: Path) -> dict[str, list[Path]]:
-    """The IDX files in a folder, by the array that they hold; an unpacked copy before its .gz."""
+    """List a folder's IDX files by the array that they hold, an unpacked copy before its .gz."""
     found: dict[str, list[Path]] = {}
     families = set()
     for path in sorted(folder.iterdir(), key=lambda path: (path.suffix == ".gz", path.name)):
@@ -56,3 +57,13 @@ def find_files(folder: Path) -> dict[str, list[Path]]:
             "Give each a folder of its own."
         )
     return found
+
+
+def as_meant(array: np.ndarray, path: Path) -> np.ndarray:
+    """Undo the two variations on the format that only a file's name reveals."""
+    name = path.name.lower()
+    if re.match(r"emnist-.*idx3", name) and array.ndim == 3:  # it stores each image by columns
+        return np.ascontiguousarray(array.transpose(0, 2, 1))
+    if re.search(r"labels[-_.]idx2", name) and array.shape[1:] == (8,):
+        return array[:, 0]  # QMNIST follows each digit with facts about its writer
+    return array

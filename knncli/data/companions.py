@@ -1,0 +1,166 @@
+"""A test set or an input joins a data set, in the columns and codes of its training part."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from knncli.console import Note
+from knncli.data import features, likeness, matching, tags, targets
+from knncli.data.arrays import Arrays, image_shape_of
+from knncli.data.column import Texts
+from knncli.data.dataset import Dataset, Part, Queries
+from knncli.data.rows import labelled, no_labels, note_lost_classes, sliced, target_of
+from knncli.data.schema import Schema
+from knncli.data.table import Table
+from knncli.errors import InputError
+from knncli.spec.data import LoadSpec
+
+
+def with_test(dataset: Dataset, given: Table | Arrays, spec: LoadSpec, note: Note) -> Dataset:
+    schema = _schema_of(dataset)
+    reading = schema.target
+    data = _in_usable_form(given, dataset)
+    if reading and data.target is None and data.layout.row_shape is not None:
+        raise no_labels(data.source, "--test-labels")
+    places: dict[int, int] = {}
+    index = None
+    if isinstance(data, Table):
+        needs_target = reading is not None and data.target is None
+        if reading and reading.column is None and needs_target:
+            name = spec.target or (
+                dataset.target if data.named(dataset.target) is not None else None
+            )
+            index = matching.find_target(data, schema, name, is_needed=True)
+        spare = [] if index is None else [index]
+        places = matching.match_columns(data, schema, note, needs_target=needs_target, spare=spare)
+        if reading and reading.column is not None and needs_target:
+            index = places[reading.column]
+        data = data.with_text([index] if dataset.classes else [])
+
+    whole, data = data, sliced(data, spec.test_rows, "--test-rows")
+    data = labelled(data, index, reading, note) if reading else data
+    matrix, dataset = _encoded(data, places, dataset, spec, note)
+    part = Part(matrix, np.zeros(len(matrix)), data.rows.numbers)
+    if isinstance(data, Table):
+        part = tags.tagged(part, data, places, schema)
+    else:
+        part = replace(part, ids=data.file_names)
+
+    target = target_of(data, index)
+    if reading is None or target is None:
+        return replace(dataset, test=part)
+    if dataset.classes is None:
+        values = targets.amounts_of(target, reading, dataset.train.targets)
+        return replace(dataset, test=replace(part, targets=values))
+    labels = targets.labels_of(target, reading, spec.exact_labels, note)
+    if spec.test_rows is not None:
+        note_lost_classes(whole, index, labels, reading, "--test-rows", note)
+    trained = Texts(list(dataset.classes), dataset.train.targets).take(slice(None))
+    if not reading.keeps_gaps:
+        targets.check_test_labels(labels, trained, data.source, note)
+    return with_classes(replace(dataset, test=part), trained, labels)
+
+
+def with_classes(dataset: Dataset, trained: Texts, tested: Texts | None) -> Dataset:
+    """Code the labels of both parts by one list of classes."""
+    reading = dataset.schema.target if dataset.schema else None
+    present = [*trained.values, *(tested.values if tested else ())]
+    classes = targets.in_label_order(present, reading.class_names if reading else ())
+    train = replace(dataset.train, targets=trained.coded_as(classes))
+    test = dataset.test and tested and replace(dataset.test, targets=tested.coded_as(classes))
+    return replace(dataset, train=train, test=test or None, classes=classes)
+
+
+def with_queries(dataset: Dataset, given: Table | Arrays, spec: LoadSpec, note: Note) -> Dataset:
+    schema = _schema_of(dataset)
+    data = _in_usable_form(_as_rows(given, dataset), dataset, has_kept=bool(spec.keep))
+    if isinstance(data, Arrays):
+        matrix, dataset = _encoded(data, {}, dataset, spec, note)
+        names = data.file_names
+        queries = Queries(matrix, {} if names is None else {"file": names.tolist()}, names)
+        return replace(dataset, queries=queries)
+
+    keep = [data.find(name, "--keep") for name in spec.keep]
+    index = None
+    if schema.target is None or schema.target.column is None:
+        index = matching.find_target(data, schema, spec.target, is_needed=False)
+    spare = [] if index is None else [index]
+    places = matching.match_columns(data, schema, note, spare=spare, kept=keep)
+    named_by = places.get(schema.tags.get("--id", -1))
+    matrix, dataset = _encoded(data, places, dataset, spec, note)
+    typed = data.with_text([*keep, named_by]).columns
+    kept = {typed[index].name: typed[index].texts.by_row().tolist() for index in keep}
+    ids = None if named_by is None else typed[named_by].texts.by_row()
+    return replace(dataset, queries=Queries(matrix, kept, ids))
+
+
+def _schema_of(dataset: Dataset) -> Schema:
+    if dataset.schema is None:
+        raise InputError("Only a data set that `load` made can take a test set or an input.")
+    return dataset.schema
+
+
+def _as_rows(data: Table | Arrays, dataset: Dataset) -> Table | Arrays:
+    """An input may be a single row or image, with no axis for the rows."""
+    if isinstance(data, Table) or data.target is not None or data.file_names is not None:
+        return data
+    shape = (len(data.rows), *(data.layout.row_shape or ()))
+    schema, width = _schema_of(dataset), len(dataset.feature_names)
+    is_flat_row = len(shape) == 1 and width > 1 and shape[0] <= max(width, len(schema.names))
+    if is_flat_row or (shape in (schema.layout.row_shape, dataset.image_shape) and prod(shape) > 1):
+        return replace(Arrays.of(data.features.reshape(1, *shape), data.source), mapped=data.mapped)
+    return data
+
+
+def _in_usable_form(
+    data: Table | Arrays, dataset: Dataset, has_kept: bool = False
+) -> Table | Arrays:
+    """Arrays stay as they are if they hold just the features, in the same order."""
+    if isinstance(data, Table):
+        return data
+    schema = _schema_of(dataset)
+    shape, trained = image_shape_of(data.layout.row_shape), image_shape_of(schema.layout.row_shape)
+    if shape and trained and shape != trained:
+        raise InputError(
+            f"{data.source} holds {shape[0]}x{shape[1]} images, but {schema.source} holds "
+            f"{trained[0]}x{trained[1]}. Resize them to match."
+        )
+    is_plain = not (schema.categories or schema.dates or schema.percents or has_kept)
+    is_in_order = list(schema.numeric) == sorted(schema.numeric)
+    if is_plain and is_in_order and data.width == len(dataset.feature_names):
+        return data
+    data.check_finite(allows_gaps=dataset.is_table)
+    return data.split_into_columns()
+
+
+def _encoded(
+    data: Table | Arrays, places: dict[int, int], dataset: Dataset, spec: LoadSpec, note: Note
+) -> tuple[np.ndarray, Dataset]:
+    """Build the matrix, and give the data set that goes with it."""
+    schema = _schema_of(dataset)
+    if isinstance(data, Arrays):
+        data.check_finite(allows_gaps=dataset.is_table)
+        matrix = data.features
+        dataset = replace(dataset, mapped=dataset.mapped + data.mapped)
+    else:
+        table = data.with_text(places[index] for index in schema.categories)
+        trained = dataset.train.features
+        matrix, schema = features.encode(table, places, schema, trained, spec.exact_labels, note)
+        dataset = replace(dataset, schema=schema)
+        if not dataset.is_table and matrix.dtype.kind == "f":
+            Arrays(matrix, table.rows, table.layout).check_finite()
+    likeness.check_alike(matrix, dataset, data.source, note)
+    if not dataset.is_table or matrix.dtype == dataset.train.features.dtype:
+        return matrix, dataset
+    return matrix.astype(np.float64, copy=False), _widened(dataset)
+
+
+def _widened(dataset: Dataset) -> Dataset:
+    """All the parts of a table have one type."""
+    parts = {name: getattr(dataset, name) for name in ("train", "test", "queries")}
+    wide = {
+        name: part and replace(part, features=part.features.astype(np.float64, copy=False))
+        for name, part in parts.items()
+    }
+    return replace(dataset, **wide)

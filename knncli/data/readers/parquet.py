@@ -1,0 +1,91 @@
+"""A Parquet file, or a folder of them, is read through a pandas data frame."""
+
+import re
+from pathlib import Path
+
+from knncli.data import limits
+from knncli.data.readers import frames
+from knncli.data.readers.request import Request, Source
+from knncli.data.readers.streams import unreadable_as
+from knncli.data.table import Table
+from knncli.data.wording import counted
+from knncli.errors import MissingExtraError
+
+ENDINGS = (".parquet", ".pq")
+
+
+def is_parquet(request: Request) -> bool:
+    if request.path.is_dir():
+        return bool(_files_in(request.path))
+    return request.path.suffix.lower() in ENDINGS
+
+
+def read_parquet(request: Request) -> Source:
+    """A folder is one table, unless its files or sub-folders are named `train` and `test`."""
+    if not request.path.is_dir():
+        return Source(_read([request.path], request.source, request))
+    files = _files_in(request.path)
+
+    def named(part: str) -> list[Path]:
+        pattern = re.compile(rf"(?i)(?<![a-z=]){part}(?![a-z])")
+        return [file for file in files if pattern.search(str(file.relative_to(request.path)))]
+
+    train, test = named("train"), named("test")
+    if not train or set(train) & set(test):
+        return Source(_read(files, request.source, request))
+    if others := len(files) - len(train) - len(test):
+        request.note(
+            f"{request.source}: left out {counted(others, 'file')} not named train or test."
+        )
+    return Source(
+        _read(train, f"the train files of {request.source}", request),
+        _read(test, f"the test files of {request.source}", request) if test else None,
+    )
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """List the data files, with `part-2` before `part-10`. Names that start with _ or . are not."""
+    files = [
+        file
+        for file in folder.rglob("*")
+        if file.suffix.lower() in ENDINGS
+        and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+        and file.is_file()
+    ]
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
+def _read(files: list[Path], source: str, request: Request) -> Table:
+    try:
+        from pyarrow import dataset, parquet, types, unify_schemas
+    except ImportError as error:
+        raise MissingExtraError("Reading Parquet", "formats") from error
+    with unreadable_as(source):
+        footers = [parquet.read_metadata(file) for file in files]
+        groups = [footer.row_group(at) for footer in footers for at in range(footer.num_row_groups)]
+        limits.check_table(
+            source,
+            rows=sum(footer.num_rows for footer in footers),
+            cells=sum(g.column(at).num_values for g in groups for at in range(g.num_columns)),
+            size=sum(group.total_byte_size for group in groups),
+        )
+        schema = footers[0].schema.to_arrow_schema()
+        # As dictionaries, long texts that repeat take no more memory than they do in the file.
+        texts = [f.name for f in schema if types.is_string(f.type) or types.is_large_string(f.type)]
+        stored = dataset.dataset(
+            list(map(str, files)),
+            format=dataset.ParquetFileFormat(dictionary_columns=texts),
+            partitioning="hive" if request.path.is_dir() else None,
+            partition_base_dir=str(request.path),
+        )
+        # Left alone, Arrow would drop any column that the first file lacks.
+        schemas = [stored.schema, *(part.physical_schema for part in stored.get_fragments())]
+        table = stored.replace_schema(
+            unify_schemas(schemas, promote_options="permissive")
+        ).to_table()
+        table.validate(full=True)
+        frame = table.to_pandas(integer_object_nulls=True)
+    # Arrow stores whole-number categoricals as plain numbers, and only pandas' notes say more.
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    coded = {entry["name"] for entry in described if entry["pandas_type"] == "categorical"}
+    return frames.table_of(frame, source, coded)
