@@ -94,7 +94,7 @@ def _is_saved_index(column: Column) -> bool:
         return True
     if not column.is_numeric:
         return False
-    counts_up = 2 * np.count_nonzero(_steps(column) == 1) > len(column)
+    counts_up = 2 * int(np.count_nonzero(_steps(column) == 1)) > len(column)
     return counts_up or column.has_fractions or not 1 < distinct <= MANY_CLASSES
 
 
