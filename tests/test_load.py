@@ -164,6 +164,7 @@ def test_counters_and_free_text(read):
         ("file", [f"{row}.jpg" for row in range(40)], False),
         ("patient", [f"P{row}" for row in range(40)], False),
         ("weight", SAMPLE, True),
+        ("hour", np.arange(40) % 24, True),
         ("NO", SAMPLE * 7, True),
         ("index", SAMPLE / 4, True),
         ("store_id", SAMPLE % 5, True),

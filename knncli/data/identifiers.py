@@ -58,7 +58,7 @@ def is_counter(column: Column) -> bool:
         return False
     steps = _steps(column)
     if max(np.count_nonzero(steps == 1), np.count_nonzero(steps == -1)) >= 0.8 * len(column):
-        return True
+        return len(column.tally[0]) >= 0.9 * len(column)  # the hours of a day also go up by 1
     first = column.numbers.min()
     if first not in (0, 1) or column.numbers.max() - first != len(column) - 1:
         return False
