@@ -76,4 +76,8 @@ def method(request, monkeypatch):
         return request.param if is_served else "direct"
 
     monkeypatch.setattr(Index, "_choose", choose)
-    return {"direct": "scan", "product": "auto"}.get(request.param, request.param)
+    yield {"direct": "scan", "product": "auto"}.get(request.param, request.param)
+    from knncli.kernels.compiling import _loaded
+
+    # The plain compile gives the right answers too, and would hide a kernel that cannot be stored.
+    assert {type(owner).__name__ for _, owner in _loaded.values()} <= {"ExecutionEngine"}

@@ -57,7 +57,9 @@ def cluster(tmp_path):
             member.wait()
 
 
-def test_same_bytes_even_when_a_worker_is_killed(knn, process, expected, cluster):
+def test_same_bytes_when_a_worker_is_killed_and_none_from_another_version(
+    knn, process, expected, cluster
+):
     address, workers, client = cluster
     assert knn(f"{SWEEP} spread --scheduler {address}").code == 0
     assert Path("spread.csv").read_bytes() == expected
@@ -72,6 +74,13 @@ def test_same_bytes_even_when_a_worker_is_killed(knn, process, expected, cluster
         assert sweep.poll() is None
         assert sweep.wait(120) == 0
     assert Path("hurt.csv").read_bytes() == expected
+
+    while len(client.nthreads()) > 1:
+        time.sleep(0.01)
+    client.run(exec, "import knncli.search.cluster as module; module.__version__ = '0.0.1'", {})
+    done = knn(f"{SWEEP} mixed --scheduler {address}")
+    assert done.code == 4
+    assert "A Dask worker has knncli 0.0.1" in done.err
 
 
 def test_a_local_cluster_maps_the_folder(knn, process, expected):

@@ -5,6 +5,7 @@ import oracle
 import pytest
 
 from knncli import nearest
+from knncli.kernels import machine
 from knncli.search import definition, shards
 from knncli.search.definition import Space
 from knncli.search.index import Index
@@ -105,6 +106,22 @@ def test_units_and_categories(method, metric):
     assert found.distances[0, 0] == pytest.approx(np.linalg.norm(gaps, space.metric.p))
 
 
+@pytest.mark.parametrize("metric", ["l1", "l2"])
+@pytest.mark.parametrize("numeric", [0, 1, 40])
+def test_any_codes_beside_any_numbers(method, metric, numeric):
+    """Codes may be few, many, negative or too large for a sketch, and numbers may dwarf them."""
+    rng = np.random.default_rng(numeric)
+    codes = rng.integers(-1, [2, 2, 3, 9, 40, 5000, 10**6], (1500, 7))
+    for size in (1e-6, 1, 1e6):
+        rows = np.hstack([awkward_rows("low rank", rng, 1500, numeric) * size, codes])
+        space = Space(parse_metric(metric), np.full(numeric, 3.0), categories=7)
+        index = Index(space, rows[:1450], SearchOptions(method), None)
+        index._method_for(10**7, 9)
+        assert_same(
+            index.nearest(rows[1440:], 9), by_definition(space, rows[:1450], rows[1440:], 9)
+        )
+
+
 @pytest.mark.parametrize("p", [0.5, 1, 2, 2.5, 3, 7, np.inf])
 def test_distances_are_the_p_norms(p):
     train, queries = np.random.default_rng(0).normal(size=(2, 30, 21))
@@ -144,6 +161,25 @@ def test_nanosecond_times_are_exact(method):
     found = nearest([[start + 3], [start + 1], [start - 10**12]], [[start]], 2, search=method)
     assert found.rows.tolist() == [[1, 0]]
     assert found.distances.tolist() == [[1, 3]]
+
+
+def test_whole_numbers_that_are_exact_are_not_refused():
+    assert nearest([[2**70], [2**71]], [[2**71]], 2).rows.tolist() == [[1, 0]]
+    objects = np.array([[2**60], [2**60 + 1]], object)
+    assert nearest(objects, objects[1:], 2).rows.tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2", "linf"])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_blocks_of_either_size_on_any_processor(metric, is_wide, monkeypatch):
+    monkeypatch.setattr(machine, "has_wide_registers", lambda: is_wide)
+    rows, space = (
+        awkward_rows("low rank", np.random.default_rng(0), 1400, 70),
+        Space(parse_metric(metric)),
+    )
+    index = Index(space, rows[:1330], SearchOptions("pruned"), None)
+    assert_same(index.nearest(rows[1330:], 12), by_definition(space, rows[:1330], rows[1330:], 12))
+    assert index._latest.tiles.blocks.shape[2] == (32 if is_wide else 16)
 
 
 def test_repeated_queries_and_one_query_shared_among_threads(method):
@@ -192,6 +228,10 @@ def test_no_queries():
         ({"train": [[2**62, 0], [1, 0]]}, "cannot be compared exactly"),
         ({"train": [[1e308, 0], [-1e308, 0]]}, "would not fit a float"),
         ({"queries": [[2**53 + 1, 0]]}, "cannot be compared exactly"),
+        ({"train": [[2**70, 0], [2**70 + 1, 0]]}, "row 1, column 0 .* cannot be compared exactly"),
+        ({"queries": np.array([[0, 2**70 + 1]])}, "cannot be compared exactly"),
+        ({"queries": [[2**60 + 1, 0.5]]}, "cannot be compared exactly"),
+        ({"queries": [[10**400, 0]]}, "too large"),
         ({"k": 0}, "whole number"),
         ({"k": 1.5}, "whole number"),
         ({"k": 3}, "k = 3 is more than the 2 training rows"),

@@ -1,4 +1,4 @@
 """The loops that numba compiles, and the means to compile, store and call them.
 
-Only `lowering` and `intrinsics` import numba, and only a job that finds no stored code needs them.
+Only `lowering` and the modules that it imports need numba, and only if no code is stored yet.
 """

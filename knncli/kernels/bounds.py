@@ -78,6 +78,20 @@ class Probes(NamedTuple):
     limits: np.ndarray
 
 
+class GroupBounds(NamedTuple):
+    """What one tile comes to for one group of queries.
+
+    Args:
+        bounds: (GROUP, tile rows), filled at least where the masks are set.
+        masks: (GROUP, blocks) of `BLOCK` bits each, set for the rows within the query's limit.
+        words: (GROUP, words) the same memory, 64 bits at a time.
+    """
+
+    bounds: np.ndarray
+    masks: np.ndarray
+    words: np.ndarray
+
+
 def reach_box(tiles: Tiles, tile: int, probes: Probes, first: int) -> int:
     """Return a mask of the `BLOCK` queries from `first` on whose limits reach the tile's box."""
     bounds = zeros = repeat(ZEROS, BLOCK)
@@ -93,44 +107,55 @@ def reach_box(tiles: Tiles, tile: int, probes: Probes, first: int) -> int:
     return bits(at_most(bounds, load(probes.limits, (first,), BLOCK)))
 
 
-def bound_block(tiles: Tiles, block: int, probes: Probes, group: tuple, bounds: np.ndarray) -> bool:
-    """Fill the (GROUP, BLOCK) bounds of four queries, unless every pair passes its limit."""
+def bound_tile(tiles: Tiles, tile: int, probes: Probes, group: tuple, found: GroupBounds) -> int:
+    """Bound a tile's rows for four queries. Return 0 if every pair passes its limit."""
     sketches, squares, _, _, limits = probes
     q0, q1, q2, q3 = group
-    b0 = b1 = b2 = b3 = repeat(ZEROS, BLOCK)
-    if CATEGORIES:
-        mismatch = pairs(repeat(np.int32(tiles.mismatch * ONES), BLOCK))
-        for step in range(tiles.numeric_steps, sketches.shape[1]):
-            codes = load(tiles.blocks, (block, step, 0), BLOCK)
-            b0 = add_mismatches(b0, codes, broadcast(sketches, (q0, step), BLOCK), mismatch)
-            b1 = add_mismatches(b1, codes, broadcast(sketches, (q1, step), BLOCK), mismatch)
-            b2 = add_mismatches(b2, codes, broadcast(sketches, (q2, step), BLOCK), mismatch)
-            b3 = add_mismatches(b3, codes, broadcast(sketches, (q3, step), BLOCK), mismatch)
-    for stage in range(squares.shape[1]):
-        if NORM == 2:
-            row_squares = load(tiles.squares, (block, stage, 0), BLOCK)
-            b0 = b0 + (row_squares + broadcast(squares, (q0, stage), BLOCK))
-            b1 = b1 + (row_squares + broadcast(squares, (q1, stage), BLOCK))
-            b2 = b2 + (row_squares + broadcast(squares, (q2, stage), BLOCK))
-            b3 = b3 + (row_squares + broadcast(squares, (q3, stage), BLOCK))
-        for step in range(stage * STAGE, minimum(stage * STAGE + STAGE, tiles.numeric_steps)):
-            values = load(tiles.blocks, (block, step, 0), BLOCK)
-            b0 = add_step(b0, values, broadcast(sketches, (q0, step), BLOCK))
-            b1 = add_step(b1, values, broadcast(sketches, (q1, step), BLOCK))
-            b2 = add_step(b2, values, broadcast(sketches, (q2, step), BLOCK))
-            b3 = add_step(b3, values, broadcast(sketches, (q3, step), BLOCK))
-        if not bits(
-            at_most(b0, broadcast(limits, (q0,), BLOCK))
-            | at_most(b1, broadcast(limits, (q1,), BLOCK))
-            | at_most(b2, broadcast(limits, (q2,), BLOCK))
-            | at_most(b3, broadcast(limits, (q3,), BLOCK))
-        ):
-            return False
-    store(bounds, (0, 0), b0)
-    store(bounds, (1, 0), b1)
-    store(bounds, (2, 0), b2)
-    store(bounds, (3, 0), b3)
-    return True
+    blocks, any_within = len(tiles.blocks) // len(tiles.boxes), 0
+    for number in range(blocks):
+        block = tile * blocks + number
+        b0 = b1 = b2 = b3 = repeat(ZEROS, BLOCK)
+        if CATEGORIES:
+            mismatch = pairs(repeat(np.int32(tiles.mismatch * ONES), BLOCK))
+            for step in range(tiles.numeric_steps, sketches.shape[1]):
+                codes = load(tiles.blocks, (block, step, 0), BLOCK)
+                b0 = add_mismatches(b0, codes, broadcast(sketches, (q0, step), BLOCK), mismatch)
+                b1 = add_mismatches(b1, codes, broadcast(sketches, (q1, step), BLOCK), mismatch)
+                b2 = add_mismatches(b2, codes, broadcast(sketches, (q2, step), BLOCK), mismatch)
+                b3 = add_mismatches(b3, codes, broadcast(sketches, (q3, step), BLOCK), mismatch)
+        stage = step = 0
+        while True:
+            if NORM == 2:
+                row_squares = load(tiles.squares, (block, stage, 0), BLOCK)
+                b0 = b0 + (row_squares + broadcast(squares, (q0, stage), BLOCK))
+                b1 = b1 + (row_squares + broadcast(squares, (q1, stage), BLOCK))
+                b2 = b2 + (row_squares + broadcast(squares, (q2, stage), BLOCK))
+                b3 = b3 + (row_squares + broadcast(squares, (q3, stage), BLOCK))
+            stage += 1
+            stop = minimum(stage * STAGE, tiles.numeric_steps)
+            while step < stop:
+                values = load(tiles.blocks, (block, step, 0), BLOCK)
+                b0 = add_step(b0, values, broadcast(sketches, (q0, step), BLOCK))
+                b1 = add_step(b1, values, broadcast(sketches, (q1, step), BLOCK))
+                b2 = add_step(b2, values, broadcast(sketches, (q2, step), BLOCK))
+                b3 = add_step(b3, values, broadcast(sketches, (q3, step), BLOCK))
+                step += 1
+            m0 = bits(at_most(b0, broadcast(limits, (q0,), BLOCK)))
+            m1 = bits(at_most(b1, broadcast(limits, (q1,), BLOCK)))
+            m2 = bits(at_most(b2, broadcast(limits, (q2,), BLOCK)))
+            m3 = bits(at_most(b3, broadcast(limits, (q3,), BLOCK)))
+            if step == tiles.numeric_steps:
+                store(found.bounds, (0, number * BLOCK), b0)
+                store(found.bounds, (1, number * BLOCK), b1)
+                store(found.bounds, (2, number * BLOCK), b2)
+                store(found.bounds, (3, number * BLOCK), b3)
+                break
+            if m0 | m1 | m2 | m3 == 0:
+                break
+        found.masks[0, number], found.masks[1, number] = m0, m1
+        found.masks[2, number], found.masks[3, number] = m2, m3
+        any_within |= m0 | m1 | m2 | m3
+    return any_within
 
 
 def add_step(bounds: Any, values: Any, query: Any) -> Any:

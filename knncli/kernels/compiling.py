@@ -1,17 +1,17 @@
 """Call a kernel as machine code, which is compiled for the job once and then kept in the cache.
 
-A kernel is a plain function that allocates nothing and raises nothing. It is compiled together
+A kernel is a plain function that allocates nothing, raises nothing, and reads its arrays one element
+at a time, by indices from 0 up (see `arrays.py`). It is compiled together
 with the plain functions that it calls, and with the job's values in place of the globals that are
 marked `PER_JOB`, so a job compiles only the branches that it takes.
 """
 
 import ctypes
 import hashlib
-import signal
 import struct
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knncli.kernels import machine, store
+from knncli.kernels.signals import signals_held
 
 PER_JOB: Any = object()
 """Marks a global whose value each call of `run` must give."""
@@ -61,7 +62,7 @@ def run(kernel: Callable, *arguments: Any, **constants: Any) -> float:
 
 
 def _flatten(value: Any, words: list[int]) -> Any:
-    """Append the 64-bit words that `intrinsics.unpacker` reads back, and return the value's kind."""
+    """Append the 64-bit words that `arrays.unpacker` reads back, and return the value's kind."""
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
         words += value.ctypes.data, *value.shape
@@ -81,7 +82,8 @@ def _load_or_compile(variant: Variant) -> tuple[int, object]:
     name = f"{variant.kernel.__name__}_{hashlib.sha256(job.encode()).hexdigest()[:24]}"
     with suppress(Exception):  # whatever is wrong with a stored entry, compiling replaces it
         return machine.link(store.read(name))
-    with _signals_held() as deliver_signals:
+    # llvmlite's callbacks and destructors would swallow the exception that Ctrl-C raises.
+    with signals_held() as deliver_signals:
         from knncli.kernels import lowering
 
         try:
@@ -100,30 +102,3 @@ def _source_digest() -> str:
     sources = [*package.glob("kernels/*.py"), package / "search/definition.py"]
     sources.append(package / "neighbours.py")
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
-
-
-@contextmanager
-def _signals_held() -> Iterator[Callable[[], None]]:
-    """Hold back Ctrl-C and SIGTERM until the yielded function is called, or the block ends.
-
-    llvmlite's callbacks and destructors would swallow an exception that a handler raised in them.
-    """
-    handlers: dict[int, Any] = {}
-    held: list[int] = []
-
-    def deliver() -> None:
-        while held and threading.current_thread() is threading.main_thread():
-            number = held.pop()
-            handlers[number](number, None)
-
-    try:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if callable(handler := signal.getsignal(number)):
-                    handlers[number] = handler
-                    signal.signal(number, lambda caught, _: held.append(caught))
-        yield deliver
-    finally:
-        for restored, original in handlers.items():
-            signal.signal(restored, original)
-        deliver()

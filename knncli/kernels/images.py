@@ -83,12 +83,16 @@ def deskew_images(images: np.ndarray, result: np.ndarray, padded: np.ndarray) ->
             source_x = minimum(maximum(source_x + width + 1, 0.0), 2.0 * width + 1)
             top, left = minimum(int(source_y), height), minimum(int(source_x), 2 * width)
             down, across = source_y - top, source_x - left
-            upper, lower = padded[top, left:], padded[top + 1, left:]
             for x in range(width):
-                above = upper[x] + across * (upper[x + 1] - upper[x])
-                below = lower[x] + across * (lower[x + 1] - lower[x])
+                above = between(padded, top, left + x, across)
+                below = between(padded, top + 1, left + x, across)
                 value = above + down * (below - above) + darkest
                 result[image, y, x] = math.floor(value + 0.5) if ROUND else value
+
+
+def between(image: np.ndarray, y: int, x: int, share: float) -> float:
+    """Interpolate between a pixel and the next on its line."""
+    return image[y, x] + share * (image[y, x + 1] - image[y, x])
 
 
 def distortion_costs(
@@ -105,12 +109,12 @@ def distortion_costs(
     rows, queries, pitch, patches = images
     best = gradients.best
     for query in range(len(queries)):
-        sobel(queries[query], pitch, gradients.of_query)
+        sobel(queries, query, pitch, gradients.of_query)
         for place in range(candidates.shape[1]):
             upcoming = candidates[query, minimum(place + 1, candidates.shape[1] - 1)]
             for at in range(0, rows.shape[1], CACHE_LINE):
                 prefetch(rows, (upcoming, at))
-            sobel(rows[candidates[query, place]], pitch, gradients.of_row)
+            sobel(rows, candidates[query, place], pitch, gradients.of_row)
             cost = 0
             for patch in range(len(patches)):
                 # This is where the context of the patch's first pixel starts.
@@ -126,21 +130,22 @@ def distortion_costs(
             offer(lists, query, float(cost), candidates[query, place])
 
 
-def sobel(image: np.ndarray, pitch: int, gradients: np.ndarray) -> None:
-    """Fill the gradients of a flat image, all but its outermost pixels."""
-    last = len(image) - pitch - 1 - STRIP
+def sobel(images: np.ndarray, image: int, pitch: int, gradients: np.ndarray) -> None:
+    """Fill the gradients of one of the (images, pixels), all but its outermost pixels."""
+    last = images.shape[1] - pitch - 1 - STRIP
     for start in range(pitch + 1, last + STRIP, STRIP):
         at = minimum(start, last)
-        falling = difference(image, at, pitch + 1)
-        rising = difference(image, at, 1 - pitch)
-        level, upright = difference(image, at, 1), difference(image, at, pitch)
+        falling = difference(images, image, at, pitch + 1)
+        rising = difference(images, image, at, 1 - pitch)
+        level, upright = difference(images, image, at, 1), difference(images, image, at, pitch)
         across, down = falling + rising + level + level, falling - rising + upright + upright
         store(gradients, (at,), interleaved(across, down))
 
 
-def difference(image: np.ndarray, at: int, step: int) -> Any:
+def difference(images: np.ndarray, image: int, at: int, step: int) -> Any:
     """Subtract the pixels `step` before a strip from those `step` after it."""
-    return as_int16(load(image, (at + step,), STRIP)) - as_int16(load(image, (at - step,), STRIP))
+    after, before = load(images, (image, at + step), STRIP), load(images, (image, at - step), STRIP)
+    return as_int16(after) - as_int16(before)
 
 
 def best_shifts(

@@ -1,19 +1,18 @@
-"""Teach numba the vectors of `vectors.py`, and how to read a kernel's arguments."""
+"""Teach numba the vectors of `vectors.py`."""
 
 import operator
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from knncli.kernels.compiling import ArrayKind
+from knncli.kernels import arrays
 from knncli.kernels.vectors import Lanes, Operation
 
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_INT32 = ir.IntType(32)
 
 
 class Vector(types.Type):
@@ -44,15 +43,7 @@ class Code:
 
     def address(self, array: Any, index: Any, pointee: Any) -> Any:
         """Point to an element of the first argument, given the second as a tuple of indices."""
-        kind, index_kinds = self.arguments[:2]
-        indices = [
-            self.context.cast(self.builder, value, index_kind, types.intp)
-            for value, index_kind in zip(
-                cgutils.unpack_tuple(self.builder, index), index_kinds, strict=True
-            )
-        ]
-        view = self.context.make_array(kind)(self.context, self.builder, array)
-        pointer = cgutils.get_item_pointer(self.context, self.builder, kind, view, indices)
+        pointer = arrays.address(self.context, self.builder, array, index, self.arguments[1])
         return self.builder.bitcast(pointer, pointee.as_pointer())
 
     def pick(self, vector: Any, lanes: Any, more: Any = None) -> Any:
@@ -127,49 +118,3 @@ _add_operator(operator.mul, "fmul", "mul")
 _add_operator(operator.truediv, "fdiv", "sdiv")
 _add_operator(operator.and_, "and_", "and_")
 _add_operator(operator.or_, "or_", "or_")
-
-
-def unpacker(kinds: tuple) -> Any:
-    """Return an intrinsic that rebuilds the arguments that `compiling.run` laid out as words."""
-    arguments = _argument_type(kinds)
-
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        words = (builder.load(builder.gep(values[0], [_INT64(at)])) for at in range(2**16))
-
-        def read(kind: Any) -> Any:
-            if isinstance(kind, types.BaseTuple):
-                return context.make_tuple(builder, kind, [read(item) for item in kind])
-            if not isinstance(kind, types.Array):
-                return builder.bitcast(next(words), context.get_value_type(kind))
-            array = context.make_array(kind)(context, builder)
-            data = builder.inttoptr(next(words), array.data.type)
-            shape = [next(words) for _ in range(kind.ndim)]
-            strides = [_INT64(kind.dtype.bitwidth // 8)]
-            for length in shape[:0:-1]:
-                strides.insert(0, builder.mul(strides[0], length))
-            context.populate_array(
-                array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
-            )
-            return array._getvalue()
-
-        return read(arguments)
-
-    return intrinsic(lambda _context, words: (arguments(words), generate))
-
-
-def _argument_type(kind: Any) -> Any:
-    if isinstance(kind, ArrayKind):
-        return types.Array(numba.from_dtype(kind.dtype), kind.dimensions, "C")
-    if isinstance(kind, tuple):
-        return types.BaseTuple.from_types([_argument_type(item) for item in kind[1:]], kind[0])
-    return types.float64 if kind is float else types.int64
-
-
-@intrinsic
-def as_result(_context: Any, returned: Any) -> Any:
-    """Pass on a kernel's float, and give 0 for None."""
-
-    def generate(_context: Any, _builder: Any, _signature: Any, values: Any) -> Any:
-        return ir.DoubleType()(0) if returned == types.none else values[0]
-
-    return types.float64(returned), generate

@@ -75,8 +75,7 @@ def walk(
         if bound > ceiling:
             continue
         # Picking out the near rows without a branch saves a misprediction for each of them.
-        # `maximum` tells the compiler that no index counts from the end.
-        first, near = maximum(node - leaves, 0) * len(sums), 0
+        first, near = (node - leaves) * len(sums), 0
         for place in range(first, first + len(sums)):
             powers = power_sum(operands, place, query, 1.0)
             sums[near], places[near] = powers, place

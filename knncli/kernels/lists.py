@@ -36,7 +36,7 @@ class Lists(NamedTuple):
 
 def reach(lists: Lists, query: int) -> float:
     """Return the distance past which no row can enter the query's list."""
-    return lists.distances[query, -1]
+    return lists.distances[query, lists.distances.shape[1] - 1]
 
 
 def offer(lists: Lists, query: int, distance: float, row: int) -> None:
@@ -48,7 +48,8 @@ def offer(lists: Lists, query: int, distance: float, row: int) -> None:
             if ties[0] < len(ties):
                 ties[ties[0]] = query << 32 | row
         return
-    while precedes(distance, row, distances[query, -1], rows[query, -1]):
+    last = distances.shape[1] - 1
+    while precedes(distance, row, distances[query, last], rows[query, last]):
         if HEAP:
             sift(distances, rows, query, distance, row, 0)
         else:
@@ -114,8 +115,9 @@ def sift(
 
 def sort_heaps(distances: np.ndarray, rows: np.ndarray) -> None:
     """Sort each of the (queries, k) heaps, farthest first."""
+    last = distances.shape[1] - 1
     for query in range(len(distances)):
-        for place in range(distances.shape[1] - 1):
+        for place in range(last):
             distance, row = distances[query, place], rows[query, place]
-            distances[query, place], rows[query, place] = distances[query, -1], rows[query, -1]
+            distances[query, place], rows[query, place] = distances[query, last], rows[query, last]
             sift(distances, rows, query, distance, row, place + 1)

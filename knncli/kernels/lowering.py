@@ -12,7 +12,7 @@ import numba
 from numba.core import event
 
 from knncli.errors import InputError
-from knncli.kernels import intrinsics
+from knncli.kernels import arrays, intrinsics
 from knncli.kernels.compiling import PER_JOB, Variant
 from knncli.kernels.machine import Program
 from knncli.kernels.vectors import Operation
@@ -43,8 +43,11 @@ def _compile(
     if numba.config.DISABLE_JIT:
         raise InputError("This job needs compiled kernels. Unset NUMBA_DISABLE_JIT.")
     options = options | {"error_model": "numpy"}
-    kernel = _specialised(variant, options | inner_options)
-    unpack, as_result = intrinsics.unpacker(variant.kinds), intrinsics.as_result
+    _check_constants(variant)
+    kernel = _specialised(
+        variant.kernel, variant.constants, tuple((options | inner_options).items())
+    )
+    unpack, as_result = arrays.unpacker(variant.kinds), arrays.as_result
 
     def entry(words: Any) -> float:
         return as_result(kernel(*unpack(words)))
@@ -54,34 +57,54 @@ def _compile(
         return numba.cfunc(signature, **options)(entry)
 
 
-def _specialised(variant: Variant, options: dict) -> Any:
-    """Copy the kernel and all that it calls, with the job's constants among their globals."""
-    constants, prefix = dict(variant.constants), next(_serial_numbers)
-    declared: set[str] = set()
+def _check_constants(variant: Variant) -> None:
+    """Refuse a constant that is missing, or that no module of the kernel marks as `PER_JOB`."""
+    given, functions = dict(variant.constants).keys(), _functions_under(variant.kernel)
+    if missing := _constants_under(variant.kernel) - given:
+        raise TypeError(f"{variant.kernel.__name__} needs {', '.join(sorted(missing))}.")
+    for name in given:
+        if not any(function.__globals__.get(name) is PER_JOB for function in functions):
+            raise TypeError(f"{variant.kernel.__name__} has no constant {name}.")
 
-    @cache
-    def jit(function: FunctionType) -> Any:
-        declared.update(name for name, value in function.__globals__.items() if value is PER_JOB)
-        scope = function.__globals__.copy()
-        for name in function.__code__.co_names:
-            value = scope.get(name)
-            if value is PER_JOB:
-                if name not in constants:
-                    raise TypeError(f"{function.__name__} needs the constant {name}.")
-                scope[name] = constants[name]
-            elif isinstance(value, Operation):
-                scope[name] = intrinsics.callable_in_kernels(value)
-            elif isinstance(value, FunctionType):
-                scope[name] = jit(value)
-        copy = FunctionType(function.__code__, scope)
-        # numba links by name, so two jobs' versions of a function must not share one.
-        copy.__qualname__ = f"{function.__name__}_{prefix}"
-        return numba.njit(copy, forceinline=True, **options)
 
-    kernel = jit(variant.kernel)
-    if unknown := constants.keys() - declared:
-        raise TypeError(f"{variant.kernel.__name__} has no constant {', '.join(sorted(unknown))}.")
-    return kernel
+def _globals_of(function: Callable) -> dict[str, Any]:
+    """Return the globals that a function reads."""
+    scope = function.__globals__
+    return {name: scope[name] for name in function.__code__.co_names if name in scope}
+
+
+@cache
+def _functions_under(function: Callable) -> set[Callable]:
+    """Return a function and all the plain functions that it calls, at any depth."""
+    called = [value for value in _globals_of(function).values() if isinstance(value, FunctionType)]
+    return {function}.union(*map(_functions_under, called))
+
+
+@cache
+def _constants_under(function: Callable) -> set[str]:
+    """Name the `PER_JOB` globals that a function depends on."""
+    scopes = map(_globals_of, _functions_under(function))
+    return {name for scope in scopes for name, value in scope.items() if value is PER_JOB}
+
+
+def _specialised(function: Callable, constants: tuple, options: tuple) -> Any:
+    """Return numba's version of a function, shared by all jobs that agree on its constants."""
+    needed = tuple(sorted(item for item in constants if item[0] in _constants_under(function)))
+    return _jit(function, needed, options)
+
+
+@cache
+def _jit(function: Callable, constants: tuple, options: tuple) -> Any:
+    scope = function.__globals__ | dict(constants)
+    for name, value in _globals_of(function).items():
+        if isinstance(value, Operation):
+            scope[name] = intrinsics.callable_in_kernels(value)
+        elif isinstance(value, FunctionType):
+            scope[name] = _specialised(value, constants, options)
+    copy = FunctionType(function.__code__, scope)
+    # numba links by name, so two jobs' versions of a function must not share one.
+    copy.__qualname__ = f"{function.__name__}_{next(_serial_numbers)}"
+    return numba.njit(copy, forceinline=True, **dict(options))
 
 
 class _Between(event.Listener):

@@ -8,14 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.kernels.bounds import BLOCK, GROUP, NORM, ZEROS, Probes, Tiles, bound_block, reach_box
+from knncli.kernels.bounds import (
+    BLOCK,
+    GROUP,
+    NORM,
+    ZEROS,
+    GroupBounds,
+    Probes,
+    Tiles,
+    bound_tile,
+    reach_box,
+)
 from knncli.kernels.distance import COSINE, Operands, distance, sum_ceiling
 from knncli.kernels.lists import Lists, offer, reach
 from knncli.kernels.vectors import (
     CACHE_LINE,
     at_most,
     bits,
-    broadcast,
     equal,
     lane_numbers,
     load,
@@ -31,6 +40,7 @@ from knncli.kernels.vectors import (
 )
 
 NO_LIMIT = 2**31 - 1
+WORD = 64  # bits of a mask that are read at once
 FETCH_AHEAD = 4  # rows
 
 
@@ -67,7 +77,7 @@ class TileScratch(NamedTuple):
     """Working memory that holds nothing from one tile to the next."""
 
     active: np.ndarray  # (queries + GROUP,) the queries that the tile concerns
-    bounds: np.ndarray  # (GROUP, BLOCK)
+    found: GroupBounds
     rows: np.ndarray  # (room,) the candidates that are being measured
     distances: np.ndarray  # (room,)
 
@@ -96,7 +106,8 @@ def search_tiles(
             count, enough = queries, 1
             for query in range(queries):
                 active[query] = query
-        for query in active[:count]:
+        for at in range(count):
+            query = active[at]
             if waiting.counts[query] >= enough:
                 limit = measure(operands, lists, tiles.row_ids, query, margins, waiting, scratch)
                 probes.limits[query], waiting.counts[query] = limit, 0
@@ -125,27 +136,28 @@ def gather(
     tiles: Tiles, tile: int, probes: Probes, count: int, waiting: Candidates, scratch: TileScratch
 ) -> None:
     """Add the tile's rows that are within their limits to the active queries' candidates."""
-    active, blocks = scratch.active, len(tiles.blocks) // len(tiles.boxes)
-    for block in range(tile * blocks, (tile + 1) * blocks):
-        for first in range(0, count, GROUP):
-            group = active[first], active[first + 1], active[first + 2], active[first + 3]
-            if not bound_block(tiles, block, probes, group, scratch.bounds):
-                continue
-            for member in range(minimum(count - first, GROUP)):
-                query, bounds = active[first + member], load(scratch.bounds, (member, 0), BLOCK)
-                mask = bits(at_most(bounds, broadcast(probes.limits, (query,), BLOCK)))
-                end = waiting.counts[query]
-                if mask == first_lanes(BLOCK):
-                    places = repeat(np.int32(block * BLOCK), BLOCK) + lane_numbers(BLOCK)
-                    store(waiting.bounds, (query, end), bounds)
+    active, found = scratch.active, scratch.found
+    first_place = tile * found.bounds.shape[1]
+    for first in range(0, count, GROUP):
+        group = active[first], active[first + 1], active[first + 2], active[first + 3]
+        if not bound_tile(tiles, tile, probes, group, found):
+            continue
+        for member in range(minimum(count - first, GROUP)):
+            query = active[first + member]
+            end = waiting.counts[query]
+            for word in range(found.words.shape[1]):
+                mask, start = found.words[member, word], word * WORD
+                if mask == -1:  # as in all of a query's first tile
+                    places = repeat(np.int32(first_place + start), WORD) + lane_numbers(WORD)
+                    store(waiting.bounds, (query, end), load(found.bounds, (member, start), WORD))
                     store(waiting.places, (query, end), places)
-                    mask, end = 0, end + BLOCK
+                    mask, end = 0, end + WORD
                 while mask:
-                    lane = lowest_bit(mask)
-                    store(waiting.bounds, (query, end), scratch.bounds[member, lane])
-                    store(waiting.places, (query, end), np.int32(block * BLOCK + lane))
+                    row = start + lowest_bit(mask)
+                    waiting.bounds[query, end] = found.bounds[member, row]
+                    waiting.places[query, end] = first_place + row
                     mask, end = mask & (mask - 1), end + 1
-                waiting.counts[query] = end
+            waiting.counts[query] = end
 
 
 def measure(
@@ -158,14 +170,14 @@ def measure(
     scratch: TileScratch,
 ) -> int:
     """Offer a query its candidates, in rounds of rising bounds, and return its new limit."""
-    bounds, count, rows = waiting.bounds[query], waiting.counts[query], scratch.rows
-    store(bounds, (count,), repeat(np.int32(NO_LIMIT), BLOCK))
+    bounds, count, rows = waiting.bounds, waiting.counts[query], scratch.rows
+    store(bounds, (query, count), repeat(np.int32(NO_LIMIT), BLOCK))
     lowest, wanted = -NO_LIMIT - 1, waiting.k
     limit = limit_for(reach(lists, query), margins)
     while lowest <= limit:
-        highest, chosen = cut_off(bounds, count, wanted, maximum(lowest, 0), limit), 0
+        highest, chosen = cut_off(bounds, query, count, wanted, maximum(lowest, 0), limit), 0
         for first in range(0, count, BLOCK):
-            some = load(bounds, (first,), BLOCK)
+            some = load(bounds, (query, first), BLOCK)
             is_above = at_most(repeat(np.int32(lowest), BLOCK), some)
             mask = bits(is_above & at_most(some, repeat(np.int32(highest), BLOCK)))
             mask &= first_lanes(count - first)
@@ -187,13 +199,13 @@ def measure(
     return limit
 
 
-def cut_off(bounds: np.ndarray, count: int, wanted: int, low: int, high: int) -> int:
-    """Bisect for a value up to `high` that about `wanted` of the first `count` bounds are within."""
+def cut_off(bounds: np.ndarray, query: int, count: int, wanted: int, low: int, high: int) -> int:
+    """Bisect for a value up to `high` that about `wanted` of a query's `count` bounds are within."""
     value, ones = high, repeat(np.int32(1), BLOCK)
     while True:
         tallies = repeat(ZEROS, BLOCK)
         for first in range(0, count, BLOCK):
-            is_within = at_most(load(bounds, (first,), BLOCK), repeat(np.int32(value), BLOCK))
+            is_within = at_most(load(bounds, (query, first), BLOCK), repeat(np.int32(value), BLOCK))
             tallies = where(is_within, tallies + ones, tallies)
         within = total(tallies)
         if within < wanted:

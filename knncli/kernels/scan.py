@@ -10,7 +10,7 @@ from knncli.kernels.distance import (
     sum_ceiling,
 )
 from knncli.kernels.lists import Lists, offer, reach
-from knncli.kernels.vectors import maximum, minimum
+from knncli.kernels.vectors import minimum
 
 CHUNK_BYTES = 2**15  # of rows, which stay in the processor's cache from one query to the next
 
@@ -24,8 +24,7 @@ def scan_rows(operands: Operands, lists: Lists, start: int, stop: int) -> float:
         first = start + number * chunk
         for query in range(len(operands.queries)):
             ceiling = sum_ceiling(reach(lists, query))
-            # `maximum` tells the compiler that no index counts from the end.
-            for row in range(maximum(first, 0), minimum(first + chunk, stop)):
+            for row in range(first, minimum(first + chunk, stop)):
                 if COSINE:
                     offer(lists, query, distance(operands, row, query, INFINITY), row)
                     continue

@@ -2,7 +2,7 @@
 
 numba vectorises simple loops by itself, but it will not keep several running sums in registers or
 add floats in a set order. These operations are plain LLVM, so they compile on any processor.
-Vectors also have `+`, `-`, `*`, `/`, `&` and `|`. No index here may count from the end.
+Vectors also have `+`, `-`, `*`, `/`, `&` and `|`.
 """
 
 import math
@@ -56,7 +56,7 @@ def broadcast(code: "Code", array: Any, index: Any, lanes: Any) -> Any:
 
 @_operation(lambda array, index, vector: "none")
 def store(code: "Code", array: Any, index: Any, vector: Any) -> Any:
-    """Write the lanes, or one plain number of the array's type, from `array[index]` on."""
+    """Write the lanes from `array[index]` on."""
     code.builder.store(vector, code.address(array, index, vector.type), align=1)
     return code.nothing
 

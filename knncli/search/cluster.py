@@ -2,15 +2,20 @@
 
 import logging
 import math
+import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
+from subprocess import DEVNULL, Popen
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from knncli import __version__
 from knncli.errors import KnnError, MissingExtraError, ResourceError
+from knncli.kernels.signals import signals_held
 from knncli.neighbours import Ballots, Neighbours, merged
 from knncli.search.definition import Space
 from knncli.search.searcher import Progress, Rows, SearchOptions, Ties
@@ -25,43 +30,73 @@ except ImportError as error:
 
 CONNECT_SECONDS = 3
 WORKER_WAIT_SECONDS = 30
+SETTINGS = {
+    "distributed.admin.large-graph-warning-threshold": "1TB",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.profile.enabled": False,
+}
 
 
 @contextmanager
 def connect(address: str, cores: int) -> Iterator[Any]:
-    """A client of the scheduler at `address`; "local" starts one, with a worker for each core."""
+    """Yield a client of the scheduler at `address`. "local" starts one, with a worker a core."""
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    settings = {
-        "distributed.admin.large-graph-warning-threshold": "1TB",
-        "distributed.admin.system-monitor.gil.enabled": False,
-        "distributed.worker.profile.enabled": False,
-        # Dask's default hands freed memory back at once, which slows every large NumPy temporary.
-        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
-    }
-    local = {
-        "n_workers": cores,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        "memory_limit": 0,  # Dask would count mapped files as memory in use
-        "silence_logs": logging.CRITICAL,
-    }
-    with dask.config.set(settings):
+    is_local = address == "local"
+    with dask.config.set(SETTINGS), ExitStack() as stack:
         try:
-            if address == "local":
-                client = distributed.Client(set_as_default=False, **local)
-            else:
-                client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            # An interrupted start would leave things that nothing knows how to close.
+            with signals_held() if is_local else nullcontext():
+                target = stack.enter_context(_local_cluster(cores)) if is_local else address
+                client = distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
+                stack.enter_context(client)
         except (OSError, ValueError, RuntimeError) as error:
             raise ResourceError(
                 f"Cannot reach the Dask scheduler at {address!r}: {error}. "
                 "Start one with `dask scheduler`, or use --scheduler local."
             ) from error
-        with client:
-            with _cluster_errors():
-                client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
-            yield client
+        with _cluster_errors():
+            client.wait_for_workers(cores if is_local else 1, timeout=WORKER_WAIT_SECONDS)
+        yield client
+
+
+@contextmanager
+def _local_cluster(cores: int) -> Iterator[Any]:
+    """Start a scheduler and workers on loopback, and leave neither them nor their folders behind.
+
+    The workers are plain child processes. Those that Dask starts import the caller's script again,
+    print their own tracebacks at Ctrl-C, and take seconds to close while they are busy.
+    """
+    with ExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory(prefix="knn-", ignore_cleanup_errors=True))
+        settings = SETTINGS | {"temporary-directory": folder}
+        stack.enter_context(dask.config.set(settings))
+        cluster = distributed.LocalCluster(
+            n_workers=0,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(cluster)
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "distributed.cli.dask_worker",
+            cluster.scheduler_address,
+        ]
+        command += ["--no-nanny", "--nthreads", "1", "--death-timeout", str(WORKER_WAIT_SECONDS)]
+        command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command += ["--memory-limit", "0"]  # Dask would count mapped files as memory in use
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(sys.path),  # so that they import this same knncli
+            "DASK_INTERNAL_INHERIT_CONFIG": dask.config.serialize(settings),
+        }
+        for _ in range(cores):
+            worker = Popen(command, env=environment, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+        yield cluster
 
 
 class Cluster(Shards):
@@ -107,10 +142,12 @@ class Cluster(Shards):
                 for shards, given in zip(self.shards, arguments, strict=True)
             ]
             for future in futures:
+                while not _finishes_soon(future):  # Dask would wait for ever for a new worker
+                    self.client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
                 yield future.result()
 
     def _loader(self, span: slice) -> Callable[[], np.ndarray]:
-        """Local workers map the same file as we do; others are sent the rows."""
+        """Return what gets a span on a worker. Local ones map the same file as we do."""
         rows = root = self.rows[span]
         while isinstance(root.base, np.ndarray):
             root = root.base
@@ -118,6 +155,12 @@ class Cluster(Shards):
             offset = root.offset + rows.ctypes.data - root.ctypes.data
             return partial(np.memmap, root.filename, rows.dtype, "r", offset, rows.shape)
         return partial(np.asarray, rows)
+
+
+def _finishes_soon(future: Any) -> bool:
+    with suppress(TimeoutError):
+        future.exception(timeout=0.5)
+    return bool(future.done())
 
 
 def _open(
@@ -144,7 +187,7 @@ def _nearest(shards: Shards, queries: np.ndarray, k: int) -> tuple[Neighbours, s
 
 @dask.sizeof.sizeof.register(Shards)
 def _size(shards: Shards) -> int:
-    """Tells Dask that shards are costly to move, so it sends the work to them."""
+    """Tell Dask that shards are costly to move, so it sends the work to them."""
     return 2**24 + math.prod(shards.rows.shape)
 
 

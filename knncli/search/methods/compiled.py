@@ -16,12 +16,13 @@ from knncli.search.plan import pair_cost
 from knncli.search.values import TrainingRows, narrowed
 
 MOST_BYTE_COLUMNS = (2**31 - 1) // 255**2
-MOST_UNROLLED_COLUMNS = 4
 TIES_AT_ONCE = 2**18
 
 
 class Compiled(Method):
     """A method whose inner loop is a kernel that takes `Operands` and `Lists` first."""
+
+    most_unrolled_columns = 4  # each number of columns up to this is a variant to compile
 
     def __init__(self, training: TrainingRows, workload: Workload) -> None:
         super().__init__(training, workload)
@@ -55,7 +56,7 @@ class Compiled(Method):
             and space.metric.p in (1, 2, math.inf)
             and space.units is None
             and not space.categories
-            and MOST_UNROLLED_COLUMNS < rows.shape[1] <= MOST_BYTE_COLUMNS
+            and self.most_unrolled_columns < rows.shape[1] <= MOST_BYTE_COLUMNS
         )
         return Operands(
             rows, queries if in_bytes else queries.astype(float, copy=False), self.units
@@ -91,7 +92,7 @@ class Compiled(Method):
             BYTES=operands.queries.dtype == np.uint8,
             SCALED=space.units is not None,
             CATEGORIES=space.categories > 0,
-            FEW_COLUMNS=columns if columns <= MOST_UNROLLED_COLUMNS else 0,
+            FEW_COLUMNS=columns if columns <= self.most_unrolled_columns else 0,
             HEAP=best.as_heaps,
             **constants,
         )

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.kernels import machine
-from knncli.kernels.bounds import GROUP, STAGE, Probes, Tiles
+from knncli.kernels.bounds import GROUP, STAGE, GroupBounds, Probes, Tiles
 from knncli.kernels.compiling import run
-from knncli.kernels.pruned import Candidates, Margins, Route, TileScratch, search_tiles
+from knncli.kernels.pruned import WORD, Candidates, Margins, Route, TileScratch, search_tiles
 from knncli.kernels.sketch import lay_out
 from knncli.kernels.vectors import aligned_empty
 from knncli.search.methods.compiled import Compiled, answer_in
@@ -37,6 +37,7 @@ class SketchedQueries(NamedTuple):
 
 class Pruned(Compiled):
     name = "pruned"
+    most_unrolled_columns = 0
 
     @single_threaded_blas()
     def __init__(self, training: TrainingRows, workload: Workload) -> None:
@@ -126,9 +127,12 @@ class Pruned(Compiled):
         room = enough + tile_rows + block
         bounds, places = np.empty((2, count, room), np.int32)
         waiting = Candidates(np.zeros(count, np.intp), bounds, places, question.k, enough)
+        words = np.zeros((GROUP, math.ceil(tile_rows / WORD)), np.int64)
         scratch = TileScratch(
             np.empty(count + GROUP, np.intp),
-            aligned_empty((GROUP, block), np.int32),
+            GroupBounds(
+                aligned_empty((GROUP, tile_rows), np.int32), words.view(f"u{block // 8}"), words
+            ),
             np.empty(room, np.intp),
             np.empty(room),
         )

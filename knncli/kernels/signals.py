@@ -1,0 +1,31 @@
+"""Keep Ctrl-C out of library code that cannot be interrupted safely."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def signals_held() -> Iterator[Callable[[], None]]:
+    """Hold back Ctrl-C and SIGTERM until the yielded function is called, or the block ends."""
+    handlers: dict[int, Any] = {}
+    held: list[int] = []
+
+    def deliver() -> None:
+        while held and threading.current_thread() is threading.main_thread():
+            number = held.pop()
+            handlers[number](number, None)
+
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(handler := signal.getsignal(number)):
+                    handlers[number] = handler
+                    signal.signal(number, lambda caught, _: held.append(caught))
+        yield deliver
+    finally:
+        for restored, original in handlers.items():
+            signal.signal(restored, original)
+        deliver()

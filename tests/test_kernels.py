@@ -1,0 +1,158 @@
+"""Compiling, storing and loading kernels: trouble may cost a compile, but never the job."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from knncli import nearest
+from knncli.kernels import compiling, lowering, machine, pipeline
+from knncli.kernels.compiling import run
+from knncli.kernels.images import deskew_images
+from knncli.kernels.sketch import place_points
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners, modes and links")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty kernel cache."""
+    monkeypatch.setenv("KNN_DATA_DIR", str(tmp_path))
+    return tmp_path / "kernels"
+
+
+@pytest.fixture
+def new_run(folder, monkeypatch):
+    """Calls a small kernel as a new process would, checks it, and tells whether it compiled."""
+    compiles, compile_kernel = [], lowering._compile
+    monkeypatch.setattr(lowering, "_compile", lambda *a: compiles.append(1) or compile_kernel(*a))
+
+    def call():
+        monkeypatch.setattr(compiling, "_loaded", {})
+        compiles.clear()
+        points = np.zeros((1, 2), np.int16)
+        run(place_points, np.array([[3.0, 1e9]]), np.ones(2), np.full(2, 2.2), points, ROUND=True)
+        assert points.tolist() == [[4, 2**14 - 1]]
+        return bool(compiles)
+
+    return call
+
+
+def test_a_damaged_entry_is_replaced(new_run, folder):
+    assert (new_run(), new_run()) == (True, False)
+    (entry,) = folder.iterdir()
+    whole = entry.read_bytes()
+    for damaged in (b"", whole[:-9], whole[:99] + bytes([whole[99] ^ 1]) + whole[100:]):
+        entry.write_bytes(damaged)
+        assert (new_run(), new_run()) == (True, False)
+
+
+@posix_only
+def test_an_entry_that_others_can_write_is_not_run(new_run, folder):
+    new_run()
+    (entry,) = folder.iterdir()
+    for mode in (0o664, 0o646):
+        entry.chmod(mode)
+        assert (new_run(), new_run()) == (True, False)
+
+
+@posix_only
+def test_what_is_stored_is_trusted_under_any_umask(new_run):
+    earlier = os.umask(0)
+    try:
+        assert (new_run(), new_run()) == (True, False)
+    finally:
+        os.umask(earlier)
+
+
+@posix_only
+def test_a_link_is_neither_run_nor_written_through(new_run, folder, tmp_path):
+    new_run()
+    (entry,) = folder.iterdir()
+    target = entry.rename(tmp_path / "elsewhere")
+    for content in (target.read_bytes(), b"someone's thesis"):
+        target.write_bytes(content)
+        entry.unlink(missing_ok=True)
+        entry.symlink_to(target)
+        assert new_run()
+        assert target.read_bytes() == content
+        assert not entry.is_symlink()
+
+
+@posix_only
+def test_nothing_is_written_through_a_linked_folder(new_run, folder, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    folder.symlink_to(tmp_path / "elsewhere")
+    new_run()
+    assert not list(folder.iterdir())
+
+
+def test_no_cache_costs_a_compile(new_run, folder):
+    folder.touch()
+    assert (new_run(), new_run()) == (True, True)
+
+
+def test_other_settings_or_another_llvmlite_get_their_own_code(new_run, monkeypatch):
+    new_run()
+    with monkeypatch.context() as changed:
+        changed.setenv("NUMBA_OPT", "0")
+        assert new_run()
+    with monkeypatch.context() as changed:
+        changed.setattr(machine.llvmlite, "__version__", "99.0")
+        assert new_run()
+    assert not new_run()
+
+
+@pytest.mark.parametrize("broken", ["import", "pass", "assemble", "link"])
+def test_a_changed_private_api_costs_a_compile(new_run, folder, broken, monkeypatch):
+    if broken == "import":
+        monkeypatch.setitem(sys.modules, "knncli.kernels.pipeline", None)
+    elif broken == "pass":
+        monkeypatch.delattr(pipeline, "_TextLibrary")
+    else:
+        monkeypatch.delattr(machine, broken)
+    assert new_run()
+    assert not folder.exists()
+
+
+def test_a_whole_search_compiled_plainly(folder, monkeypatch):
+    monkeypatch.setattr(compiling, "_loaded", {})
+    monkeypatch.delattr(lowering, "to_llvm")
+    rows = np.random.default_rng(0).normal(size=(900, 6))
+    expected = np.linalg.norm(rows[:9, None] - rows, axis=2).argsort(axis=1)[:, :5]
+    np.testing.assert_array_equal(nearest(rows, rows[:9], 5, search="pruned").rows, expected)
+
+
+@pytest.mark.parametrize(
+    ("constants", "message"),
+    [({}, "needs ROUND"), ({"ROUND": True, "RUOND": 1}, "no constant RUOND")],
+)
+def test_constants_are_checked(folder, constants, message):
+    with pytest.raises(TypeError, match=message):
+        run(place_points, np.ones((1, 1)), np.ones(1), np.ones(1), np.ones((1, 1)), **constants)
+
+
+def test_the_image_kernels_can_be_stored(folder, monkeypatch):
+    monkeypatch.setattr(compiling, "_loaded", {})
+    pictures = np.ones((2, 4, 4), np.uint8)
+    nearest(pictures, pictures, 1, metric="idm")
+    run(deskew_images, pictures, pictures.copy(), np.zeros((6, 14)), ROUND=True)
+    assert sorted(path.name[:6] for path in folder.iterdir()) == ["deskew", "distor"]
+
+
+def test_a_later_run_needs_no_numba_and_narrow_registers_change_nothing():
+    """The baseline processor has 16-row blocks, whatever this one has."""
+    script = """
+import sys, numpy as np, knncli
+from knncli.kernels import machine
+rows = np.random.default_rng(0).normal(size=(1500, 40))
+found = knncli.nearest(rows, rows[:70], 9, search="pruned").rows
+assert (found == np.linalg.norm(rows[:70, None] - rows, axis=2).argsort(axis=1)[:, :9]).all()
+print(machine.has_wide_registers(), "numba" in sys.modules)
+"""
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    for _ in range(2):
+        printed = subprocess.check_output([sys.executable, "-c", script], env=environment)
+    assert printed.split() == [b"False", b"False"]
