@@ -54,6 +54,11 @@ class Mirror(BaseHTTPRequestHandler):
                 case "redirect" | "loop":
                     onward = "good" if manner == "redirect" else manner
                     self.reply(b"", {"Location": f"/{onward}/{name}"}, status=302)
+                case "endless-redirect":
+                    self.reply(b"", {"Location": f"/good/{name}", "Content-Length": None}, 302)
+                    for _ in range(2000):
+                        self.wfile.write(bytes(50_000))
+                    self.server.asked.append("the whole body")
                 case "silent":
                     self.server.closing.wait()
                 case "cut" | "stall":
@@ -142,6 +147,11 @@ def test_first_use_downloads_and_the_second_does_not(server, manner, hashed, cap
     np.testing.assert_equal(load(tiny(server, "404")), ARRAYS)
     assert "404" not in server.asked
     assert capsys.readouterr() == ("", "")
+
+
+def test_the_body_of_a_redirect_is_not_read(server):
+    np.testing.assert_equal(load(tiny(server, "endless-redirect")), ARRAYS)
+    assert "the whole body" not in server.asked
 
 
 def test_a_file_served_already_unpacked(server):

@@ -82,6 +82,8 @@ SAVED = {
     "pandas' index": "," + HEADER + "\n" + each_line(BODY, "{1},{0}"),
     "counter and no header": each_line(BODY, "{1},{0}"),
     "R's row names": each_line(IRIS, "{1},{0}").removeprefix("0,"),
+    "a row of totals": IRIS + "Total,458.6,563.7,179.9,\n",
+    "a stray spelling and no header": BODY.replace("setosa", "SETOSA", 1),
     "label first": re.sub(r"(.*),(.*)", r"\2,\1", IRIS).replace("species", "Label"),
 }
 
@@ -234,6 +236,24 @@ def test_limits(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 50)
     with pytest.raises(InputError, match="past the limit"):
         read(IRIS)
+
+
+@pytest.mark.parametrize(
+    "late", ["7", "7,1,a,extra", ",,", "x,y,label", '7,"1,5"', "7,1,NA", "7,?,a", "7,1,true"]
+)
+def test_a_late_line_is_read_as_an_early_one_is(read, late):
+    """Past the first rows, a clean-looking file goes to pandas unseen."""
+    rows = [f"{row % 7},{row % 5}.5,{'ab'[row % 2]}\n" for row in range(400)]
+    outcomes = []
+    for place in (3, 350):
+        try:
+            dataset = read("".join(["x,y,label\n", *rows[:place], late + "\n", *rows[place:]]))
+            outcomes.append(
+                (dataset.classes, np.nansum(dataset.train.features), len(dataset.train.rows))
+            )
+        except InputError as error:
+            outcomes.append(str(error).replace(f"line {place + 2} ", "that line "))
+    assert outcomes[0] == outcomes[1]
 
 
 def test_numbers_as_spreadsheets_show_them(read):

@@ -150,7 +150,8 @@ def _encoded(
         dataset = replace(dataset, schema=schema)
         if not dataset.is_table and matrix.dtype.kind == "f":
             Arrays(matrix, table.rows, table.layout).check_finite()
-    likeness.check_alike(matrix, dataset, data.source, note)
+    if isinstance(data, Table) or data.file_names is None:
+        likeness.check_alike(matrix, dataset, data.source, note)
     if not dataset.is_table or matrix.dtype == dataset.train.features.dtype:
         return matrix, dataset
     return matrix.astype(np.float64, copy=False), _widened(dataset)

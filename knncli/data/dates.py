@@ -23,16 +23,33 @@ _FORMS = (
     r"[12]\d{7}T\d{6}Z?",
 )
 _DATE = re.compile(f"(?:{'|'.join(_FORMS)}){_TIME}", re.IGNORECASE | re.ASCII)
-_PACKED = re.compile(rf"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?=\d\d){_DAY}(?:\.0)?")
+_DATE_NAME = re.compile(
+    r"(?<![A-Za-z])(?i:date|datetime|timestamp)(?![a-z])|(?<=[a-z])Date(?![a-z])"
+)
+_PACKED = (19_000_101, 21_001_231)  # as in 20240131
+# Each range of numbers has its count for one day, and its count at the start of 1970.
+_CLOCKS = {
+    (20_000, 60_000): (1, 25_569),  # a spreadsheet's days
+    (1e8, 5e9): (86_400, 0),  # Unix seconds
+    (1e11, 5e12): (86_400_000, 0),  # Unix milliseconds
+}
 
 
 def is_dates(column: Column) -> bool:
-    if column.parsed is not None:  # 20240131 is a date only under a name that says so
-        return "date" in column.name.lower() and _mostly(_PACKED, column.texts)
-    if isinstance(column.values, Texts):
-        is_packed = "date" in column.name.lower() and _mostly(_PACKED, column.values)
-        return is_packed or _mostly(_DATE, column.values)
-    return column.values.dtype.kind == "M"
+    if column.parsed is None and not isinstance(column.values, Texts):
+        return column.values.dtype.kind == "M"
+    if column.parsed is None and not column.is_numeric:
+        filled = [cell for cell in column.texts.sample() if cell.casefold() not in cells.NO_NUMBER]
+        return sum(bool(_DATE.fullmatch(cell)) for cell in filled) > NUMERIC_SHARE * len(filled)
+    return _number_range(column) is not None
+
+
+def _number_range(column: Column) -> tuple[float, float] | None:
+    """Numbers are dates only under a name that says so, and in a range that dates take."""
+    if not _DATE_NAME.search(column.name) or not column.is_numeric or column.is_empty:
+        return None
+    least, most = column.tally[0][[0, -1]]
+    return next((span for span in (_PACKED, *_CLOCKS) if span[0] <= least <= most <= span[1]), None)
 
 
 def is_day_first(column: Column, in_training: bool | None = None) -> bool | None:
@@ -61,11 +78,14 @@ def days(column: Column, day_first: bool | None) -> np.ndarray:
     """Count the days from 1970 to each row's date, with NaN where it is missing."""
     if not isinstance(column.values, Texts) and column.values.dtype.kind == "M":
         return _in_days(column.values)
+    if (span := _number_range(column)) in _CLOCKS:
+        per_day, at_start = _CLOCKS[span]
+        return (column.checked_numbers("") - at_start) / per_day
     import pandas as pd
 
-    texts = column.texts
+    texts = column.labels
     typed = pd.Series(texts.values, dtype=object)
-    is_date = np.array([bool(_DATE.fullmatch(t) or _PACKED.fullmatch(t)) for t in texts.values])
+    is_date = np.array([bool(re.fullmatch(r"\d{8}" if span else _DATE, cell)) for cell in typed])
     # Dates with dots have the day first everywhere, and those with the year first never do.
     has_day_first = typed.str.match(r"\d\d?[-/.]\d" if day_first else r"\d\d?\.").to_numpy(bool)
     counts = np.full(len(typed), np.nan)
@@ -74,7 +94,7 @@ def days(column: Column, day_first: bool | None) -> np.ndarray:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about the order, which is settled here
             moments = pd.to_datetime(
-                typed[chosen].str.replace(r"^(\d{8})\.0$", r"\1", regex=True),
+                typed[chosen],
                 format="mixed",
                 dayfirst=order,
                 utc=True,
@@ -91,9 +111,3 @@ def days(column: Column, day_first: bool | None) -> np.ndarray:
 def _in_days(moments: np.ndarray) -> np.ndarray:
     """Go through one unit, so that every format gives the same bits."""
     return (moments.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-
-
-def _mostly(form: re.Pattern[str], texts: Texts) -> bool:
-    filled = [cell for cell in texts.sample() if cell.casefold() not in cells.NO_NUMBER]
-    misfits = sum(not form.fullmatch(cell) for cell in filled)
-    return misfits < (1 - NUMERIC_SHARE) * len(filled)

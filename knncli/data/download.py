@@ -44,7 +44,13 @@ def without_password(text: str) -> str:
 
 def _get(url: str, file: PublishedFile, progress: bool) -> bytes:
     try:
-        with requests.get(url, headers=_HEADERS, stream=True, timeout=TIMEOUT_SECONDS) as response:
+        with requests.get(
+            url,
+            headers=_HEADERS,
+            stream=True,
+            timeout=TIMEOUT_SECONDS,
+            hooks={"response": _drop_redirect_body},
+        ) as response:
             if response.status_code != HTTPStatus.OK:
                 passing = response.status_code in _PASSING_STATUSES
                 fault = _PassingFaultError if passing else BadCopyError
@@ -62,6 +68,12 @@ def _get(url: str, file: PublishedFile, progress: bool) -> bytes:
         raise _PassingFaultError(f"no connection ({_root_cause(error)})") from error
     except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
         raise BadCopyError(without_password(str(error))) from error
+
+
+def _drop_redirect_body(response: requests.Response, **_: object) -> None:
+    """Left open, a redirect's body would be read whole by requests, whatever its size."""
+    if response.is_redirect:
+        response.close()
 
 
 def _read_body(body: urllib3.HTTPResponse, file: PublishedFile, progress: bool) -> bytes:

@@ -56,7 +56,8 @@ def is_counter(column: Column) -> bool:
     """A counter goes up or down by 1 on nearly every row, or is the row numbers shuffled."""
     if not _starts_distinct_and_whole(column):
         return False
-    steps = _steps(column)
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = np.diff(column.numbers) / np.diff(column.rows.numbers)  # a slice may skip rows
     if max(np.count_nonzero(steps == 1), np.count_nonzero(steps == -1)) >= 0.8 * len(column):
         return len(column.tally[0]) >= 0.9 * len(column)  # the hours of a day also go up by 1
     first = column.numbers.min()

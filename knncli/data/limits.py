@@ -47,3 +47,10 @@ def check_unpacked(source: str, size: int) -> None:
             f"{MAX_UNPACKED_BYTES >> 30} GiB. Unpack it into a folder of .npy files, which are "
             "memory-mapped and may be of any size."
         )
+
+
+def check_image(source: str, pixels: int) -> None:
+    if pixels > MAX_IMAGE_PIXELS:
+        raise InputError(
+            f"{source} is past the limit for an image, {MAX_IMAGE_PIXELS:,} pixels. Shrink it."
+        )

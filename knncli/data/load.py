@@ -32,25 +32,25 @@ def load(
     if sum(isinstance(name, str) and name == "-" for name in given) > 1:
         raise InputError("Only one of --dataset, --test and --input can be '-', standard input.")
 
-    def companion(given: Any, option: str, training: Layout) -> Table | Arrays | None:
+    def companion(given: Any, option: str, training: Layout | Dataset) -> Table | Arrays | None:
         if isinstance(given, Dataset):
             return reuse.as_companion(given)
         return (
             None if given is None else sources.open_companion(given, option, training, spec, note)
         )
 
-    test = None
+    test = new_rows = None
     if isinstance(spec.data, Dataset):
         dataset = reuse.as_training(spec.data, spec, note, needs_target)
-        layout = dataset.schema.layout if dataset.schema else Layout()
-        new_rows = companion(spec.input, "--input", layout)
     else:
         opened = sources.open_dataset(spec, note, progress, needs_target)
-        layout, test = opened.source.main.layout, opened.source.test
-        new_rows = companion(spec.input, "--input", layout)
+        if spec.input is not None and sources.may_be_table(spec.input):
+            # It is opened now because the column that it lacks may be the target.
+            new_rows = companion(spec.input, "--input", opened.source.main.layout)
         dataset = Training(spec, note, ask, needs_target).build(opened, new_rows)
+        test = opened.source.test
 
-    test = companion(spec.test, "--test", layout) or test
+    test = companion(spec.test, "--test", dataset) or test
     if test is None and spec.test_labels is not None:
         raise InputError("--test-labels needs a test set. Give its features with --test.")
     if test is None and dataset.test is None and spec.test_rows is not None:
@@ -62,6 +62,6 @@ def load(
         if spec.test_labels is not None:
             test = sources.with_labels(test, spec.test_labels, "--test-labels", spec, note)
         dataset = companions.with_test(dataset, test, spec, note)
-    if new_rows is not None:
+    if new_rows := new_rows or companion(spec.input, "--input", dataset):
         dataset = companions.with_queries(dataset, new_rows, spec, note)
     return dataset

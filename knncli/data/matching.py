@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from knncli.console import Note
 from knncli.data import identifiers
+from knncli.data.evidence import could_be_target
 from knncli.data.roles import conventional_target
 from knncli.data.schema import Schema
 from knncli.data.table import Table
@@ -62,10 +63,8 @@ def lacked_column(table: Table, other: Table, taken: Collection[int]) -> int | N
         return None
     lacked = [
         index
-        for index, column in enumerate(table.columns)
-        if other.named(column.name) is None
-        and index not in taken
-        and not (column.aside or column.is_empty or identifiers.is_named_id(table, index))
+        for index, name in enumerate(table.names)
+        if other.named(name) is None and index not in taken and could_be_target(table, index)
     ]
     return lacked[0] if len(lacked) == 1 else None
 

@@ -1,5 +1,6 @@
 """These functions open whatever `--dataset`, `--test` and `--input` were given."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 from knncli.console import Note
 from knncli.data.arrays import Arrays, check_same_length, target_column
 from knncli.data.column import Column
+from knncli.data.dataset import Dataset
+from knncli.data.evidence import could_be_target
 from knncli.data.readers.request import Request, Source
 from knncli.data.registry import REGISTRY, Entry
 from knncli.data.roles import conventional_target
@@ -38,16 +41,19 @@ def open_dataset(spec: LoadSpec, note: Note, progress: bool, needs_target: bool)
 
 
 def open_companion(
-    given: Any, option: str, training: Layout, spec: LoadSpec, note: Note
+    given: Any, option: str, training: Layout | Dataset, spec: LoadSpec, note: Note
 ) -> Table | Arrays:
-    """Open a test set or an input. Of a source with both parts, take the test part."""
-    if training.separator is not None and not (
-        isinstance(spec.data, str) and spec.data in REGISTRY
-    ):
-        # --skip-rows was about the training file's title, unless that was read earlier.
-        spec = replace(spec, skip_rows=None) if isinstance(spec.data, str) else spec
+    """Open a test set or an input. Of a source with both parts, take the test part.
+
+    A table needs only the layout of the `training` data, and image files need its rows.
+    """
+    dataset = None
+    if isinstance(training, Dataset):
+        dataset, training = training, training.schema.layout if training.schema else Layout()
+    if training.separator is not None and isinstance(spec.data, str) and spec.data not in REGISTRY:
+        spec = replace(spec, skip_rows=None)  # it was about the training file's title
     wants_target = option == "--test" and spec.test_labels is None
-    source = _read(given, Request("", option, spec, note, training, wants_target))
+    source = _read(given, Request("", option, spec, note, training, wants_target, dataset))
     if source.test is not None:
         note(f"{option}: took {source.test.source}.")
     return source.test or source.main
@@ -67,10 +73,37 @@ def with_labels(
     return replace(data, target=target)
 
 
+def may_be_table(given: Any) -> bool:
+    """Tell, without reading it, that a source is not image files."""
+    from knncli.data.readers import images
+
+    def is_images(name: str) -> bool:
+        return images.is_images(Request(name, "--input", LoadSpec(name), print))
+
+    names = [given] if isinstance(given, str) else _file_names(given)
+    return not any(map(is_images, names))
+
+
+def _file_names(given: Any) -> list[str]:
+    """Give the names, if this is a list of paths."""
+    are_paths = isinstance(given, list | tuple) and all(
+        isinstance(item, str | os.PathLike) for item in given
+    )
+    return list(map(os.fspath, given)) if are_paths else []
+
+
 def _read(given: Any, request: Request) -> Source:
     # The readers are imported here so that a built-in image set does not wait for them.
-    from knncli.data.readers import formats, objects
+    from knncli.data.readers import formats, images, objects
 
+    if names := _file_names(given):
+        for name in names:
+            _check_exists(name, request.option)
+        if len(names) == 1:
+            return _read(names[0], request)
+        if not all(map(images.is_image_name, names)):
+            raise InputError(f"{request.option} takes several files only if they are all images.")
+        return images.read_image_files(names, request)
     if not isinstance(given, str):
         source = "the data" if request.option == "--dataset" else f"the {request.option[2:]} data"
         return Source(objects.read_object(given, source))
@@ -80,25 +113,28 @@ def _read(given: Any, request: Request) -> Source:
 
 
 def _read_labels(name: str, count: int, request: Request) -> Column:
-    """Read a lone array, or a table's target column. A column one row too long has a header."""
+    """Read a lone array or a table. A table that is one row too long has a header."""
     spec = LoadSpec(name, encoding=request.spec.encoding, decimal=request.spec.decimal)
-    quiet = replace(request, spec=replace(spec, header=False), note=lambda _: None)
-    data = _read(name, quiet).main
+
+    def read(header: bool) -> Table | Arrays:
+        quiet = replace(request, spec=replace(spec, header=header), note=lambda _: None)
+        return _read(name, quiet).main
+
+    data = read(header=False)
+    if isinstance(data, Table) and len(data.rows) == count + 1 and name != "-":
+        data = read(header=True)
     if isinstance(data, Arrays):
-        if data.target is not None:
-            return data.target
-        return target_column(data.features.reshape(-1, *data.layout.row_shape or ()), data.source)
-    if len(data.rows) == count + 1 and data.header is None:
-        data = (
-            data
-            if name == "-"
-            else _read(name, replace(quiet, spec=replace(spec, header=True))).main
-        )
-    assert isinstance(data, Table)
+        whole = data.features.reshape(-1, *data.layout.row_shape or ())
+        return data.target or target_column(whole, data.source)
     index = conventional_target(data)
-    index = data.width - 1 if index is None else index
-    if data.width > 1:
-        request.note(f"{request.option}: took column {index + 1} of {data.source}.")
+    if index is None:
+        others = [at for at in range(data.width) if could_be_target(data, at)]
+        if data.width > 1 and len(others) != 1:
+            raise InputError(
+                f"{request.option}: which column of {data.source} holds the targets? Name it "
+                "'label' in a header, or save it alone."
+            )
+        index = others[0] if others else 0
     column = data.with_text([index]).columns[index]
     return column if data.header else replace(column, name="label")
 

@@ -28,6 +28,7 @@ class Layout:
     words: frozenset[str] = frozenset()
     row_shape: tuple[int, ...] | None = None
     sparse_indices: range | None = None
+    from_image_files: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ class DataSpec(Spec):
     data: Option[Any] = Option(
         Section.COMMON,
         values.DATASET,
-        "A name from `knn fetch --list`, a table, a file or folder of arrays, or - for standard "
-        "input.",
+        "A name from `knn fetch --list`, a table, a file or folder of arrays, a folder of images, "
+        "or - for standard input.",
         flag="dataset",
         is_required=True,
     )
@@ -103,7 +103,9 @@ class InputSpec(Spec):
     """These options describe new rows, which need no target."""
 
     input: Option[Any] = Option(
-        Section.COMMON, values.DATA, "The rows to predict; columns are matched by name."
+        Section.COMMON,
+        values.DATA,
+        "The rows to predict, or image files; columns are matched by name.",
     )
     keep: Option[tuple[str, ...]] = Option(
         Section.OUTPUT, values.COLUMNS, "Carry these input columns through.", ()

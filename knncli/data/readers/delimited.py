@@ -1,6 +1,7 @@
 """pandas parses CSV and its relatives, once the layout is known."""
 
 import io
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from knncli.console import Note
 from knncli.data import cells, limits
 from knncli.data.column import Column, Rows, Texts
 from knncli.data.readers import frames, layout
@@ -63,7 +65,19 @@ def read_records(
     sample = [record for record in head if record.line >= shape.first_line]
     parser = Parser(header, shape, decimal, request)
     table = parser.parse_as_it_is(text, sample) if text else None
-    return table or parser.parse_evened(records())
+    return _without_totals(table or parser.parse_evened(records()), request.note)
+
+
+def _without_totals(table: Table, note: Note) -> Table:
+    """Leave out a last row that is headed `Total`, if it does add up the rows above it."""
+    heading = table.columns[0].take(slice(-1, None)).texts.values[0]
+    if len(table.rows) < 3 or not re.fullmatch(r"(?i)(grand )?(totals?|sum):?", heading):
+        return table
+    for column in table.columns[1:]:
+        if column.is_numeric and np.isclose(np.nansum(column.numbers[:-1]), column.numbers[-1]):
+            note(f"{table.rows.place(-1)} was left out, as a row of totals.")
+            return table.take(slice(-1))
+    return table
 
 
 class Preview(NamedTuple):

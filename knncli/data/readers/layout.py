@@ -179,7 +179,8 @@ def _is_header(row: Row, below: list[Row], place: str, may_be_numbered: bool) ->
     if _names_numbers(row, below) or (is_from_pandas and len(first_numbers) >= least):
         return True
     for column, cell in words.items():
-        if len(below) >= 20 and min(values[column].values(), default=0) >= 5:
+        is_stray = folded(cell).rstrip(".") in map(folded, values[column])
+        if len(below) >= 20 and min(values[column].values(), default=0) >= 5 and not is_stray:
             raise InputError(
                 f"{place} could be names or data: it holds numbers, but {quoted(cell)} is unlike "
                 "the values below it. Pass --header or --no-header."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from knncli.data import limits
 from knncli.data.readers import frames
-from knncli.data.readers.request import Request, Source
+from knncli.data.readers.request import Request, Source, in_natural_order
 from knncli.data.readers.streams import unreadable_as
 from knncli.data.table import Table
 from knncli.data.wording import counted
@@ -44,7 +44,7 @@ def read_parquet(request: Request) -> Source:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """List the data files, with `part-2` before `part-10`. Names that start with _ or . are not."""
+    """List the data files. By convention, names that start with _ or . are not data."""
     files = [
         file
         for file in folder.rglob("*")
@@ -52,7 +52,7 @@ def _files_in(folder: Path) -> list[Path]:
         and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
         and file.is_file()
     ]
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+    return sorted(files, key=lambda file: in_natural_order(file.as_posix()))
 
 
 def _read(files: list[Path], source: str, request: Request) -> Table:

@@ -1,11 +1,13 @@
 """Every reader takes a `Request`, and returns a `Source`."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from knncli.console import Note
 from knncli.data.arrays import Arrays
+from knncli.data.dataset import Dataset
 from knncli.data.readers.streams import COMPRESSIONS, TextFile
 from knncli.data.table import Layout, Table
 from knncli.spec.data import LoadSpec
@@ -28,6 +30,7 @@ class Request:
         option: The option that gave it, such as `--test`.
         training: The layout of the training data, if this is a test set or an input.
         needs_target: Whether this file must supply the targets.
+        dataset: The training rows, once they are loaded. Image files take on their look.
         stored_at: Where the file is, if `name` is that of a built-in data set.
     """
 
@@ -37,6 +40,7 @@ class Request:
     note: Note
     training: Layout | None = None
     needs_target: bool = False
+    dataset: Dataset | None = None
     stored_at: Path | None = None
 
     @property
@@ -56,3 +60,8 @@ class Request:
     @cached_property
     def text(self) -> TextFile:
         return TextFile(None if self.name == "-" else self.path, self.source, self.spec.encoding)
+
+
+def in_natural_order(name: str) -> str:
+    """Make a key that sorts `part-2` before `part-10`, and is the same on every system."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name) + f"\0{name}"

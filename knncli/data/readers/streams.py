@@ -106,15 +106,13 @@ class TextFile:
                     if b"\0" in chunk:
                         raise self._not_text(lines + chunk.count(b"\n", 0, chunk.index(b"\0")))
                     end = "\n" if b"\n" in chunk else "\r"
-                    before, found, _ = chunk.partition(end.encode())
-                    if open_line + len(before) > limits.MAX_LINE_BYTES:
+                    first, last = chunk.find(end.encode()), chunk.rfind(end.encode())
+                    if open_line + (len(chunk) if first < 0 else first) > limits.MAX_LINE_BYTES:
                         raise InputError(
                             f"{self.source}, line {lines + 1} is past the limit of "
                             f"{limits.MAX_LINE_BYTES:,} bytes. A table has one row on each line."
                         )
-                    open_line = (
-                        len(chunk) - 1 - chunk.rfind(found) if found else open_line + len(chunk)
-                    )
+                    open_line = open_line + len(chunk) if last < 0 else len(chunk) - 1 - last
                     lines += _count(chunk, end)
                     size += len(chunk)
                     self.has_quotes = self.has_quotes or b'"' in chunk
@@ -131,6 +129,9 @@ class TextFile:
         for signature, what in _NOT_TEXT.items():
             if re.match(signature, start, re.DOTALL):
                 raise InputError(f"{self.source} is {what}.")
+        # Text in any encoding has few control codes, apart from white space and UTF-16's zeros.
+        if not self.encoding and len(set(re.findall(rb"[\x01-\x08\x0e-\x1a]", start[:1000]))) > 12:
+            raise InputError(f"{self.source} is a binary file, not a table. {_SAVE_AS_TABLE}.")
 
     def _not_text(self, lines_before: int) -> InputError:
         return InputError(

@@ -1,0 +1,121 @@
+"""A column's name and values earn it points as a likely target."""
+
+import re
+
+import numpy as np
+
+from knncli.data import cells, dates, identifiers
+from knncli.data.column import MANY_CLASSES, Column
+from knncli.data.table import Table
+from knncli.data.wording import quoted
+
+TWO_VALUES, FEW_WORDS, FEW_CODES = 4, 3, 2  # for what a column at either end holds
+SORTED = 1  # the rows are grouped by it
+TELLING_NAME, LIKELY_NAME = 5, 2
+
+_TELLING = re.compile(
+    r"\b(label|target|outcome|diagnosis|species|survived|churn|exited|attrition|fraud)\b"
+)
+_LIKELY = re.compile(
+    r"\b(class|classification|type|kind|category|variety|status|result|response|verdict|quality|"
+    r"grade|price)$|^y$"
+)
+_DESCRIBING = re.compile(r"\b(sex|gender|age|year|month|day|season|hour)\b")
+
+
+def name_points(table: Table, index: int, is_at_end: bool = True) -> int:
+    """Away from the ends, `price` is a sign, but `unit price` and a `y` beside an `x` are not."""
+    name = table.names[index]
+    if table.header is None or name[-1].isdigit():
+        return 0
+    words = _words(name)
+    if _TELLING.search(words):
+        return TELLING_NAME
+    is_likely = _LIKELY.search(words) if is_at_end else _LIKELY.fullmatch(words)
+    is_coordinate = words == "y" and not is_at_end and table.named("x") is not None
+    return LIKELY_NAME if is_likely and not is_coordinate else 0
+
+
+def class_points(table: Table, index: int) -> int:
+    """Rate how much a column's values look like classes. Amounts and counts get nothing."""
+    column = table.columns[index]
+    if column.vectors is not None or column.is_free_text or dates.is_dates(column):
+        return 0
+    if column.is_coded or not column.is_numeric:
+        distinct, points = len(set(column.labels.values) - {"", "?"}), FEW_WORDS
+    elif column.has_fractions or column.is_count:
+        return 0
+    else:
+        distinct, points = len(column.tally[0]), FEW_CODES
+        repeats = len(column) >= 3 * distinct or identifiers.is_unnamed(table, index)
+        if distinct > MANY_CLASSES or not repeats:
+            return 0
+    return 0 if distinct < 2 else TWO_VALUES if distinct == 2 else points
+
+
+def end_points(table: Table, index: int, is_last: bool) -> int:
+    """Rate the values of a column at either end, unless it is plainly one more feature."""
+    column, points = table.columns[index], class_points(table, index)
+    inward = (index - 1, index - 2) if is_last else (index + 1, index + 2)
+    beside = [table.columns[at] for at in inward if 0 <= at < table.width]
+    if not points or (not is_last and _DESCRIBING.search(_words(column.name))):
+        return 0
+    if points == FEW_CODES and not is_last and column.tally[0][0] not in (-1, 0, 1):
+        return 0  # classes are numbered from the start, and cylinders or years are not
+    if table.width > 3 and sum(_is_alike(column, other) for other in beside) == 2:
+        return 0  # it is one of a block of votes, answers or squares
+    if table.header is None and column.is_numeric and column.tally[1].max() > 0.9 * len(column):
+        return 0  # it is nearly all one number, as a corner pixel is
+    is_sorted = _changes(column) < 2 * len(column.tally[0]) <= len(column) / 2
+    # A file that lists every combination is sorted by its first columns, whatever they are.
+    is_grid = bool(beside) and 5 * _changes(beside[0]) <= len(column)
+    return points + SORTED if is_sorted and not is_grid else points
+
+
+def is_bookkeeping(table: Table, index: int) -> bool:
+    """IDs, dates, indexes and lists are passed over in looking for the ends of a table."""
+    column = table.columns[index]
+    if column.aside or column.fault or column.vectors is not None:
+        return True
+    return identifiers.is_named_id(table, index) or dates.is_dates(column)
+
+
+def could_be_target(table: Table, index: int) -> bool:
+    column = table.columns[index]
+    if is_bookkeeping(table, index) or why_unfit(column):
+        return False
+    return not (identifiers.is_counter(column) or identifiers.may_be_codes(table, index))
+
+
+def why_unfit(column: Column) -> str:
+    """Say what speaks against a column as the target, if anything does."""
+    if column.vectors is not None or column.fault:
+        return "holds lists"
+    if column.is_free_text and len(column.texts.values) > MANY_CLASSES:
+        return "is text that differs on most rows"
+    if column.parsed is not None:
+        is_gap = np.isnan(column.parsed)
+        is_constant = np.fmin.reduce(column.parsed) == np.fmax.reduce(column.parsed)
+    else:  # among words, `NA` may be a label, and even the commonest
+        gaps = cells.MISSING if column.number_share == 1 else {"", "?"}
+        is_gap = column.texts.where(lambda cell: cell.casefold() in gaps)
+        is_constant = len(column.labels.values) == 1
+    if 2 * np.count_nonzero(is_gap) > len(column):
+        return "is mostly missing"
+    return f"holds one value only, {quoted(column.first(~is_gap)[1])}" if is_constant else ""
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+
+
+def _is_alike(column: Column, other: Column) -> bool:
+    return other.vectors is None and np.array_equal(column.tally[0], other.tally[0])
+
+
+def _changes(column: Column) -> int:
+    """Count the rows that differ from the row before."""
+    if column.vectors is not None:
+        return len(column)
+    values = column.texts.codes if column.parsed is None else column.parsed
+    return int(np.count_nonzero(values[1:] != values[:-1]))

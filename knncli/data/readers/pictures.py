@@ -1,0 +1,69 @@
+"""Pillow opens an image file as a person would see it: upright, and with nothing transparent."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from knncli.data import limits
+from knncli.data.readers.streams import unreadable_as
+from knncli.errors import InputError
+
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+WORKING_SIZE = 1024  # more detail than this is of no use to any later step
+
+
+def open_picture(path: Path) -> Image.Image:
+    """Give an image of mode `L` or `RGB`."""
+    source = repr(str(path))
+    with unreadable_as(source), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about odd EXIF tags, and sizes that are checked here
+        try:
+            with Image.open(path, formats=FORMATS) as stored:
+                limits.check_image(source, stored.width * stored.height)
+                stored.draft(None, (WORKING_SIZE // 2, WORKING_SIZE // 2))  # JPEG decodes less
+                picture = _opaque(ImageOps.exif_transpose(stored))
+        except Image.DecompressionBombError:
+            limits.check_image(source, limits.MAX_IMAGE_PIXELS + 1)
+        except UnidentifiedImageError:
+            raise InputError(
+                f"{source} is damaged, or is not an image. Save it again as PNG or JPEG, or remove it."
+            ) from None
+    picture.thumbnail((WORKING_SIZE, WORKING_SIZE), Image.Resampling.BOX)
+    return picture
+
+
+def fitted(picture: Image.Image, shape: tuple[int, int]) -> np.ndarray:
+    """Resize to (height, width). Other proportions are kept, and padded with the background."""
+    if picture.size != shape[::-1]:
+        colour = np.atleast_1d(background_of(np.asarray(picture))).astype(int).tolist()
+        scale = min(shape[0] / picture.height, shape[1] / picture.width)
+        size = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
+        frame = Image.new(picture.mode, shape[::-1], tuple(colour))
+        corner = ((shape[1] - size[0]) // 2, (shape[0] - size[1]) // 2)
+        frame.paste(picture.resize(size, Image.Resampling.LANCZOS), corner)
+        picture = frame
+    return np.asarray(picture)
+
+
+def background_of(pixels: np.ndarray) -> np.ndarray:
+    """Take the median of the four corners of an image (height, width, ...)."""
+    rows, columns = (np.r_[: 1 + n // 20, -1 - n // 20 : 0] for n in pixels.shape[:2])
+    return np.median(pixels[np.ix_(rows, columns)], axis=(0, 1))
+
+
+def _opaque(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith(("I", "F")):  # Pillow would clip these deep greys at 255
+        levels = np.nan_to_num(np.asarray(picture, np.float64))
+        fitting = [top for top in (1, 255, 65535) if levels.max() <= top]
+        top = 65535 if picture.mode.startswith("I;16") else min(fitting, default=levels.max())
+        return Image.fromarray((levels.clip(0) * 255 / top).round().astype(np.uint8))
+    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+    if not picture.has_transparency_data:
+        return picture.convert(mode)
+    picture = picture.convert("RGBA")
+    grey, alpha = np.asarray(picture.convert("LA")).transpose(2, 0, 1)
+    is_light_ink = alpha.any() and grey[alpha > 0].min() > 160  # white would hide it
+    ground = Image.new("RGBA", picture.size, "black" if is_light_ink else "white")
+    return Image.alpha_composite(ground, picture).convert(mode)
