@@ -6,11 +6,11 @@ import time
 from functools import partial
 
 import measure
+from knncli.experiment.prepared import PreparedRows, deskewed_data
 
 from knncli.data import store
 from knncli.data.load import load
 from knncli.data.registry import REGISTRY
-from knncli.experiment.prepared import PreparedRows, deskewed_data
 from knncli.search.definition import PLAIN_L2
 from knncli.search.open import open_searcher
 from knncli.search.searcher import SearchOptions

@@ -9,7 +9,7 @@ import peers
 import workloads
 
 import knncli
-from knncli.model import images
+from knncli.model.steps import images
 from knncli.search.cluster import connect
 from knncli.search.definition import PLAIN_L2
 from knncli.search.open import open_searcher

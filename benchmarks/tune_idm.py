@@ -7,12 +7,12 @@ One setting is varied at a time, and keeps the value with the fewest errors; the
 import time
 
 import numpy as np
+from knncli.model.rules import Rule
+from knncli.search.neighbourhood import neighbourhoods
 
 from knncli.data.load import load
 from knncli.model import images, votes
-from knncli.model.rules import Rule
 from knncli.search.idm import ImageDistortion, Tuning
-from knncli.search.neighbourhood import neighbourhoods
 from knncli.search.searcher import SearchOptions
 from knncli.search.threads import usable_cores
 from knncli.spec.data import LoadSpec

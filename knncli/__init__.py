@@ -4,14 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from knncli.api import evaluate, load, predict, sweep
     from knncli.estimators import KNNClassifier as KNNClassifier
     from knncli.estimators import KNNRegressor as KNNRegressor
-    from knncli.search.api import nearest as nearest
+    from knncli.search.api import nearest
 
 __version__ = "0.1.0"
-__all__ = ["nearest"]  # the estimators need an extra, so `import *` leaves them out
+# The estimators need an extra, so `import *` leaves them out.
+__all__ = ["evaluate", "load", "nearest", "predict", "sweep"]
 
-_HOMES = {"nearest": "search.api", "KNNClassifier": "estimators", "KNNRegressor": "estimators"}
+_HOMES = dict.fromkeys(__all__, "api") | {
+    "nearest": "search.api",
+    "KNNClassifier": "estimators",
+    "KNNRegressor": "estimators",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -20,3 +26,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'knncli' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"knncli.{_HOMES[name]}"), name)
     return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

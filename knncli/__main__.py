@@ -1,43 +1,40 @@
-"""The `knn` process: start quickly, stop quickly, and obey Ctrl-C at once."""
+"""The `knn` process."""
 
 import gc
 import os
+import signal
 import sys
-import threading
-from contextlib import suppress
+from types import FrameType
 
-INTERRUPTED = 130
+SIGNALLED = 128  # a shell's exit code for a stopped program is this plus the signal's number
+
+
+class Stopped(BaseException):
+    """This unwinds the job as Ctrl-C would, so that no draft or worker is left behind."""
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt if number == signal.SIGINT else Stopped(number)
 
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the search brings its own threads
     gc.set_threshold(200_000)  # imports make many objects and next to no garbage
-    exit_code = 1
     try:
-        from knncli import files
         from knncli.cli.app import run_command
+        from knncli.files import STOP_SIGNALS
 
-        def work() -> None:
-            nonlocal exit_code
-            exit_code = run_command(sys.argv[1:])
-
-        # Python sees a signal only between steps of its main thread, so that one does nothing else.
-        worker = threading.Thread(target=work, daemon=True)
-        worker.start()
-        try:
-            while worker.is_alive():
-                worker.join(0.1)
-        except KeyboardInterrupt:
-            files.writing.acquire(timeout=0.3)  # lets a set of result files land together
-            raise
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            with suppress(OSError):
-                stream.flush()
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as `nohup` and `&` leave some
+                signal.signal(number, _stop)
+        exit_code = run_command()
     except KeyboardInterrupt:
-        with suppress(OSError):
-            os.write(2, b"\nInterrupted.\n")
-        exit_code = INTERRUPTED
-    os._exit(exit_code)  # unloading the libraries would take longer than many commands do
+        print("Interrupted.", file=sys.stderr)
+        exit_code = SIGNALLED + signal.SIGINT
+    except Stopped as stopped:
+        exit_code = SIGNALLED + stopped.args[0]
+    gc.freeze()  # or Python would spend a tenth of a second on garbage as it leaves
+    sys.exit(exit_code)
 
 
 if __name__ == "__main__":

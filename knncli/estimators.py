@@ -1,19 +1,21 @@
 """scikit-learn estimators, over the search and the vote that the command uses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from knncli.errors import InputError, MissingExtraError
 from knncli.model import votes
-from knncli.model.rules import CHOICES, Rule
-from knncli.neighbours import Ballots, Neighbourhood
+from knncli.model.neighbourhood import neighbourhoods, without_own_rows
+from knncli.model.predictions import Verdicts
+from knncli.model.rule import DISTANCE_TIES, VOTE_TIES, VoteRule
+from knncli.model.weights import WEIGHTS, Weighting
+from knncli.neighbours import Ballots
 from knncli.search.api import whole
 from knncli.search.definition import Space
 from knncli.search.memory import check_fits_in_memory
 from knncli.search.metrics import check_method, parse_metric
-from knncli.search.neighbourhood import neighbourhoods, without_own_rows
 from knncli.search.open import open_searcher
 from knncli.search.searcher import SearchOptions
 from knncli.search.threads import usable_cores
@@ -25,65 +27,126 @@ try:
 except ImportError as error:
     raise MissingExtraError("KNNClassifier and KNNRegressor each", "sklearn") from error
 
+ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+BYTES_PER_NEIGHBOUR = 24
+
 
 class _Neighbours(BaseEstimator):
     def __init__(
         self,
         n_neighbors: int = 5,
         *,
-        weights: str = "uniform",
-        metric: str = "minkowski",
+        weights: str | Callable | None = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
         p: float = 2,
+        metric: str = "minkowski",
+        metric_params: dict | None = None,
+        n_jobs: int | None = None,
         vote_tie: str = "nearest",
         distance_tie: str = "share",
         search: str = "auto",
-        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
-        self.metric = metric
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
         self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
         self.vote_tie = vote_tie
         self.distance_tie = distance_tie
         self.search = search
-        self.n_jobs = n_jobs
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """`(distances, rows)`, nearest first. Without X, each training row's other rows."""
-        queries, k = self._question(X, n_neighbors)
+        """Give (queries, k) `distances, rows`. Without X, each training row gets its other rows."""
+        queries, k, own_rows = self._question(X, n_neighbors)
         found = self.index_.nearest(queries, k + (X is None))
-        if X is None:
-            found = without_own_rows(found, np.arange(len(queries))[:, None], k)
+        found = found if own_rows is None else without_own_rows(found, own_rows, k)
         return found if return_distance else found.rows
 
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Give a sparse (queries, training rows) matrix with a 1, or a "distance", for each pair."""
+        from scipy.sparse import csr_matrix
+
+        _check_choice("mode", mode, ("connectivity", "distance"))
+        distances, rows = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(rows.size)
+        starts = np.arange(len(rows) + 1) * rows.shape[1]
+        return csr_matrix((values, rows.ravel(), starts), shape=(len(rows), self.n_samples_fit_))
+
     def _fit(self, rows: np.ndarray, ballots: Ballots) -> Self:
-        self._rule()
-        metric = parse_metric(f"l{self.p}" if self.metric == "minkowski" else self.metric)
-        if metric.name == "idm":
-            raise InputError("The metric idm needs images: use knncli.nearest, or the knn command.")
-        check_method(self.search, metric)
-        cores = usable_cores()
+        _check_choice("algorithm", self.algorithm, ALGORITHMS)
+        whole(self.leaf_size, "leaf_size")
+        self._vote_settings(keeps_shares=False)
+        space, cores = self._space(rows.shape[1]), usable_cores()
+        check_method(self.search, space.metric)
         jobs = cores if self.n_jobs is None else self.n_jobs
         threads = whole(max(1, cores + 1 + jobs) if jobs < 0 else jobs, "n_jobs")
         k = min(whole(self.n_neighbors, "n_neighbors"), len(rows))
         self.rows_, options = rows, SearchOptions(self.search, threads)
-        self.index_ = open_searcher(Space(metric), rows, options, total_queries=None, ready_for=k)
-        self.ballots_, self.n_samples_fit_ = ballots, len(rows)
+        self.index_ = open_searcher(space, rows, options, total_queries=None, ready_for=k)
+        self.ballots_, self.n_samples_fit_, self.outputs_2d_ = ballots, len(rows), False
         return self
 
-    def _rule(self) -> Rule:
-        rule = Rule(self.weights or "uniform", self.vote_tie, self.distance_tie)
-        for name, allowed in CHOICES.items():
-            if (value := getattr(rule, name)) not in allowed:
-                raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
-        return rule
+    def _space(self, columns: int) -> Space:
+        """Read scikit-learn's way of naming a distance, and set the attributes that report it."""
+        extra = dict(self.metric_params or {})
+        is_minkowski = self.metric in ("minkowski", "p")
+        allowed = {"p", "w"} if is_minkowski else {"V"} if self.metric == "seuclidean" else set()
+        if unknown := sorted(extra.keys() - allowed):
+            raise InputError(f"metric_params: the metric {self.metric!r} takes no {unknown[0]!r}.")
+        p, column_weights = extra.get("p", self.p), extra.get("w")
+        self.effective_metric_, self.effective_metric_params_ = self.metric, extra
+        if self.metric == "seuclidean":
+            p, column_weights = 2, 1 / _for_each_column(extra.get("V"), "V", columns)
+        elif not is_minkowski:
+            metric = parse_metric(self.metric)
+            if metric.warps_images:
+                raise InputError(f"The metric {metric} needs images: use knncli.evaluate.")
+            return Space(metric)
+        elif column_weights is None and p in MINKOWSKI_NAMES:
+            self.effective_metric_ = MINKOWSKI_NAMES[p]
+            extra.pop("p", None)
+        else:
+            extra |= {"p": p, "w": column_weights}
+        metric = parse_metric(f"l{p}")
+        if column_weights is None:
+            return Space(metric)
+        return Space(metric, _for_each_column(column_weights, "w", columns) ** (-1 / metric.p))
 
-    def _question(self, X: Any, n_neighbors: int | None) -> tuple[np.ndarray, int]:
+    def _vote_settings(self, keeps_shares: bool) -> tuple[VoteRule, Weighting]:
+        _check_choice("vote_tie", self.vote_tie, VOTE_TIES)
+        _check_choice("distance_tie", self.distance_tie, DISTANCE_TIES)
+        if callable(self.weights):
+            weighting = Weighting(self._called_weights)
+        else:
+            _check_choice("weights", self.weights or "uniform", WEIGHTS)
+            weighting = WEIGHTS[self.weights or "uniform"]
+        ties = self.vote_tie, self.distance_tie
+        return VoteRule(*ties, keeps_shares=keeps_shares, tapers=weighting.tapers), weighting
+
+    def _called_weights(self, distances: np.ndarray, temperature: float) -> np.ndarray:
+        """Show the user's function just k neighbours, as scikit-learn does."""
+        assert callable(self.weights)
+        nearest = distances[:, : self.n_neighbors].copy()
+        weights = np.broadcast_to(np.asarray(self.weights(nearest), float), nearest.shape)
+        if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any(axis=1).all()):
+            raise InputError("weights must be finite, none below 0, and not all 0 for any row.")
+        return np.pad(weights, [(0, 0), (0, distances.shape[1] - nearest.shape[1])], "edge")
+
+    def _question(self, X: Any, n_neighbors: int | None) -> tuple[np.ndarray, int, Any]:
+        """Give the (queries, columns) rows, k, and the (queries, 1) own rows or None."""
         check_is_fitted(self)
+        queries, own_rows = self.rows_, None
         if X is None:
-            queries = self.rows_
+            own_rows = np.arange(len(queries))[:, None]
         else:  # the search finds NaN itself, on all cores
             queries = validate_data(self, X, reset=False, ensure_all_finite=False)
         k = whole(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
@@ -91,61 +154,78 @@ class _Neighbours(BaseEstimator):
             raise InputError(
                 f"n_neighbors = {k} is more than the training rows: n_samples = {voters}."
             )
-        check_fits_in_memory(len(queries), k, bytes_each=24)
-        return queries, k
+        check_fits_in_memory(len(queries), k, BYTES_PER_NEIGHBOUR)
+        return queries, k, own_rows
 
-    def _neighbourhoods(self, X: Any) -> Iterator[Neighbourhood]:
-        queries, k = self._question(X, None)
-        own_rows = np.arange(len(queries))[:, None] if X is None else None
-        share = self.distance_tie == "share"
-        return neighbourhoods(
-            self.index_, queries, k, self.ballots_, share=share, own_rows=own_rows
-        )
+    def _verdicts(
+        self, X: Any, vote: Callable[..., Iterator[Verdicts]], keeps_shares: bool = False
+    ) -> Verdicts:
+        queries, k, own_rows = self._question(X, None)
+        rule, weighting = self._vote_settings(keeps_shares)
+        runs = neighbourhoods(self.index_, queries, k, self.ballots_, rule, own_rows)
+        polls = (votes.Poll(near, self.ballots_, rule) for near in runs)
+        return Verdicts.joined([next(vote(poll, weighting, [k])) for poll in polls])
 
 
 class KNNClassifier(ClassifierMixin, _Neighbours):
-    """Exact k-nearest-neighbours classification.
+    """This classifies by exact nearest neighbours, in place of `KNeighborsClassifier`.
 
     Args:
-        n_neighbors, weights, metric, p: as in scikit-learn. `weights` is "uniform" or "distance",
-            and `metric` is "minkowski" or any of the command's names but "idm".
+        n_neighbors, weights, p, metric, metric_params: As in scikit-learn. `weights` may also be
+            any name that the command takes, and so may `metric`, apart from "idm".
+        algorithm, leaf_size: They are checked and then ignored, since they never change a result.
+        n_jobs: Threads; all the usable cores by default.
         vote_tie: "nearest", "lowest" (scikit-learn's rule) or "highest".
         distance_tie: "share" or "first", for rows at the k-th distance.
-        search: "auto", "scan", "kdtree" or "pruned". Changes the time, never the result.
-        n_jobs: threads; all the usable cores by default.
+        search: "auto", "scan", "kdtree" or "pruned". It changes the time, never the result.
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, ensure_all_finite=False)
+        """Keep a copy of (rows, columns) `X` and its (rows,) labels, and build the index."""
+        X, y = validate_data(self, X, y, ensure_all_finite=False, copy=True)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        return self._fit(X, votes.ballots_for(labels, len(self.classes_)))
+        return self._fit(X, votes.class_ballots(labels, len(self.classes_)))
 
     def predict(self, X: Any) -> np.ndarray:
-        hoods, ks, rule = self._neighbourhoods(X), [self.n_neighbors], self._rule()
-        winners = [votes.classify(hood, self.ballots_, ks, rule)[0][0] for hood in hoods]
-        return self.classes_[np.concatenate(winners)]
+        """Give the (queries,) labels."""
+        winners = self._verdicts(X, votes.classify).predicted
+        return self.classes_[winners]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's share of the vote, in the order of `classes_`.
+        """Give the (queries, classes) shares of the vote, in the order of `classes_`.
 
-        The winner of a tied vote gets the last bit more, so that `argmax` agrees with `predict`.
+        With over two classes, scikit-learn's checks need `argmax` to agree with `predict`, so a
+        tied vote's winner that it would miss gets one bit more.
         """
-        hoods, k, rule, parts = self._neighbourhoods(X), self.n_neighbors, self._rule(), []
-        for hood in hoods:
-            parts.append(shares := votes.vote_shares(hood, self.ballots_, k, rule))
-            (winners,), (tied,) = votes.classify(hood, self.ballots_, [k], rule)
-            shares[tied, winners[tied]] = np.nextafter(shares[tied].max(axis=1), 1)
-        return np.concatenate(parts)
+        winners, _, shares = self._verdicts(X, votes.classify, keeps_shares=True)
+        assert shares is not None
+        matrix = shares.dense(len(winners), len(self.classes_))
+        missed = np.flatnonzero((matrix.argmax(axis=1) != winners) & (len(self.classes_) > 2))
+        matrix[missed, winners[missed]] = np.nextafter(matrix[missed].max(axis=1), 1)
+        return matrix
 
 
 class KNNRegressor(RegressorMixin, _Neighbours):
-    """Exact k-nearest-neighbours regression of one target, with `KNNClassifier`'s parameters."""
+    """This regresses one target by exact nearest neighbours, with `KNNClassifier`'s parameters."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, ensure_all_finite=False, y_numeric=True)
-        return self._fit(X, votes.ballots_for(y.astype(float), None))
+        """Keep a copy of (rows, columns) `X` and its (rows,) targets, and build the index."""
+        X, y = validate_data(self, X, y, ensure_all_finite=False, y_numeric=True, copy=True)
+        return self._fit(X, votes.value_ballots(y.astype(float)))
 
     def predict(self, X: Any) -> np.ndarray:
-        hoods, ks, rule = self._neighbourhoods(X), [self.n_neighbors], self._rule()
-        return np.concatenate([votes.regress(hood, self.ballots_, ks, rule)[0] for hood in hoods])
+        """Give the (queries,) weighted means."""
+        return self._verdicts(X, votes.regress).predicted
+
+
+def _check_choice(name: str, value: Any, allowed: Iterable[str]) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
+
+
+def _for_each_column(values: Any, name: str, columns: int) -> np.ndarray:
+    array = np.asarray(values, float)
+    if array.shape != (columns,) or not (np.isfinite(array) & (array > 0)).all():
+        raise InputError(f"metric_params: {name} must hold a number above 0 for each column.")
+    return array

@@ -2,16 +2,19 @@
 
 import os
 import shutil
+import signal
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-writing = threading.Lock()  # held while drafts exist, so that an interrupted process can wait
+STOP_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
 
 
 def cache_folder() -> Path:
-    """Where data sets and compiled kernels are kept. It may not exist, or be writable."""
+    """Say where data sets and compiled kernels are kept. It may not exist, or be writable."""
     from platformdirs import user_cache_dir
 
     chosen = os.environ.get("KNN_DATA_DIR") or user_cache_dir("knncli")
@@ -20,28 +23,64 @@ def cache_folder() -> Path:
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
     """Write every file whole, replacing none until all of them are safely on the disk."""
+    with drafting(contents):
+        pass
+
+
+@contextmanager
+def drafting(contents: Mapping[Path, bytes]) -> Iterator[None]:
+    """Write a draft beside each file. They replace the files only if the block ends well."""
     drafts: dict[Path, Path] = {}
-    writing.acquire()
     try:
         for path, content in contents.items():
-            if path.exists() and not path.is_file():
-                path.write_bytes(content)  # a device or pipe must not be replaced by a file
-                continue
-            final = path.resolve()  # write through a link, and leave the link
-            final.parent.mkdir(parents=True, exist_ok=True)
-            draft = drafts[final] = final.with_name(f".knn-{os.urandom(8).hex()}.tmp")
-            with draft.open("xb") as stream:
-                if final.exists():
-                    shutil.copymode(final, draft)
-                stream.write(content)
-                stream.flush()
-                os.fsync(stream.fileno())
-        for final, draft in drafts.items():
-            draft.replace(final)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+            with blaming(path):
+                final = path.resolve()  # write through a link, and leave the link
+                final.parent.mkdir(parents=True, exist_ok=True)
+                drafts[final] = draft_in(final.parent)
+                with drafts[final].open("xb") as stream:
+                    if final.exists():
+                        shutil.copymode(final, drafts[final])
+                    stream.write(content)
+                    stream.flush()
+                    os.fsync(stream.fileno())
+        yield
+        with _undisturbed():
+            for final, draft in drafts.items():
+                with blaming(final):
+                    draft.replace(final)
     finally:
-        for draft in drafts.values():
-            with suppress(OSError):  # most often it has become the final file
-                draft.unlink()
-        writing.release()
+        with _undisturbed():
+            for draft in drafts.values():
+                with suppress(OSError):  # most often it has become the final file
+                    draft.unlink()
+
+
+def draft_in(folder: Path) -> Path:
+    return folder / f".knn-{os.urandom(8).hex()}.tmp"
+
+
+@contextmanager
+def blaming(place: Path | str) -> Iterator[None]:
+    """Make a failure name what the user asked for, and not its draft."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(place)) from error
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Put off Ctrl-C and its like until the block is over, so that files land together."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    handled = [number for number in STOP_SIGNALS if callable(signal.getsignal(number))]
+    handlers = [signal.signal(number, lambda got, _: caught.append(got)) for number in handled]
+    try:
+        yield
+    finally:
+        for number, handler in zip(handled, handlers, strict=True):
+            signal.signal(number, handler)
+        for number in caught[:1]:
+            signal.raise_signal(number)

@@ -37,19 +37,6 @@ class Ballots(NamedTuple):
         np.add.at(totals.reshape(-1), places.ravel(), self.amounts[rows].ravel())
 
 
-class Neighbourhood(NamedTuple):
-    """distances, rows: (queries, k or a little more).
-
-    open_queries: those whose tie at the k-th distance runs past the end of their list.
-    tallies: for each of them, the sum of the ballots of every row at that distance.
-    """
-
-    distances: np.ndarray
-    rows: np.ndarray
-    open_queries: np.ndarray
-    tallies: np.ndarray
-
-
 def merged(earlier: Neighbours, later: Neighbours, first_row: int, k: int) -> Neighbours:
     """The best k of both. The later lists number their rows from `first_row`."""
     distances = np.hstack([earlier.distances, later.distances])

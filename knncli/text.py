@@ -2,20 +2,27 @@
 
 import re
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 _HARMLESS = re.compile(r"[-+]((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?")
 
 
+class Amount(float):
+    """This marks a regression target, since nine digits would lose the seconds of a timestamp."""
+
+
 def printable(text: str) -> str:
-    """With control characters, which could move a terminal's cursor, written as escapes."""
+    """Write control characters, which could move a terminal's cursor, as escapes."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def to_cell(text: str) -> str:
-    """With an apostrophe in front of anything that a spreadsheet would run as a formula."""
+    """Put an apostrophe in front of anything that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
 def from_cell(cell: str) -> str:
+    """Undo `to_cell`."""
     return cell[1:] if cell.startswith("'") and to_cell(cell[1:]) == cell else cell

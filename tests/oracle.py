@@ -24,7 +24,7 @@ def nearest_rows(train, queries, k, metric):
     ]
 
 
-def votes_of_rows(distances, k, weights, distance_tie):
+def votes_of_rows(distances, k, weights, distance_tie, temperature=0.07):
     """Each row's vote, from exact distances."""
     order = sorted(range(len(distances)), key=lambda row: (distances[row], row))
     votes = {row: Fraction(1) for row in order[:k]}
@@ -33,26 +33,42 @@ def votes_of_rows(distances, k, weights, distance_tie):
         tied = [row for row in order if distances[row] == last]
         left = k - sum(distance < last for distance in distances)
         votes |= {row: Fraction(left, len(tied)) for row in tied}
-    if weights == "uniform":
-        return votes
-    if distances[order[0]] == 0:
-        return {row: vote for row, vote in votes.items() if distances[row] == 0}
-    return {row: vote / distances[row] for row, vote in votes.items()}
+    nearest = distances[order[0]]
+    beyond = min((distances[row] for row in order if row not in votes), default=math.inf)
+
+    def weight(distance):
+        if weights == "distance":
+            return Fraction(1, distance) if nearest else distance == 0
+        if weights == "softmax":
+            return Fraction(math.exp((nearest - distance) / temperature))
+        if weights == "triangular" and nearest < beyond < math.inf:
+            return 1 - Fraction(distance, beyond)
+        return 1
+
+    return {row: vote * weight(distances[row]) for row, vote in votes.items()}
+
+
+def balanced(votes, labels):
+    return {row: vote / labels.count(labels[row]) for row, vote in votes.items()}
 
 
 def class_shares(votes, labels):
-    shares = defaultdict(Fraction)
+    shares, total = defaultdict(Fraction), sum(votes.values())
     for row, vote in votes.items():
-        shares[labels[row]] += vote / sum(votes.values())
+        shares[labels[row]] += vote / total
     return shares
 
 
-def winner(votes, labels, distances, vote_tie):
-    shares = class_shares(votes, labels)
-    leaders = sorted(label for label, share in shares.items() if share == max(shares.values()))
-    if vote_tie == "nearest":
-        return min(leaders, key=lambda c: min(distances[row] for row in votes if labels[row] == c))
-    return leaders[0] if vote_tie == "lowest" else leaders[-1]
+def leaders(shares):
+    most = max(shares.values())
+    return sorted(label for label, share in shares.items() if share == most)
+
+
+def winner(shares, votes, labels, distances, vote_tie):
+    tied = leaders(shares)
+    if vote_tie == "nearest" and len(tied) > 1:
+        return min(tied, key=lambda c: min(distances[row] for row in votes if labels[row] == c))
+    return tied[-1] if vote_tie == "highest" else tied[0]
 
 
 def image_distortion(query, image, warp, cap):

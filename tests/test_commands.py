@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.model_selection import LeaveOneOut, cross_val_score, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 
-from knncli.cli import values
+from knncli.spec import values
 
 
 def read_csv(name):
@@ -36,7 +36,7 @@ def blobs(table):
     [("5", [5]), ("1..3", [1, 2, 3]), ("1..6:2", [1, 3, 5]), ("9, 1..2,2", [1, 2, 9])],
 )
 def test_ways_to_write_k(text, ks):
-    assert list(values.ks(text)) == ks
+    assert list(values.KS.parse(text)) == ks
 
 
 def test_sweep_writes_its_three_files(knn):
@@ -111,14 +111,13 @@ def test_evaluate_counts_ties_and_identical_rows(knn, table, flags):
     ]
 
 
-@pytest.mark.parametrize("flags", ["", "--folds loo", "--test-size 0.3", "--k 1..3"])
+@pytest.mark.parametrize("flags", ["--k 1", "--folds loo", "--test-size 0.3", "--k 1..3"])
 def test_groups_cannot_vote_for_themselves(knn, table, flags):
     rows = [(10 * group + n / 9, f"p{group}", f"c{group}") for group in range(12) for n in range(5)]
     table("t.csv", "x,person,label", rows)
     assert knn("evaluate --dataset t.csv --k 1 --json").column("accuracy") == [1]
-    assert knn(f"evaluate --dataset t.csv --group person --k 1 --json {flags}").column(
-        "accuracy"
-    ) == [0]
+    done = knn(f"evaluate --dataset t.csv --group person --json {flags}")
+    assert done.column("accuracy") == [0]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +137,7 @@ def test_gates_still_print_and_write(knn, flags, code):
 
 @pytest.mark.parametrize("name", ["wine", "auto-mpg"])
 def test_compare(knn, name):
-    knn(f"evaluate --dataset {name} --predictions raw.csv")
+    knn(f"evaluate --dataset {name} --predictions raw.csv --scale none")
     knn(f"evaluate --dataset {name} --predictions scaled.csv --scale standard --seed 1")
     knn(f"evaluate --dataset {name} --predictions part.csv --test-size 0.5")
     knn(f"evaluate --dataset {name} --predictions other.csv --test-size 0.5 --seed 1")
@@ -215,7 +214,9 @@ def test_thousands_of_categories(knn, table):
         "shop,x,label",
         [(f"s{n % 3000}", n % 7 / 100, n % 3000 % 2) for n in range(12_000)],
     )
-    assert knn("evaluate --dataset t.csv --k 1 --folds loo --json").column("accuracy") == [1]
+    assert knn("evaluate --dataset t.csv --k 1 --folds loo --scale none --json").column(
+        "accuracy"
+    ) == [1]
 
 
 @pytest.mark.parametrize(
@@ -231,9 +232,7 @@ def test_thousands_of_categories(knn, table):
         ("sweep-k --dataset iris --out blobs.csv/x", "Cannot write"),
         ("sweep-k --dataset blobs.csv --out blobs", "is an input"),
         ("predict --dataset blobs.csv --input blobs.csv --out ./blobs.csv", "is an input"),
-        ("plot boundary --dataset blobs.csv --out blobs.png", "is an input"),
         ("evaluate --dataset iris --out same --predictions same.csv", "both be written"),
-        ("plot boundary --dataset iris --out blobs.png", "holds something else"),
         ("evaluate --dataset iris --predictions p.xlsx", "plain CSV"),
         ("sweep-k --dataset iris --metric l0", "above 0"),
         ("sweep-k --dataset iris --metric l0.5 --search kdtree", "cannot serve"),

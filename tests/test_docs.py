@@ -26,8 +26,8 @@ def help_texts(command=root, parent=None):
         command, parent, command.name, terminal_width=100, **command.context_settings
     )
     yield context.command_path, command.get_help(context)
-    for member in getattr(command, "commands", {}).values():
-        yield from help_texts(member, context)
+    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield from help_texts(command.get_command(context, name), context)
 
 
 def reference():

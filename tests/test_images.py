@@ -5,7 +5,7 @@ import oracle
 import pytest
 
 from knncli import nearest
-from knncli.model import images
+from knncli.model.steps import images
 from knncli.search.idm import Tuning
 
 

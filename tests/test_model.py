@@ -1,37 +1,59 @@
-"""Scores, splits and scaling, against SciPy and scikit-learn."""
+"""Statistics, splits and scaling, against SciPy and scikit-learn."""
 
 import numpy as np
 import pytest
-from scipy import stats
-from sklearn.model_selection import train_test_split
+from scipy import stats as scipy_stats
+from sklearn.model_selection import TimeSeriesSplit, train_test_split
 
-from knncli.model import scaling, scores, splits
+from knncli.model import splits, stats
+from knncli.model.steps.fill import medians
+from knncli.model.steps.scale import SCALES
+from knncli.model.steps.step import Training
+from knncli.search.definition import Space
+from knncli.search.metrics import L2
 
 
 @pytest.mark.parametrize(("correct", "total"), [(0, 7), (7, 7), (30, 45), (9717, 10_000)])
 def test_wilson_interval(correct, total):
-    score = scores.accuracy_scores(np.ones(total), np.arange(total) < correct)
-    expected = stats.binomtest(correct, total).proportion_ci(method="wilson")
-    assert (score["ci_low"], score["ci_high"]) == pytest.approx(expected, abs=1e-12)
+    interval = stats.share_interval(stats.mean_of(np.arange(total) < correct), None)
+    expected = scipy_stats.binomtest(correct, total).proportion_ci(method="wilson")
+    assert interval == pytest.approx(expected, abs=1e-12)
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(0, 6), (5, 5), (12, 3), (40_000, 40_700)])
 def test_mcnemar(wins, losses):
     first = np.arange(wins + losses) < wins
-    assert scores.mcnemar(first, ~first) == pytest.approx(
-        stats.binomtest(wins, wins + losses).pvalue
-    )
+    expected = scipy_stats.binomtest(wins, wins + losses).pvalue
+    assert stats.p_value(first, ~first, None) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("count", [2, 3, 10, 98, 50_000])
 def test_t_interval(count):
     values = np.random.default_rng(count).normal(size=count)
-    expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert scores.mean_interval(values) == pytest.approx(expected, abs=1e-4 * values.std())
+    expected = scipy_stats.ttest_1samp(values, 0).confidence_interval()
+    interval = stats.mean_interval(stats.mean_of(values), None)
+    assert interval == pytest.approx(expected, abs=1e-4 * values.std())
 
 
-def test_a_constant_target_has_no_r2():
-    assert scores.error_scores(np.full(3, 0.1), np.array([0.1, 0.1, 0.4]))["r2"] is None
+def test_equal_groups_are_tested_by_their_means():
+    rng, groups = np.random.default_rng(0), np.arange(1600) % 8
+    before, after = rng.normal(size=(2, 1600)) + rng.normal(size=(2, 8))[:, groups]
+    means = [[terms[groups == group].mean() for group in range(8)] for terms in (after, before)]
+    expected, difference = scipy_stats.ttest_rel(*means), stats.paired_test(before, after, groups)
+    assert difference.p_value == pytest.approx(expected.pvalue)
+    assert difference[1:3] == pytest.approx(expected.confidence_interval(), abs=1e-4)
+
+
+def test_an_interval_over_eight_people_covers_the_truth_as_often_as_it_says():
+    rng, groups = np.random.default_rng(0), np.arange(1600) % 8
+    covered = {"groups": 0, "rows": 0}
+    for _ in range(400):
+        estimate = stats.mean_of(rng.random(1600) < rng.beta(4, 2, 8)[groups])
+        for name, counted in (("groups", groups), ("rows", None)):
+            low, high = stats.share_interval(estimate, counted)
+            covered[name] += low <= 4 / 6 <= high
+    assert covered["groups"] >= 368
+    assert covered["rows"] < 200
 
 
 @pytest.mark.parametrize(
@@ -46,10 +68,8 @@ def test_hold_out_is_scikit_learns(count, share, seed):
 def test_folds_are_even_and_keep_groups_whole(seed):
     rng = np.random.default_rng(seed)
     labels, groups = rng.integers(0, 4, 103) ** 2 // 3, rng.integers(0, 17, 103)
-    plain, grouped = (
-        splits.stratified_folds(labels, 7, seed),
-        splits.grouped_folds(labels, groups, 7, seed),
-    )
+    plain = splits.stratified_folds(labels, 7, seed)
+    grouped = splits.grouped_folds(labels, groups, 7, seed)
     assert np.ptp([np.bincount(labels[fold], minlength=4) for fold in plain], axis=0).max() <= 1
     for folds in (plain, grouped):
         assert sorted(np.concatenate(folds)) == list(range(103))
@@ -58,15 +78,46 @@ def test_folds_are_even_and_keep_groups_whole(seed):
         assert not set(groups[fold]) & set(np.delete(groups, fold))
 
 
-def test_scales_are_accurate_and_the_same_in_any_row_order():
+def test_blocks_in_time_are_scikit_learns_and_never_divide_one_time():
+    expected = [test.tolist() for _, test in TimeSeriesSplit(4).split(np.arange(103))]
+    assert [b.tolist() for b in splits.latest_blocks(np.arange(103), 4, 103 // 5)] == expected
+    times = np.random.default_rng(0).integers(0, 6, 103)
+    blocks = splits.latest_blocks(times, 9, 10)
+    for block in blocks:
+        assert not set(times[block]) & set(np.delete(times, block))
+    assert 0 not in times[np.concatenate(blocks)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_samples_are_stratified_and_nested(seed):
+    labels = np.random.default_rng(seed).permutation(np.repeat([0, 1, 2], [700, 280, 20]))
+    small, large = (splits.stratified_sample(labels, size, [seed, 0]) for size in (5, 100))
+    assert set(small) < set(large)
+    assert set(labels[small]) == {0, 1, 2}
+    assert np.bincount(labels[large]).tolist() == [70, 28, 2]
+    assert set(large) != set(splits.stratified_sample(labels, 100, [seed, 1]))
+    few, more = (splits.even_sample(labels, size, [seed, 0]) for size in (2, 9))
+    assert set(few) < set(more)
+    assert np.bincount(labels[more]).tolist() == [9, 9, 9]
+
+
+def test_scales_are_accurate_and_the_same_in_any_row_order(monkeypatch):
     rng = np.random.default_rng(0)
     rows = rng.lognormal(0, 2, (999, 3)) * [1e-9, 1, 1e9] + [0, 1e6, 0]
 
-    def fit(scale, values, pieces):
-        return scaling.fit_scale(scale, lambda: iter(np.array_split(values, pieces)), len(values))
+    def fit(scale, values, chunk_values):
+        monkeypatch.setattr("knncli.model.steps.step.CHUNK_VALUES", chunk_values)
+        return SCALES[scale](Training(values, Space(L2), None, 1))
 
-    np.testing.assert_allclose(fit("standard", rows, 1), [rows.mean(0), rows.std(0)], rtol=1e-11)
-    np.testing.assert_array_equal(fit("minmax", rows, 3), [rows.min(0), np.ptp(rows, axis=0)])
+    np.testing.assert_allclose(fit("standard", rows, 9999), [rows.mean(0), rows.std(0)], rtol=1e-11)
+    np.testing.assert_array_equal(fit("minmax", rows, 999), [rows.min(0), np.ptp(rows, axis=0)])
     np.testing.assert_array_equal(
-        fit("standard", rows, 1), fit("standard", rng.permutation(rows), 7)
+        fit("standard", rows, 9999), fit("standard", rng.permutation(rows), 400)
     )
+
+
+def test_medians_skip_gaps():
+    rng = np.random.default_rng(0)
+    rows = np.where(rng.random((9, 50)) < 0.3, np.nan, rng.normal(size=(9, 50)))
+    np.testing.assert_array_equal(medians(rows), np.nanmedian(rows, axis=0))
+    assert medians(np.full((3, 1), np.nan)).tolist() == [0]

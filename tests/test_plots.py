@@ -12,17 +12,20 @@ import pytest
 from matplotlib.image import imread
 
 from knncli.errors import InputError
+from knncli.model.scores import SCORES
 from knncli.plots.boundary import draw_boundary
 from knncli.plots.colours import check_colours, palette, tint
 from knncli.plots.confusion import draw_confusion
 from knncli.plots.lettering import MAIN_FONT, fitted, font_families, width_of, wrapped
 from knncli.plots.mistakes import draw_mistakes
-from knncli.plots.series import split_into_series
-from knncli.plots.sweep import draw_sweep
+from knncli.report.curves import sweep_figure
+from knncli.report.series import split_into_series
+from knncli.spec.jobs import CurveSpec
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 AWKWARD = ["=1+1", "$x_{$", "山鸢尾", "_under", "tab\there\x00", "\udcff", "long" * 500]
+AWKWARD[0] += "\u202e"
 
 
 def sweep_rows(scores=(0.90, 0.95, 0.95, 0.85), score="accuracy", **settings):
@@ -33,6 +36,15 @@ def sweep_rows(scores=(0.90, 0.95, 0.95, 0.85), score="accuracy", **settings):
         shared | {"k": k, score: value, "ci_low": value - 0.05, "ci_high": value} | settings
         for k, value in enumerate(scores, start=1)
     ]
+
+
+def draw_sweep(rows, ending, **options):
+    score = SCORES["accuracy" if "accuracy" in rows[0] else "rmse"]
+    return sweep_figure(rows, score, CurveSpec(**options)).as_bytes(ending)
+
+
+def confusion(counts, classes, ending):
+    return draw_confusion(counts, classes=classes, title=["$"]).as_bytes(ending)
 
 
 def texts(svg):
@@ -54,9 +66,9 @@ def striped_boundary(classes, ending, **options):
     labels = np.arange(len(classes))
     cells = np.repeat(labels[:, None], 3, axis=1)
     points = np.column_stack([np.ones(len(labels)), labels])
-    options |= {"classes": classes, "axis_names": ("across", "$up"), "title": "Regions\nsettings"}
+    options |= {"classes": classes, "axis_names": ("across", "$up"), "title": ["Regions", "x"]}
     panels = [[("k = 1", cells)]]
-    return draw_boundary(panels, np.arange(3), labels, points, labels, ending=ending, **options)
+    return draw_boundary(panels, np.arange(3), labels, points, labels, **options).as_bytes(ending)
 
 
 def mistakes(labels, ending, neighbours=2, dtype=np.uint8):
@@ -64,16 +76,18 @@ def mistakes(labels, ending, neighbours=2, dtype=np.uint8):
     images = images.astype(dtype)
     near = [[label] * neighbours for label in labels]
     return draw_mistakes(
-        images[:, 0], labels, labels[::-1], images[:, 1:], near, title="Mistakes", ending=ending
-    )
+        images[:, 0], labels, labels[::-1], images[:, 1:], near, title=["Mistakes"]
+    ).as_bytes(ending)
 
 
 def test_a_sweep_states_its_settings_and_its_smallest_best_k():
     drawn = texts(draw_sweep(sweep_rows(), ending="svg"))
     assert "Accuracy against k on iris" in drawn
     assert "best: 95.00% at k = 2" in drawn
-    for setting in ("10 folds", "L2", "vote ties: nearest", "distance ties: share", "95% interval"):
+    for setting in ("10 folds", "L2", "95% interval"):
         assert setting in " ".join(drawn)
+    assert "ties" not in " ".join(drawn)
+    assert "vote ties: lowest" in " ".join(texts(draw_sweep(sweep_rows(vote_tie="lowest"), "svg")))
     assert [text for text in drawn if re.fullmatch(r"[\d.]+", text)] == ["1", "2", "3", "4"]
 
 
@@ -106,15 +120,16 @@ def test_axes_hold_only_whole_ks_and_possible_accuracies(count, style):
     ],
 )
 def test_lines_are_named_by_what_tells_them_apart(settings, labels):
-    series = split_into_series([row for each in settings for row in sweep_rows(**each)[::-1]])
+    series = split_into_series([row for each in settings for row in sweep_rows(**each)[::-1]], "k")
     assert [line.label for line in series] == labels
     assert all([row["k"] for row in line.rows] == [1, 2, 3, 4] for line in series)
 
 
-@pytest.mark.parametrize("rows", [[], sweep_rows() + sweep_rows(score="rmse")])
-def test_rows_that_make_no_chart_are_refused(rows):
-    with pytest.raises(InputError):
-        draw_sweep(rows, ending="png")
+def test_sweeps_of_different_scores_are_refused(knn):
+    for name in ("iris", "auto-mpg"):
+        knn(f"sweep-k --dataset {name} --no-plot --out {name}")
+    done = knn("plot sweep iris.csv auto-mpg.csv")
+    assert (done.code, "has no accuracy" in done.err) == (2, True)
 
 
 def test_each_of_twelve_classes_has_its_point_inside_its_own_region():
@@ -148,7 +163,7 @@ def test_an_unknown_colour_is_refused_with_a_suggestion():
 
 def test_one_error_shows_beside_a_heavy_diagonal_in_the_true_class_row():
     counts = np.array([[100_000, 1], [0, 100_000]])
-    image = pixels(draw_confusion(counts, classes=["a", "b"], title="Confusion", ending="png"))
+    image = pixels(confusion(counts, ["a", "b"], "png"))
     right, wrong = (
         where(image, (0, 0x72 / 255, 0xB2 / 255)),
         where(image, (252 / 255, 227 / 255, 207 / 255)),
@@ -163,7 +178,7 @@ def test_a_huge_confusion_matrix_keeps_the_most_confused_classes(monkeypatch):
     counts = np.eye(400, dtype=int)
     counts[398, 399] = 1
     classes = [f"c{index}" for index in range(400)]
-    drawn = texts(draw_confusion(counts, classes=classes, title="Confusion", ending="svg"))
+    drawn = texts(confusion(counts, classes, "svg"))
     assert {"The 35 most confused of 400 classes", "c398", "c399"} <= set(drawn)
 
 
@@ -183,9 +198,7 @@ def test_no_mistakes_is_still_a_picture():
     [
         lambda ending: striped_boundary(AWKWARD, ending),
         lambda ending: mistakes(AWKWARD, ending),
-        lambda ending: draw_confusion(
-            np.eye(7, dtype=int), classes=AWKWARD, title="$", ending=ending
-        ),
+        lambda ending: confusion(np.eye(7, dtype=int), AWKWARD, ending),
         lambda ending: draw_sweep(
             [row for name in AWKWARD for row in sweep_rows(source=name)], ending=ending
         ),
@@ -194,7 +207,7 @@ def test_no_mistakes_is_still_a_picture():
 )
 def test_text_stays_text(draw):
     drawn = " ".join(texts(draw("svg")))
-    for literal in ("=1+1", "$x_{$", "山鸢尾", "_under", r"tab\there\x00", "…"):
+    for literal in (r"=1+1\u202e", "$x_{$", "山鸢尾", "_under", r"tab\there\x00", "…"):
         assert literal in drawn
     assert pixels(draw("png")).shape[1] < 2500
     assert draw("pdf").startswith(b"%PDF")
@@ -215,9 +228,10 @@ def test_long_text_fits_and_keeps_its_ends():
 def test_bytes_repeat_in_another_process_whatever_the_date_or_matplotlibrc(tmp_path):
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\nsavefig.dpi: 20\nfont.size: 30\n")
     script = (
-        "import pickle, sys; from knncli.plots.sweep import draw_sweep\n"
-        "rows = pickle.load(sys.stdin.buffer)\n"
-        "charts = [draw_sweep(rows, ending=ending) for ending in ('png', 'svg', 'pdf')]\n"
+        "import pickle, sys; from knncli.report.curves import sweep_figure, CurveSpec\n"
+        "from knncli.model.scores import SCORES\n"
+        "job = pickle.load(sys.stdin.buffer), SCORES['accuracy'], CurveSpec()\n"
+        "charts = [sweep_figure(*job).as_bytes(ending) for ending in ('png', 'svg', 'pdf')]\n"
         "assert 'matplotlib.pyplot' not in sys.modules\n"
         "pickle.dump(charts, sys.stdout.buffer)"
     )

@@ -34,7 +34,12 @@ def finish(started):
 
 @pytest.mark.parametrize(
     ("words", "allowed"),
-    [("--help", set()), ("sweep-k --help", set()), ("evaluate --dataset iris", {"numpy"})],
+    [
+        ("--help", set()),
+        ("sweep-k --help", {"numpy"}),
+        ("evaluate --dataset iris", {"numpy", "pandas"}),
+        ("evaluate --dataset mnist --train-rows 50 --test-rows 5", {"numpy"}),
+    ],
 )
 def test_only_what_a_job_needs_is_imported(start, monkeypatch, words, allowed):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")

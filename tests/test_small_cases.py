@@ -39,7 +39,8 @@ def ask(knn, table, method):
         header = ",".join(f"x{column}" for column in range(len(queries[0])))
         table("train.csv", f"{header},label", train)
         table("new.csv", header, queries)
-        command = f"predict --dataset train.csv --input new.csv --k 1 --search {method}"
+        command = f"predict --dataset train.csv --input new.csv --search {method}"
+        command += " --k 1" * ("--k" not in flags) + " --scale none" * ("--scale" not in flags)
         return knn(f"{command} {flags}").csv
 
     return predict

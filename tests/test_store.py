@@ -9,7 +9,7 @@ import pytest
 from click.shell_completion import ShellComplete
 from click.testing import CliRunner
 
-from knncli.cli.fetch import fetch
+from knncli.cli.fetch import command as fetch
 from knncli.data import store
 from knncli.data.registry import EMBEDDED, REGISTRY
 from knncli.errors import InputError, ResourceError

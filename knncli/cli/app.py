@@ -1,25 +1,44 @@
-"""The command group, and the one place where a failure becomes a message and an exit code."""
+"""The table of commands, and the one place where a failure becomes a message and an exit code."""
 
-import io
 import sys
+from importlib import import_module
 
 import click
 
 from knncli import __version__
-from knncli.cli import terminal
-from knncli.cli.compare import compare
-from knncli.cli.evaluate import evaluate
-from knncli.cli.fetch import fetch
-from knncli.cli.plot import plot
-from knncli.cli.predict import predict
-from knncli.cli.run import run
-from knncli.cli.sweep import sweep_k
+from knncli.cli import output
 from knncli.errors import KnnError, ResourceError
+
+HELP_FLAGS = ["-h", "--help"]
+# Each is the `command` of a module here, which is imported only when that command is used.
+COMMANDS = {
+    "sweep-k": ("sweep", "Score every k from one search."),
+    "evaluate": ("evaluate", "Score one setting, with intervals and a baseline."),
+    "predict": ("predict", "Train on a data set, and predict new rows."),
+    "compare": ("compare", "Test whether two sets of predictions differ by more than chance."),
+    "plot": ("plot", "Draw saved sweeps, decision regions, a confusion matrix and more."),
+    "run": ("run", "Run experiment files."),
+    "fetch": ("fetch", "Put data sets in the cache, or list them."),
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return import_module(f"knncli.cli.{COMMANDS[cmd_name][0]}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
 
 @click.group(
-    commands=[sweep_k, evaluate, predict, compare, plot, run, fetch],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    cls=Commands,
+    context_settings={"help_option_names": HELP_FLAGS, "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="knn")
 def knn() -> None:
@@ -31,25 +50,26 @@ def knn() -> None:
     """
 
 
-def run_command(arguments: list[str]) -> int:
-    for name in ("stdout", "stderr"):
-        if (stream := getattr(sys, name)) is None:  # closed by the shell
-            setattr(sys, name, io.TextIOWrapper(io.BytesIO()))
-        elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    try:
-        return knn.main(arguments, "knn", standalone_mode=False) or 0
-    except SystemExit:  # how click ends shell completion, and help into a closed pipe
+def run_command(arguments: list[str] | None = None) -> int:
+    """Run `knn`, and give its exit code. Without `arguments`, Windows gets `*.csv` expanded."""
+    with output.standard_streams():
+        try:
+            knn.main(arguments, "knn", standalone_mode=False)
+        except SystemExit as leaving:  # how click ends completion, and help into a closed pipe
+            only_asks = {*HELP_FLAGS, "--version"} & set(arguments or sys.argv)
+            return 0 if only_asks else int(leaving.code or 0)
+        except click.Abort:
+            raise KeyboardInterrupt from None
+        except click.ClickException as error:
+            output.usage_error(error)
+            return error.exit_code
+        except KnnError as error:
+            output.error(str(error))
+            return error.exit_code
+        except MemoryError:
+            output.error("Out of memory. Use fewer rows or a smaller k.")
+            return ResourceError.exit_code
+        except OSError as error:
+            output.error(output.about(error))
+            return ResourceError.exit_code
         return 0
-    except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    except KnnError as error:
-        terminal.error(str(error))
-        return error.exit_code
-    except MemoryError:
-        terminal.error("Out of memory. Use fewer rows or a smaller k.")
-        return ResourceError.exit_code
-    except OSError as error:
-        terminal.error(f"{error.filename or 'Input or output failed'}: {error.strerror or error}.")
-        return ResourceError.exit_code

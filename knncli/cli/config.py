@@ -1,17 +1,53 @@
-"""A config file is flags: each `[[run]]` table becomes a command line."""
+"""Each `[[run]]` table of a config file becomes the spec of one command."""
 
 import os
 import tomllib
 from collections.abc import Collection
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import click
 
-from knncli.cli.job import JobCommand
-from knncli.cli.values import DATASET, INPUT, OUTPUT
+from knncli.cli.flags import JobCommand, has_opposite
+from knncli.cli.job import Command
 from knncli.data.registry import REGISTRY
 from knncli.errors import InputError, did_you_mean
+from knncli.spec import values
+from knncli.spec.option import Option
+
+
+@dataclass(frozen=True)
+class Places:
+    """This says what a config's paths are relative to.
+
+    Args:
+        folder: It holds the config file, and so its inputs.
+        made: The outputs of the file's earlier runs, which a later one may read.
+    """
+
+    folder: Path
+    out_dir: Path
+    made: Collection[Path]
+
+    def resolve(self, option: Option, value: Any) -> Any:
+        if isinstance(value, list) and option.is_repeatable:
+            return [self.resolve(option, item) for item in value]
+        is_read = option.kind in values.READ_PATHS
+        if not (is_read or option.kind is values.OUTPUT) or value == "-":
+            return value
+        text = values.text("").parse(value)
+        if not is_read:
+            # Windows' rules are the wider ones: there "/x" is not absolute, yet leaves the folder.
+            if PureWindowsPath(text).anchor or ".." in PureWindowsPath(text).parts:
+                raise InputError(f"The output {text!r} must lie within --out-dir.")
+            return os.path.join(self.out_dir, "." * text.startswith("~"), text)
+        if option.kind is values.DATASET and text in REGISTRY:
+            return text
+        if self.out_dir / text in self.made:
+            return str(self.out_dir / text)
+        # Joined as text, so that ./iris does not turn into the registry's name.
+        return os.path.join(self.folder, os.path.expanduser(text))
 
 
 def config_files(names: tuple[str, ...]) -> list[Path]:
@@ -43,16 +79,9 @@ def read_runs(path: Path) -> list[dict[str, Any]]:
     return runs
 
 
-def find_command(root: click.Command, name: Any) -> JobCommand:
-    def under(command: click.Command, path: str) -> dict[str, JobCommand]:
-        if isinstance(command, JobCommand):
-            return {path.strip(): command}
-        members = getattr(command, "commands", {}).items()
-        return {
-            n: c for word, member in members for n, c in under(member, f"{path} {word}").items()
-        }
-
-    commands = under(root, "")
+def find_command(ctx: click.Context, name: Any) -> type[Command]:
+    """Give the spec of the command that a run names, as in "plot sweep"."""
+    commands = _jobs_under(ctx, ctx.find_root().command, "")
     if (words := " ".join(str(name).lower().split())) not in commands:
         problem = "There is no `command` key." if name is None else f"Unknown command {name!r}."
         raise InputError(
@@ -61,57 +90,35 @@ def find_command(root: click.Command, name: Any) -> JobCommand:
     return commands[words]
 
 
-def command_line(
-    command: JobCommand, run: dict[str, Any], folder: Path, out_dir: Path, made: Collection[Path]
-) -> list[str]:
-    """`folder` holds the config file, and `made` are the outputs of its earlier runs."""
-    params = {
-        flag.removeprefix("--"): param
-        for param in command.params
-        for flag in (*param.opts, *param.secondary_opts)
-    }
-
-    def placed(param: click.Parameter, text: str) -> str:
-        if param.type is OUTPUT:
-            if Path(text).is_absolute() or ".." in Path(text).parts:
-                raise InputError(f"The output {text!r} must lie within --out-dir.")
-            return text if text == "-" else os.path.join(out_dir, "." * text.startswith("~"), text)
-        if param.type is INPUT or (param.type is DATASET and text not in REGISTRY):
-            if out_dir / text in made:
-                return str(out_dir / text)
-            # Joined as text, so that ./iris does not turn into the registry's name.
-            return text if text == "-" else os.path.join(folder, os.path.expanduser(text))
-        return text
-
-    flags: list[str] = []
-    arguments: dict[click.Parameter, list[str]] = {}
-    seen: dict[click.Parameter, str] = {}
-    for key, value in run.items():
+def spec_of(spec_type: type[Command], keys: dict[str, Any], places: Places) -> Command:
+    """Build a command's spec from keys that are its long options."""
+    options = {option.flag: option for option in spec_type.options().values()}
+    opposites = {f"no-{flag}": option for flag, option in options.items() if has_opposite(option)}
+    given: dict[str, Any] = {}
+    seen: dict[str, str] = {}
+    for key, value in keys.items():
         flag = key.replace("_", "-")
-        if flag not in params:
+        if (option := (options | opposites).get(flag)) is None:
             raise InputError(
-                f"Unknown key {key!r}.{did_you_mean(flag, params)} "
+                f"Unknown key {key!r}.{did_you_mean(flag, options | opposites)} "
                 "The keys are the long options in the command's --help."
             )
-        param, items = params[flag], value if isinstance(value, list) else [value]
-        if (other := seen.setdefault(param, key)) != key:
+        if (other := seen.setdefault(option.name, key)) != key:
             raise InputError(f"{other!r} and {key!r} set the same option. Keep one.")
-        if getattr(param, "is_flag", False):
-            if not isinstance(value, bool):
-                raise InputError(f"{key!r} must be true or false, without quotes, not {value!r}.")
-            opposite = [
-                name for name in (*param.opts, *param.secondary_opts) if name != f"--{flag}"
-            ]
-            flags += [f"--{flag}"] if value else opposite
-            continue
-        if not items or any(isinstance(item, bool | dict | list) for item in items):
+        items = value if isinstance(value, list) else [value]
+        is_odd = any(isinstance(item, bool | dict | list) for item in items)
+        if option.kind is not values.SWITCH and (is_odd or not items):
             raise InputError(f"{key!r} must be text, a number, or a list of those, not {value!r}.")
-        texts = [placed(param, str(item)) for item in items]
-        if isinstance(param, click.Argument):
-            arguments[param] = texts
-        elif isinstance(value, list):
-            quoted = ('"{}"'.format(t.replace('"', '""')) if "," in t else t for t in texts)
-            flags.append(f"--{flag}={','.join(quoted)}")
-        else:
-            flags.append(f"--{flag}={texts[0]}")
-    return [*flags, "--", *(text for param in command.params for text in arguments.get(param, ()))]
+        if len(items) == 1 and not isinstance(option.default, tuple):
+            (value,) = items
+        value = places.resolve(option, value)
+        given[option.name] = not option.parse(value) if flag in opposites else value
+    return spec_type(**given)
+
+
+def _jobs_under(ctx: click.Context, command: Any, words: str) -> dict[str, type[Command]]:
+    if isinstance(command, JobCommand):
+        return {words.strip(): command.spec_type}
+    names = command.list_commands(ctx) if isinstance(command, click.Group) else []
+    members = (_jobs_under(ctx, command.get_command(ctx, n), f"{words} {n}") for n in names)
+    return {name: spec_type for member in members for name, spec_type in member.items()}

@@ -2,13 +2,19 @@
 
 import click
 
-from knncli.cli import options, terminal, values
+from knncli.cli import output
+from knncli.console import Console
 from knncli.data.registry import REGISTRY
 from knncli.errors import InputError, did_you_mean
 
 
-@click.command()
-@click.argument("names", metavar="NAME...", nargs=-1, type=values.Parsed("NAME", str, REGISTRY))
+@click.command("fetch")
+@click.argument(
+    "names",
+    metavar="NAME...",
+    nargs=-1,
+    shell_complete=lambda ctx, param, typed: [n for n in REGISTRY if n.startswith(typed)],
+)
 @click.option("--list", "show_list", is_flag=True, help="Show the data sets and their credits.")
 @click.option(
     "--from",
@@ -16,8 +22,8 @@ from knncli.errors import InputError, did_you_mean
     metavar="DIR_OR_URL",
     help="Take the files from this folder or address instead of the mirrors.",
 )
-@options.quiet
-def fetch(names: tuple[str, ...], show_list: bool, source: str | None, quiet: bool) -> None:
+@click.option("--quiet", is_flag=True, help="Drop progress and notes.")
+def command(names: tuple[str, ...], show_list: bool, source: str | None, quiet: bool) -> None:
     """Put data sets in the cache, verified.
 
     Other commands fetch what they need, so this is for preparing a CI cache or a machine with no
@@ -42,10 +48,8 @@ def fetch(names: tuple[str, ...], show_list: bool, source: str | None, quiet: bo
     from knncli.data import store
 
     for name in dict.fromkeys(names):
-        place = store.fetch(
-            REGISTRY[name], terminal.notes(quiet), source=source, progress=not quiet
-        )
-        terminal.show(f"{name}: verified, in {click.format_filename(place)}")
+        place = store.fetch(REGISTRY[name], Console(quiet).note, source=source, progress=not quiet)
+        output.show(f"{name}: verified, in {click.format_filename(place)}")
 
 
 def _print_registry(names: tuple[str, ...]) -> None:
@@ -57,6 +61,6 @@ def _print_registry(names: tuple[str, ...]) -> None:
         state = "embedded"
         if entry.mirrors:
             state = "cached" if store.is_cached(entry) else "to download"
-        terminal.show(f"{entry.name:{width}}  {entry.summary}; target {entry.target}; {state}")
-        terminal.show(f"{'':{width}}  {entry.credit}. Licence: {entry.licence}")
-    terminal.show(f"\nCache: {click.format_filename(cache_folder())}")
+        output.show(f"{entry.name:{width}}  {entry.summary}; target {entry.target}; {state}")
+        output.show(f"{'':{width}}  {entry.credit}. Licence: {entry.licence}")
+    output.show(f"\nCache: {click.format_filename(cache_folder())}")

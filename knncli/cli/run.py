@@ -1,33 +1,40 @@
 """`knn run`."""
 
+import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
-from knncli.cli import options, terminal, values
-from knncli.cli.job import Job, Outcome, check_outputs, deliver, inputs_of
-from knncli.errors import GateError, InputError
+from knncli.cli import output
+from knncli.cli.config import Places, config_files, find_command, read_runs, spec_of
+from knncli.cli.job import Job
+from knncli.console import Console
+from knncli.errors import GateError, InputError, ResourceError
+from knncli.report.result import Result
 from knncli.text import printable
 
 
-@click.command()
-@click.argument("configs", type=values.INPUT, metavar="CONFIG.toml...", nargs=-1, required=True)
-@options.option(
-    options.COMMON, "--out-dir", values.OUTPUT, "Where the results go.", default="results"
+class Run(NamedTuple):
+    place: str  # how messages name it
+    job: Job
+
+
+@click.command("run")
+@click.argument("configs", type=click.Path(), metavar="CONFIG.toml...", nargs=-1, required=True)
+@click.option(
+    "--out-dir", type=click.Path(), multiple=True, help="Where the results go.  [default: results]"
 )
-@options.option(
-    options.COMMON,
-    "--check",
-    None,
-    "Write nothing; exit with 3 unless every CSV there is the same.",
+@click.option(
+    "--check", is_flag=True, help="Write nothing; exit with 3 unless every CSV there is the same."
 )
-@options.quiet
+@click.option("--quiet", is_flag=True, help="Drop progress and notes.")
 @click.pass_context
-def run(
-    ctx: click.Context, configs: tuple[str, ...], out_dir: str, check: bool, quiet: bool
+def command(
+    ctx: click.Context, configs: tuple[str, ...], out_dir: tuple[str, ...], check: bool, quiet: bool
 ) -> None:
     """Run experiment files, or every one in a folder. All are checked before any runs.
 
@@ -35,30 +42,30 @@ def run(
     Example:
       knn run configs --check
     """
-    jobs = _plan_all(ctx, configs, Path(out_dir), check, quiet)
+    if len(set(out_dir)) > 1:
+        raise InputError("--out-dir is given twice. Keep one.")
+    folder, console = Path(*out_dir[:1] or ["results"]), Console(quiet)
     missed: list[str] = []
-    for place, job in jobs:
+    for place, job in _plan_all(ctx, configs, folder, check, quiet):
         if check and missed and not job.outputs:
             continue  # it would read stored files that may be stale or missing
-        terminal.notes(quiet)(f"Running {place}")
+        console.note(f"Running {place}")
         with _blamed_on(place):
-            outcome = job.work()
+            result = job.plan.run()
             if check:
-                missed += _differences(outcome)
+                missed += _differences(job, result)
             else:
-                deliver(outcome, quiet)
-        if outcome.missed_gate:
-            missed.append(f"{place}: {outcome.missed_gate}")
+                job.write(result, console)
+        if result.missed_gate:
+            missed.append(f"{place}: {result.missed_gate}")
     if missed:
         raise GateError("\n".join(missed))
 
 
 def _plan_all(
     ctx: click.Context, configs: tuple[str, ...], out_dir: Path, check: bool, quiet: bool
-) -> list[tuple[str, Job]]:
-    from knncli.cli.config import command_line, config_files, find_command, read_runs
-
-    jobs: list[tuple[str, Job]] = []
+) -> list[Run]:
+    planned: list[Run] = []
     outputs: list[Path] = []
     inputs: list[str] = []
     for path in config_files(configs):
@@ -68,56 +75,66 @@ def _plan_all(
             if len(runs) > 1:
                 place, name = f"{place}, run {number}", f"{name}-{number}"
             with _blamed_on(place):
-                words = keys.pop("command", None)
-                command = find_command(ctx.find_root().command, words)
-                if any(param.name == "out" for param in command.params):
-                    keys.setdefault("out", f"{name}.{'png' if 'plot' in words.lower() else 'csv'}")
-                if quiet:
-                    keys["quiet"] = True
-                line = command_line(command, keys, path.parent, out_dir, made)
-                with command.make_context(command.name, line) as context:
-                    read = [file for file in inputs_of(context) if Path(file) not in outputs]
-                    job = command.plan(context)
-                for file in read:
-                    job.check_input(Path(file))
-            jobs.append((place, job))
+                spec_type = find_command(ctx, keys.pop("command", None))
+                if "out" in spec_type.options():
+                    keys.setdefault("out", f"{name}.{spec_type.default_ending}")
+                spec = spec_of(spec_type, keys, Places(path.parent, out_dir, made))
+                job = spec.plan(Console(quiet or spec.quiet))
+                read = [file for file in spec.inputs() if Path(file) not in outputs]
+                # Some plans read their files only when they run, as an earlier run may write them.
+                for file in read if hasattr(job.plan, "check_input") else ():
+                    job.plan.check_input(Path(file))  # type: ignore[attr-defined]
+            planned.append(Run(place, job))
             made += job.outputs
             outputs += job.outputs
             inputs += [*read, str(path)]
     if not check:
-        check_outputs(outputs, inputs)
+        output.check_outputs(outputs, inputs)
     elif not any(path.suffix == ".csv" for path in outputs):
         raise InputError("--check compares CSV files, and these runs write none.")
-    return jobs
+    return planned
 
 
 @contextmanager
 def _blamed_on(place: str) -> Iterator[None]:
     try:
         yield
-    except click.UsageError as error:
-        raise InputError(f"{place}: {error.format_message()}") from error
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
+    except OSError as error:
+        raise ResourceError(f"{place}: {output.about(error)}") from error
 
 
-def _differences(outcome: Outcome) -> list[str]:
+def _differences(job: Job, result: Result) -> list[str]:
     found = []
-    for path in (path for path in outcome.files if path.suffix == ".csv"):
+    for path, form in (file for file in job.files if file[0].suffix == ".csv"):
         if not path.is_file():
             found.append(f"'{path}' is missing.")
-            continue
-        # Line ends do not count, since git changes them on some systems.
-        pairs = zip_longest(
-            path.read_bytes().splitlines(), outcome.files[path]().splitlines(), fillvalue=b""
-        )
-        for number, (stored, fresh) in enumerate(pairs, start=1):
-            if stored != fresh:
-                old, new = (line.decode(errors="replace") for line in (stored, fresh))
-                found.append(
-                    f"'{path}' differs at line {number}:\n  stored: {old}\n  now:    {new}"
-                )
-                break
+        elif difference := _difference(path.read_bytes(), result.render(form)):
+            found.append(f"'{path}' {difference}")
         else:
-            terminal.show(printable(f"{path}: the same"))
+            output.show(printable(f"{path}: the same"))
     return found
+
+
+def _difference(stored: bytes, fresh: bytes) -> str | None:
+    """Say where two CSV files first differ, and in which columns."""
+    # Line ends do not count, since git changes them on some systems.
+    old, new = (
+        [line.decode(errors="replace") for line in file.splitlines()] for file in (stored, fresh)
+    )
+    if old == new:
+        return None
+    pairs = enumerate(zip_longest(old, new, fillvalue=""), start=1)
+    number, (was, now) = next((pair for pair in pairs if pair[1][0] != pair[1][1]), (0, ("", "")))
+    try:
+        before, after = (_by_name(lines) for lines in (old, new))
+        names = [name for name in before | after if before.get(name) != after.get(name)]
+    except csv.Error:
+        names = []
+    columns = f", in the columns {', '.join(names[:12])}" if names else ""
+    return f"differs at line {number}{columns}:\n  stored: {was}\n  now:    {now}"
+
+
+def _by_name(lines: list[str]) -> dict[str, list[str]]:
+    return {name: cells for name, *cells in zip_longest(*csv.reader(lines), fillvalue="")}

@@ -1,1 +1,1 @@
-"""Load, split, prepare, search once, vote for every k, score, and write the results."""
+"""Each job is a plan, which checks a spec against its data, and a `run` that gives a result."""

@@ -2,19 +2,23 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from knncli.console import Note
-from knncli.data.dataset import Dataset
+from knncli.console import Console
+from knncli.data.dataset import Dataset, Queries
 from knncli.errors import InputError
-from knncli.experiment.checks import check_k, check_settings, hint_at_scaling
 from knncli.experiment.folds import Fold
-from knncli.experiment.lab import Lab
-from knncli.experiment.settings import Machinery, Settings
-from knncli.experiment.sweep import BYTES_PER_NEIGHBOUR, Row, predict_every_k
-from knncli.model import scaling
-from knncli.search.memory import check_fits_in_memory
+from knncli.experiment.planning import check_k, check_memory, load_data, plan_models
+from knncli.experiment.runner import open_runner
+from knncli.model.model import Model
+from knncli.model.steps.fill import medians
+from knncli.model.steps.scale import check_ranges
+from knncli.report.curves import check_colours
+from knncli.report.record import provenance
+from knncli.report.regions import Regions
+from knncli.spec.jobs import BoundarySpec
 
 FEWEST_DEFAULT_CELLS = 100  # along an axis
 MARGIN_STEPS = 5
@@ -23,28 +27,96 @@ MOST_PANELS = 36
 
 
 @dataclass(frozen=True)
-class Boundary:
-    data: Dataset  # cut down to the two features
-    settings: Settings
+class BoundaryPlan:
+    """`data` is cut down to two features, and its queries are the cells at `xs` and `ys`."""
+
+    spec: BoundarySpec
+    console: Console
+    data: Dataset
+    models: list[Model]
     xs: np.ndarray
     ys: np.ndarray
 
+    @cached_property
+    def record(self) -> dict:
+        return provenance(self.spec, [self.data], self.models, self.spec.k)
 
-def plan_boundary(
-    data: Dataset, settings: Settings, machinery: Machinery, step: float | None
-) -> Boundary:
-    assert settings.k is not None
+    def run(self) -> Regions:
+        shape, ks, by_model = (len(self.ys), len(self.xs)), self.spec.k, []
+        with open_runner(self.spec, self.console, math.prod(shape) * len(self.models)) as runner:
+            for model in self.models:
+                (by_k,) = runner.predict(self.data, [Fold(part="queries")], [model], ks)
+                by_model.append([verdicts.predicted.reshape(shape) for verdicts in by_k])
+        return Regions(self, predicted=np.stack(by_model, axis=1))
+
+
+def plan_boundary(spec: BoundarySpec, console: Console) -> BoundaryPlan:
+    """Load the data, and check all that can be checked without a search."""
+    check_colours(spec.colors)
+    data = load_data(spec, console)
     if not data.classes:
         raise InputError(
             f"Decision regions need classes, and {data.target!r} is a regression target. "
             "Choose another --target, or pass --task classify."
         )
-    data = _two_features(data, machinery.note)
-    check_settings(data, settings, machinery.search)
-    check_k(max(settings.k), len(data.train.rows), f"of {data.name}")
-    if (panels := len(settings.k) * len(settings.metric)) > MOST_PANELS:
+    data = _two_features(data, console)
+    models = plan_models(spec, data, spec.search)
+    check_k(spec.k[-1], len(data.train.rows), f"of {data.name}")
+    if (panels := len(spec.k) * len(models)) > MOST_PANELS:
         raise InputError(f"{panels} panels are too many to read. Ask for {MOST_PANELS} at most.")
-    spans = [_span(column, step) for column in data.train.features.T]
+    xs, ys = _axes(data.train.features, spec.step)
+    check_memory(len(xs) * len(ys), spec.k[-1])
+    cells = Queries(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))
+    return BoundaryPlan(spec, console, replace(data, queries=cells), models, xs, ys)
+
+
+def _two_features(data: Dataset, console: Console) -> Dataset:
+    numeric = len(data.feature_names) - data.categories
+    if numeric < 2:
+        raise InputError(
+            f"Decision regions need two numeric features, not {numeric}. "
+            "Name two with --features A,B."
+        )
+    train, columns = data.train, np.arange(2)
+    sample = slice(None, None, 1 + train.features.size // 2**23)
+    features = train.features[sample, :numeric].astype(float)
+    check_ranges(np.fmin.reduce(features), np.fmax.reduce(features))
+    if numeric > 2:
+        columns = np.sort(_most_telling(features, train.targets[sample])[:2])
+    names = tuple(data.feature_names[column] for column in columns)
+    if len(data.feature_names) > 2:
+        console.note(
+            f"Drawing {names[0]!r} against {names[1]!r}, the two numeric features that each "
+            "separate the classes best. --features A,B chooses others."
+        )
+    points = train.features[:, columns].astype(float)
+    if data.is_table:
+        points = np.where(np.isnan(points), medians(points), points)
+    if not np.isfinite(points).all():
+        raise InputError(f"{names[0]!r} or {names[1]!r} holds NaN or an infinity.")
+    train = replace(train, features=points)
+    return replace(
+        data, train=train, test=None, feature_names=names, categories=0, image_shape=None
+    )
+
+
+def _most_telling(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Sort the columns of (rows, columns) by how much of their variance the classes explain."""
+    counts = np.maximum(np.bincount(labels), 1)
+    explained = []
+    for column in features.T:
+        present = ~np.isnan(column)
+        column = column / (np.abs(column[present]).max(initial=0) or 1)  # so that no sum overflows
+        offsets = np.where(present, column - (column[present].mean() if present.any() else 0), 0)
+        between = (np.bincount(labels, offsets) ** 2 / counts).sum()
+        explained.append(round(between / (np.square(offsets).sum() or 1), 9))
+    return np.argsort(-np.array(explained), kind="stable")
+
+
+def _axes(points: np.ndarray, step: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """Give the centres of the cells along each axis, around (rows, 2) points."""
+    check_ranges(points.min(axis=0), points.max(axis=0))
+    spans = [_span(column, step) for column in points.T]
     cells = math.prod(max(1, (stop - start) / size) for start, stop, size in spans)
     if cells > MOST_CELLS:
         raise InputError(
@@ -56,66 +128,11 @@ def plan_boundary(
         raise InputError(
             f"--step {step} is wider than the data. Use a smaller step, or leave it out."
         )
-    check_fits_in_memory(len(xs) * len(ys), max(settings.k), BYTES_PER_NEIGHBOUR)
-    hint_at_scaling(data, settings, machinery.note)
-    return Boundary(data, settings, xs, ys)
-
-
-def run_boundary(boundary: Boundary, machinery: Machinery) -> tuple[np.ndarray, list[Row]]:
-    """The classes as (ks, metrics, ys, xs), and the CSV's rows of cells for each class."""
-    data, settings = boundary.data, boundary.settings
-    ks, (scale,) = settings.k, settings.scale
-    assert ks is not None and data.classes is not None
-    grid = np.stack(np.meshgrid(boundary.xs, boundary.ys), axis=-1)
-    points = grid.reshape(-1, 2)
-    with Lab(data, settings, machinery, len(points) * len(settings.metric)) as lab:
-        by_metric = [
-            predict_every_k(lab, [Fold(None, None)], points, ks, metric, scale)[0]
-            for metric in settings.metric
-        ]
-    regions = np.stack(by_metric, axis=1)
-    rows = [
-        {"dataset": data.name, "metric": metric.name, "k": k, "class": name, "cells": cells}
-        for k, panels in zip(ks, regions, strict=True)
-        for metric, panel in zip(settings.metric, panels, strict=True)
-        for name, cells in zip(
-            data.classes, np.bincount(panel, minlength=len(data.classes)).tolist(), strict=True
-        )
-    ]
-    return regions.reshape(*regions.shape[:2], *grid.shape[:2]), rows
-
-
-def _two_features(data: Dataset, note: Note) -> Dataset:
-    numeric = len(data.feature_names) - data.categories
-    if numeric < 2:
-        raise InputError(
-            f"Decision regions need two numeric features, not {numeric}. "
-            "Name two with --features A,B."
-        )
-    train, columns = data.train, np.arange(2)
-    if numeric > 2:
-        sample = slice(None, None, 1 + train.features.size // 2**23)
-        features = train.features[sample, :numeric].astype(float)
-        columns = np.sort(scaling.most_telling(features, train.targets[sample])[:2])
-    names = tuple(data.feature_names[column] for column in columns)
-    if len(data.feature_names) > 2:
-        note(
-            f"Drawing {names[0]!r} against {names[1]!r}, the two numeric features that each "
-            "separate the classes best. --features A,B chooses others."
-        )
-    points = train.features[:, columns].astype(float)
-    if data.is_table:
-        points = np.where(np.isnan(points), scaling.medians(points), points)
-    if not np.isfinite(points).all():
-        raise InputError(f"{names[0]!r} or {names[1]!r} holds NaN or an infinity.")
-    train = replace(train, features=points)
-    return replace(
-        data, train=train, test=None, feature_names=names, categories=0, image_shape=None
-    )
+    return xs, ys
 
 
 def _span(values: np.ndarray, step: float | None) -> tuple[float, float, float]:
-    """The arguments of `arange`. The default step is 1, 2 or 5 times a power of ten."""
+    """Give the arguments of `arange`. The default step is 1, 2 or 5 times a power of ten."""
     low, high = float(values.min()), float(values.max())
     widest = max(high - low or 1.0, abs(high) * 1e-12) / FEWEST_DEFAULT_CELLS
     exponent = math.floor(math.log10(widest))

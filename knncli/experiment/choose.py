@@ -1,53 +1,55 @@
 """Choose k from a fold's training rows alone."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from knncli.data.dataset import Dataset
-from knncli.experiment.checks import check_k
-from knncli.experiment.folds import Fold, cross_validation
-from knncli.experiment.lab import Lab
-from knncli.experiment.settings import Settings
-from knncli.experiment.sweep import BYTES_PER_NEIGHBOUR, pooled, predict_every_k, rank, score
-from knncli.search.memory import check_fits_in_memory
+from knncli.experiment.folds import Split, choosing_split
+from knncli.experiment.planning import check_k, check_memory
+from knncli.experiment.runner import Runner
+from knncli.model.model import Model
+from knncli.model.scores import Score
+from knncli.model.tasks import beside_truth
 
 
-def check_choice(data: Dataset, settings: Settings, train: np.ndarray | None) -> int:
-    """Returns how many queries choosing will search."""
-    assert settings.k is not None
-    if len(settings.k) == 1:
-        return 0
-    count = len(data.train.rows if train is None else train)
-    voters = min(
-        count - 1 if fold.leave_one_out or fold.train is None else len(fold.train)
-        for fold in _inner_folds(data, settings, train)
-    )
-    check_k(max(settings.k), voters, "that are left while k is being chosen")
-    check_fits_in_memory(count, max(settings.k), BYTES_PER_NEIGHBOUR)
-    return count
+@dataclass(frozen=True)
+class Choice:
+    """This is a choice of k, yet to be made. With only one k there is no `split` to make it on."""
 
+    model: Model
+    ks: Sequence[int]
+    score: Score
+    split: Split | None
 
-def choose_k(lab: Lab, train: np.ndarray | None) -> int:
-    """The best by leave-one-out among these training rows; the smallest of equals."""
-    data, settings = lab.data, lab.settings
-    ks = settings.k
-    assert ks is not None
-    if len(ks) == 1:
-        return ks[0]
-    folds = _inner_folds(data, settings, train)
-    (metric,), (scale,) = settings.metric, settings.scale
-    (by_k,) = predict_every_k(lab, folds, data.train.features, ks, metric, scale)
-    truths = pooled(data.train.targets, folds)
-    return min(rank(score(data, truths, found), k) for k, found in zip(ks, by_k, strict=True))[1]
+    @classmethod
+    def among(
+        cls, data: Dataset, train: np.ndarray | None, model: Model, score: Score, seed: int
+    ) -> "Choice":
+        """Check that the model's ks can be tried on the `train` rows; None means all."""
+        ks = model.spec.k
+        if len(ks) == 1:
+            return cls(model, ks, score, None)
+        split = choosing_split(data, train, seed)
+        split = split.unseen_by_steps(seed) if model.reads_labels else split
+        check_k(ks[-1], split.fewest_voters(), "that are left while k is being chosen")
+        check_memory(len(split.positions), ks[-1])
+        return cls(model, ks, score, split)
 
+    @property
+    def queries(self) -> int:
+        return 0 if self.split is None else len(self.split.positions)
 
-def _inner_folds(data: Dataset, settings: Settings, train: np.ndarray | None) -> list[Fold]:
-    groups = data.train.groups
-    if groups is None:
-        return [Fold(train, train, leave_one_out=True)]
-    # Leaving out one row would leave the rest of its group to give the answer away.
-    rows = np.arange(len(groups)) if train is None else train
-    labels = data.train.targets[rows] if data.classes else None
-    held_out = cross_validation(labels, groups[rows], len(rows), replace(settings, folds=None))
-    return [Fold(np.delete(rows, test), rows[test]) for test in held_out]
+    def make(self, runner: Runner) -> int:
+        """Give the k with the best score, and the smallest of equals."""
+        if self.split is None:
+            return self.ks[0]
+        data, score = self.split.data, self.score
+        (by_k,) = runner.predict(
+            data, self.split.folds(), [self.model], self.ks, score.needs_shares
+        )
+        truths = data.train.targets[self.split.positions]
+        found = (beside_truth(self.model.task, verdicts, truths, None) for verdicts in by_k)
+        losses = [score.loss(score.measure(each).value) for each in found]
+        return self.ks[losses.index(min(losses))]

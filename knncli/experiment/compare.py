@@ -1,55 +1,117 @@
-"""A paired test of two sets of predictions for the same rows."""
+"""Test whether two sets of predictions for the same rows differ by more than chance."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.experiment.saved import read_predictions
-from knncli.model import scores
+from knncli.experiment.planning import plan_scores
+from knncli.model import stats
+from knncli.model.model import class_named
+from knncli.model.predictions import Predictions, Shares, Verdicts
+from knncli.model.scores import Score
+from knncli.model.tasks import Classification, Regression, Task, beside_truth
+from knncli.report.comparison import Comparison, Judgement
+from knncli.report.saved import SavedPredictions, read_predictions
+from knncli.spec.jobs import CompareSpec
 
 
-def compare(baseline: Path, candidate: Path) -> dict:
-    """The candidate's `verdict` is "better", "worse" or "no clear difference"."""
-    before, after = read_predictions(baseline), read_predictions(candidate)
-    is_classified = "correct" in before[0]
-    reason = None
-    if is_classified != ("correct" in after[0]):
+@dataclass(frozen=True)
+class ComparisonPlan:
+    """The files are read only when it runs, since an earlier run of a config may write them."""
+
+    spec: CompareSpec
+
+    def check_input(self, path: Path) -> None:
+        read_predictions(path)
+
+    def run(self) -> Comparison:
+        spec = self.spec
+        files = [read_predictions(Path(name)) for name in (spec.baseline, spec.candidate)]
+        _check_same_rows(*files)
+        task = _task_of(files, spec.positive)
+        scores = plan_scores(spec.score, task) if spec.score else list(task.compared_scores)
+        groups = _groups_of(*files)
+        needs_shares = any(score.needs_shares for score in scores)
+        before, after = (_predictions(file, task, groups, needs_shares) for file in files)
+        deciding = 1 if spec.score else len(scores)
+        judgements = [_judge(score, before, after, deciding) for score in scores]
+        return Comparison(self, task, before, after, judgements, deciding)
+
+
+def _judge(score: Score, before: Predictions, after: Predictions, tests: int) -> Judgement:
+    """Test one score. The `tests` that decide together share the 5% between them."""
+    old, new = score.measure(before), score.measure(after)
+    if np.isnan(old.value):
+        raise InputError(f"--score {score} is undefined here: all rows have the same target.")
+    difference = stats.paired_test(old.terms, new.terms, before.groups)
+    p_value = stats.p_value(old.terms, new.terms, before.groups)
+    gain = score.loss(old.value) - score.loss(new.value)
+    is_clear = p_value < stats.SIGNIFICANCE / tests and gain != 0
+    return Judgement(score, old, new, difference._replace(p_value=p_value), gain, is_clear)
+
+
+def _check_same_rows(old: SavedPredictions, new: SavedPredictions) -> None:
+    if old.has_classes != new.has_classes:
         reason = "one holds classes and the other regression"
-    elif len(before) != len(after):
-        reason = f"they have {len(before):,} and {len(after):,} rows"
+    elif len(old.rows) != len(new.rows):
+        reason = f"they have {len(old.rows):,} and {len(new.rows):,} rows"
+    elif len(unlike := np.flatnonzero(old.rows != new.rows)):
+        reason = f"only one has row {min(old.rows[unlike[0]], new.rows[unlike[0]])}"
+    elif len(unlike := np.flatnonzero(old.truths != new.truths)):
+        first, second = (repr(str(file.truths[unlike[0]])[:60]) for file in (old, new))
+        reason = f"row {old.rows[unlike[0]]} is {first} in one and {second} in the other"
     else:
-        for old, new in zip(before, after, strict=True):
-            if old["row"] != new["row"]:
-                reason = f"only one has row {min(old['row'], new['row'])}"
-            elif old["truth"] != new["truth"]:
-                reason = (
-                    f"row {old['row']} is {old['truth']!r} in one and {new['truth']!r} in the other"
-                )
-            if reason:
-                break
-    if reason:
-        raise InputError(
-            f"'{baseline}' and '{candidate}' come from different test rows: {reason}. "
-            "Evaluate both on the same data, with the same split and --seed."
-        )
-
-    truths = np.array([row["truth"] for row in before])
-    old_guesses, new_guesses = (
-        np.array([row["prediction"] for row in rows]) for rows in (before, after)
+        return
+    raise InputError(
+        f"'{old.path}' and '{new.path}' come from different test rows: {reason}. "
+        "Evaluate both on the same data, with the same split and --seed."
     )
-    score = scores.accuracy_scores if is_classified else scores.error_scores
-    result: dict = {"baseline": score(truths, old_guesses), "candidate": score(truths, new_guesses)}
-    if is_classified:
-        old_right, new_right = old_guesses == truths, new_guesses == truths
-        lost, gained = int((old_right & ~new_right).sum()), int((new_right & ~old_right).sum())
-        p_value = scores.mcnemar(old_right, new_right)
-        result |= {"only_baseline_right": lost, "only_candidate_right": gained, "p_value": p_value}
-        is_clear, is_worse = p_value < scores.SIGNIFICANCE, lost > gained
-    else:
-        change, low, high = scores.squared_error_change(old_guesses - truths, new_guesses - truths)
-        result |= {"mse_change": change, "ci_low": low, "ci_high": high}
-        is_clear, is_worse = low > 0 or high < 0, change > 0
-    return result | {
-        "verdict": ("worse" if is_worse else "better") if is_clear else "no clear difference"
-    }
+
+
+def _task_of(files: list[SavedPredictions], positive: str | None) -> Task:
+    if not files[0].has_classes:
+        return Regression()
+    labels = [label for file in files for label in (*file.shares, *file.truths, *file.predicted)]
+    classes = tuple(sorted(set(labels)))
+    if len(classes) != 2:
+        if positive is not None:
+            raise InputError(f"--positive needs two classes, and the files have {len(classes):,}.")
+        return Classification(classes)
+    if positive is not None:
+        return Classification(classes, class_named(positive, classes))
+    is_first = files[0].truths == classes[0]
+    return Classification(classes, 0 if 2 * is_first.sum() < len(is_first) else 1)
+
+
+def _groups_of(old: SavedPredictions, new: SavedPredictions) -> np.ndarray | None:
+    """Number the (rows,) groups. One file's are enough, since both hold the same rows."""
+    named = [file.groups for file in (old, new) if file.groups is not None]
+    if len(named) == 2 and (named[0] != named[1]).any():
+        raise InputError(f"'{old.path}' and '{new.path}' differ in their groups. Use one --group.")
+    return _codes(named[0], sorted(set(named[0]))) if named else None
+
+
+def _predictions(
+    file: SavedPredictions, task: Task, groups: np.ndarray | None, needs_shares: bool
+) -> Predictions:
+    truths, predicted, shares = file.truths, file.predicted, None
+    if task.classes:
+        truths, predicted = _codes(truths, task.classes), _codes(predicted, task.classes)
+    if needs_shares:
+        if not file.shares:
+            raise InputError(
+                f"This --score needs the shares of the vote, and '{file.path}' has none. "
+                "Write it again with `knn evaluate --proba --predictions`."
+            )
+        nothing = np.zeros(len(truths))
+        shares = Shares.of(np.column_stack([file.shares.get(c, nothing) for c in task.classes]))
+        winner_first = np.lexsort((shares.classes != predicted[shares.rows], shares.rows))
+        shares = Shares(*(part[winner_first] for part in shares))
+    return beside_truth(task, Verdicts(predicted, np.zeros(0, bool), shares), truths, groups)
+
+
+def _codes(labels: np.ndarray, names: list[str] | tuple[str, ...]) -> np.ndarray:
+    code_of = {name: code for code, name in enumerate(names)}
+    return np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))

@@ -1,142 +1,145 @@
-"""Score one setting, and keep what is needed to say why."""
+"""Score one model, choosing k within each fold if there are several."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from knncli.data.dataset import Dataset
+from knncli.console import Console
+from knncli.data.dataset import Queries
 from knncli.errors import InputError
-from knncli.experiment.choose import check_choice, choose_k
-from knncli.experiment.folds import Fold
-from knncli.experiment.lab import Lab
-from knncli.experiment.prepared import PreparedRows
-from knncli.experiment.results import labelled
-from knncli.experiment.settings import Machinery, Settings
-from knncli.experiment.sweep import Experiment, Row, baseline, plan, pooled, score
-from knncli.model import scores
-from knncli.search.definition import PLAIN_L2
-from knncli.search.open import open_searcher
-from knncli.search.searcher import SearchOptions
+from knncli.experiment import gates
+from knncli.experiment.choose import Choice
+from knncli.experiment.experiment import Experiment, plan_experiment, with_sample
+from knncli.experiment.folds import DEFAULT_FOLDS, Fold, Split
+from knncli.experiment.overlap import fingerprints_of
+from knncli.experiment.planning import check_k, check_memory, check_shares, load_data
+from knncli.experiment.runner import Runner, open_runner
+from knncli.model.predictions import Verdicts
+from knncli.report.evaluation import Evaluation
+from knncli.report.record import provenance
+from knncli.spec.jobs import EvaluateSpec
 
-MOST_NESTED_ROWS = 2000
-MOST_CONFUSION_CLASSES = 1000
+MOST_NESTED_SEARCHES = 2000
 KEPT_NEIGHBOURS = 5
+CURVE_POINTS = 600
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """The arrays have one entry for each scored row, in the order of the data."""
+class EvaluationPlan:
+    """`choices` has one entry for each fold of the experiment's split."""
 
-    row: Row
-    details: dict
-    positions: np.ndarray  # in the scored part
-    truths: np.ndarray
-    predictions: np.ndarray
-    neighbours: np.ndarray  # the first few, as positions in the training part
+    spec: EvaluateSpec
+    console: Console
+    experiment: Experiment
+    choices: list[Choice]
 
+    @cached_property
+    def record(self) -> dict:
+        return provenance(self.spec, [self.experiment.data], self.experiment.models, self.spec.k)
 
-def plan_evaluation(data: Dataset, settings: Settings, machinery: Machinery) -> Experiment:
-    experiment = plan(data, settings, machinery)
-    split, count = experiment.split, len(data.train.rows)
-    if split.leave_one_out and len(experiment.ks) > 1:
-        # Each row's k must be chosen without that row, so each is a fold of its own.
-        if count > MOST_NESTED_ROWS:
-            raise InputError(
-                f"Choosing k again for each of {count:,} left-out rows would take as many searches "
-                f"(the limit is {MOST_NESTED_ROWS:,}). Use --folds 10, or give one --k."
-            )
-        split = replace(split, held_out=list(np.arange(count)[:, None]), leave_one_out=False)
-    for fold in split.folds():
-        check_choice(data, settings, fold.train)
-    return replace(experiment, split=split)
+    def run(self) -> Evaluation:
+        experiment, data, split = self.experiment, self.experiment.data, self.experiment.split
+        (model,), positions = experiment.models, split.positions
+        keeps_shares = experiment.needs_shares or self.spec.proba or model.task.positive is not None
+        verdicts: list[Verdicts] = []
+        chosen, neighbours, tied_distances = [], [], 0
+        queries = len(positions) + sum(choice.queries for choice in self.choices)
+        with open_runner(self.spec, self.console, queries) as runner:
+            for fold, choice in zip(split.folds(), self.choices, strict=True):
+                chosen.append(k := choice.make(runner))
+                for found in runner.search(data, fold, [model], k, keeps_shares):
+                    verdicts += found.vote(model, [k])
+                    neighbours.append(found.training_positions(min(KEPT_NEIGHBOURS, k)))
+                    tied_distances += int((found.near.voter_counts(k) > k).sum())
+            usual_k = Counter(sorted(chosen)).most_common(1)[0][0]
+            curve = self._curve(runner, usual_k)
+        data.check_unchanged()
 
+        joined = Verdicts.joined(verdicts)
+        predictions = experiment.beside_truth(joined, positions)
+        columns, terms = experiment.measure(predictions)
+        if len(model.spec.k) > 1:
+            columns = {"chosen_k": usual_k} | columns
+        if split.sample:
+            columns["train_rows"] = split.fewest_voters() + split.leaves_own_out
+        row = experiment.row(model, usual_k, columns)
+        return Evaluation(
+            self,
+            row=row,
+            found=predictions,
+            positions=positions,
+            neighbours=np.concatenate([rows[:, : min(chosen)] for rows in neighbours]),
+            chosen_ks=chosen,
+            counts={
+                "tied_votes": int(joined.is_tied.sum()),
+                "tied_distances": tied_distances,
+                "identical_rows": _identical_rows(split),
+            },
+            baseline=experiment.baseline(positions, row[experiment.scores[0].column], terms),
+            curve=curve,
+            missed_gate=gates.missed(experiment.gates, row),
+        )
 
-def run_evaluation(experiment: Experiment) -> Evaluation:
-    data, settings, split = experiment.data, experiment.settings, experiment.split
-    (metric,), (weights,), (scale,) = settings.metric, settings.weights, settings.scale
-    queries = split.scored_count()
-    queries += sum(check_choice(data, settings, fold.train) for fold in split.folds())
-    is_exact_lp = metric.is_lp and not settings.deskew and not settings.shift
-    chosen, parts, counts = [], [], Counter[str]()
-    with Lab(data, settings, experiment.machinery, queries) as lab:
-        features = experiment.scored_features(lab.data)
-        for fold in split.folds():
-            chosen.append(k := choose_k(lab, fold.train))
-            for found in lab.search(fold, features, k, metric, scale):
-                (predicted,), (tied,) = lab.vote(found, [k], weights)
-                parts.append((predicted, found.training_positions(min(KEPT_NEIGHBOURS, k))))
-                distances = found.hood.distances
-                counts["tied_votes"] += int(tied.sum())
-                counts["tied_distances"] += int(
-                    (distances[:, k : k + 1] == distances[:, k - 1 : k]).sum()
-                )
-                if is_exact_lp:
-                    counts["identical_rows"] += int((distances[:, 0] == 0).sum())
-            if not is_exact_lp:
-                counts["identical_rows"] += _identical_rows(experiment, fold, lab.effort)
-
-    positions = pooled(np.arange(len(split.scored.rows)), split.folds())
-    order = np.argsort(positions)
-    truths = split.scored.targets[positions[order]]
-    predictions = np.concatenate([predicted for predicted, _ in parts])[order]
-    neighbours = np.concatenate([rows[:, : min(chosen)] for _, rows in parts])[order]
-    usual_k = Counter(sorted(chosen)).most_common(1)[0][0]
-    row = experiment.row(metric, weights, scale, usual_k, score(data, truths, predictions))
-    details: dict = {"baseline": baseline(experiment), **counts}
-    if len(experiment.ks) > 1:
-        row["chosen_k"] = usual_k
-        details |= {"chosen_k": usual_k, "chosen_k_by_fold": chosen}
-    if data.classes:
-        details |= _by_class(data.classes, truths, predictions)
-    else:
-        details["rmse_interval"] = scores.rmse_interval(predictions - truths)
-    return Evaluation(row, details, positions[order], truths, predictions, neighbours)
-
-
-def _identical_rows(experiment: Experiment, fold: Fold, effort: SearchOptions) -> int:
-    """For the settings under which a distance of 0 does not mean the same values."""
-    rows = PreparedRows(experiment.data, fold.train, PLAIN_L2.metric, "none", shift=0)
-    queries = rows.like_training(pooled(experiment.split.scored.features, [fold]))
-    searcher = open_searcher(
-        rows.space, rows, effort._replace(search="auto"), total_queries=len(queries)
-    )
-    return int((searcher.nearest(queries, 1 + fold.leave_one_out).distances[:, -1] == 0).sum())
+    def _curve(self, runner: Runner, k: int) -> np.ndarray | None:
+        """Give the (2, points) line that a regression on one number fits, for `plot fit`."""
+        data, split = self.experiment.data, self.experiment.split
+        if data.classes or len(data.feature_names) > 1 or data.categories:
+            return None
+        low, high = np.nanmin(data.train.features), np.nanmax(data.train.features)
+        along = np.linspace(0, 1, CURVE_POINTS)
+        xs = low * (1 - along) + high * along
+        # Where folds take turns, the curve is that of all the rows.
+        train = split.last_fold().train if len(split.untested) or split.sample else None
+        grid, fold = replace(data, queries=Queries(xs[:, None])), Fold(train, part="queries")
+        ((verdicts,),) = runner.predict(grid, [fold], self.experiment.models, [k])
+        return np.stack([xs, verdicts.predicted])
 
 
-def _by_class(classes: tuple[str, ...], truths: np.ndarray, predictions: np.ndarray) -> dict:
-    supports, calls, hits = (
-        np.bincount(labels, minlength=len(classes)).tolist()
-        for labels in (truths, predictions, truths[truths == predictions])
-    )
-    per_class = [
-        {
-            "class": name,
-            "rows": support,
-            "precision": hit / called if called else None,
-            "recall": hit / support if support else None,
-        }
-        for name, support, called, hit in zip(classes, supports, calls, hits, strict=True)
+def plan_evaluation(spec: EvaluateSpec, console: Console) -> EvaluationPlan:
+    """Load the data, and check all that can be checked without a search."""
+    experiment = plan_experiment(spec, load_data(spec, console), console)
+    check_shares(experiment.task, spec.proba)
+    sample, *others = experiment.samples()
+    if others:
+        raise InputError("This command takes one size of sample; `knn sweep-k` compares several.")
+    split = with_sample(experiment.split, sample)
+    if len(spec.k) > 1:
+        split = _for_nested_choice(split)
+    where = "of the sample" if sample else f"(split: {split.name})"
+    check_k(spec.k[-1], split.fewest_voters(), where)
+    check_memory(len(split.positions), spec.k[-1])
+    (model,), first = experiment.models, experiment.scores[0]
+    choices = [
+        Choice.among(experiment.data, fold.train, model, first, spec.seed) for fold in split.folds()
     ]
-    recalls = np.array([entry["recall"] for entry in per_class if entry["rows"]])
-    confusion = None
-    if len(classes) <= MOST_CONFUSION_CLASSES:
-        confusion = scores.confusion_counts(truths, predictions, len(classes)).tolist()
-    return {
-        "balanced_accuracy": scores.mean(recalls),
-        "per_class": per_class,
-        "confusion": confusion,
-    }
+    return EvaluationPlan(spec, console, replace(experiment, split=split), choices)
 
 
-def prediction_columns(experiment: Experiment, evaluation: Evaluation) -> dict[str, list]:
-    """The file that `knn compare` reads."""
-    data, truths, predictions = experiment.data, evaluation.truths, evaluation.predictions
-    verdict = (
-        {"correct": predictions == truths} if data.classes else {"error": predictions - truths}
-    )
-    return {
-        "row": experiment.split.scored.rows[evaluation.positions].tolist(),
-        "truth": labelled(data, truths),
-        "prediction": labelled(data, predictions),
-    } | {name: values.tolist() for name, values in verdict.items()}
+def _for_nested_choice(split: Split) -> Split:
+    """A row's k must be chosen without that row, so in leave-one-out each is a fold of its own."""
+    train = split.data.train
+    folds = len(train.rows) if split.leaves_own_out else max(1, len(split.held_out or ()))
+    each = 1 if train.groups is None and train.times is None else DEFAULT_FOLDS // 2
+    if folds * each > MOST_NESTED_SEARCHES:
+        raise InputError(
+            f"Choosing k again in each of {folds:,} folds would take too long (the limit is "
+            f"{MOST_NESTED_SEARCHES // each:,}). Use --folds 10, or give one --k."
+        )
+    if not split.leaves_own_out:
+        return split
+    return replace(split, held_out=list(np.arange(folds)[:, None]), leaves_own_out=False)
+
+
+def _identical_rows(split: Split) -> int:
+    """Count the scored rows whose features are those of a row that may vote on them."""
+    trained, scored = fingerprints_of(split.data.train, split.scored)
+    kinds, kind_of = np.unique(np.append(trained, scored), return_inverse=True)
+    trained, scored, count = kind_of[: len(trained)], kind_of[len(trained) :], 0
+    for fold in split.folds():
+        voting, tested = fold.training_positions(split.data), fold.tested_positions(split.data)
+        copies = np.bincount(trained[voting], minlength=len(kinds))[scored[tested]]
+        own = np.isin(tested, voting, kind="table") if fold.leaves_own_out else 0
+        count += int((copies > own).sum())
+    return count

@@ -1,78 +1,88 @@
 """Train on all the training rows, and predict new ones."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from knncli.console import Console
 from knncli.data.dataset import Dataset
-from knncli.errors import InputError
-from knncli.experiment.checks import check_k, check_settings, hint_at_scaling
-from knncli.experiment.choose import check_choice, choose_k
+from knncli.experiment.choose import Choice
 from knncli.experiment.folds import Fold
-from knncli.experiment.lab import Found, Lab
-from knncli.experiment.results import labelled
-from knncli.experiment.settings import Machinery, Settings
-from knncli.experiment.sweep import BYTES_PER_NEIGHBOUR
-from knncli.model import votes
+from knncli.experiment.planning import (
+    BYTES_PER_NEIGHBOUR,
+    check_k,
+    check_shares,
+    load_data,
+    plan_models,
+    plan_scores,
+)
+from knncli.experiment.runner import open_runner
+from knncli.model.model import Model
+from knncli.model.predictions import Verdicts
+from knncli.report import wording
+from knncli.report.prediction import Prediction, Voters
+from knncli.report.record import provenance
 from knncli.search.memory import check_fits_in_memory
+from knncli.spec.jobs import PredictSpec
+
+BYTES_PER_CELL = 64  # of the output: its value, its text, and the copies made as it is written
 
 
-def check_prediction(data: Dataset, settings: Settings, machinery: Machinery, proba: bool) -> None:
-    assert settings.k is not None and data.queries is not None
-    if proba and not data.classes:
-        raise InputError("--proba gives the classes' shares of the vote, and this is regression.")
-    check_settings(data, settings, machinery.search)
-    check_k(max(settings.k), len(data.train.rows), f"of {data.name}")
-    check_choice(data, settings, None)
-    check_fits_in_memory(len(data.queries.features), max(settings.k), BYTES_PER_NEIGHBOUR)
-    hint_at_scaling(data, settings, machinery.note)
+@dataclass(frozen=True)
+class PredictionPlan:
+    spec: PredictSpec
+    console: Console
+    data: Dataset
+    model: Model
+    choice: Choice
+
+    @cached_property
+    def record(self) -> dict:
+        return provenance(self.spec, [self.data], [self.model], self.spec.k)
+
+    def check_output_fits(self, bytes_per_cell: int) -> None:
+        spec, count = self.spec, len(Fold(part="queries").tested_positions(self.data))
+        cells = 4 * spec.k[-1] * spec.explain + len(self.model.task.classes) * spec.proba
+        check_fits_in_memory(
+            count, spec.k[-1], BYTES_PER_NEIGHBOUR + cells * bytes_per_cell // spec.k[-1]
+        )
+
+    def run(self) -> Prediction:
+        spec, data, fold = self.spec, self.data, Fold(part="queries")
+        verdicts: list[Verdicts] = []
+        voters: list[Voters] = []
+        queries = len(fold.tested_positions(data)) + self.choice.queries
+        with open_runner(spec, self.console, queries) as runner:
+            k = self.choice.make(runner)
+            for found in runner.search(data, fold, [self.model], k, spec.proba):
+                verdicts += found.vote(self.model, [k])
+                if spec.explain:
+                    near, shares_ties = found.near, found.poll.rule.shares_ties
+                    counts = near.voter_counts(k) if shares_ties else np.full(len(near.rows), k)
+                    voters.append(
+                        Voters(found.training_positions(k), near.distances[:, :k], counts)
+                    )
+        data.check_unchanged()
+        if len(spec.k) > 1:
+            self.console.note(f"chosen_k: {k}, by cross-validation on the training rows.")
+        return Prediction(self, k=k, verdicts=Verdicts.joined(verdicts), voters=_joined(voters))
 
 
-def run_prediction(
-    data: Dataset, settings: Settings, machinery: Machinery, *, proba: bool, explain: bool
-) -> dict[str, Sequence]:
-    """The columns of the output, by name."""
-    assert data.queries is not None
-    (metric,), (weights,), (scale,) = settings.metric, settings.weights, settings.scale
-    count, to_choose = len(data.queries.features), check_choice(data, settings, None)
-    columns: dict[str, list] = {}
-    with Lab(data, settings, machinery, count + to_choose) as lab:
-        assert lab.data.queries is not None
-        k = choose_k(lab, None)
-        for found in lab.search(Fold(None, None), lab.data.queries.features, k, metric, scale):
-            part = {"prediction": labelled(data, lab.vote(found, [k], weights)[0][0])}
-            if proba and data.classes:
-                shares = votes.vote_shares(
-                    found.hood, found.ballots, k, lab.rule(weights)
-                ).T.tolist()
-                part |= {
-                    f"proba_{name}": share for name, share in zip(data.classes, shares, strict=True)
-                }
-            if explain:
-                part |= _explanation(data, found, k, settings.distance_tie == "share")
-            for name, cells in part.items():
-                columns.setdefault(name, []).extend(cells)
-    if to_choose:
-        machinery.note(f"chosen_k: {k}, by cross-validation on the training rows.")
-        columns["chosen_k"] = [k] * count
-    kept = {
-        f"input_{name}" if name in columns else name: cells
-        for name, cells in data.queries.kept.items()
-    }
-    return {**kept, **columns}
+def plan_prediction(spec: PredictSpec, console: Console) -> PredictionPlan:
+    """Load the data, and check all that can be checked without a search."""
+    data = load_data(spec, console)
+    (model,) = plan_models(spec, data, spec.search)
+    console.note(wording.about_data(data, model.task))
+    console.note(f"Model: {', '.join(wording.about_models([model]))}")
+    check_shares(model.task, spec.proba)
+    check_k(spec.k[-1], len(data.train.rows), f"of {data.name}")
+    choice = Choice.among(data, None, model, plan_scores(spec.score, model.task)[0], spec.seed)
+    plan = PredictionPlan(spec, console, data, model, choice)
+    plan.check_output_fits(BYTES_PER_CELL)
+    return plan
 
 
-def _explanation(data: Dataset, found: Found, k: int, share: bool) -> dict[str, list]:
-    hood, columns = found.hood, {}
-    for place, positions in enumerate(found.training_positions(k).T):
-        columns[f"neighbour_{place + 1}_row"] = data.train.rows[positions].tolist()
-        columns[f"neighbour_{place + 1}_label"] = labelled(data, data.train.targets[positions])
-        columns[f"neighbour_{place + 1}_distance"] = hood.distances[:, place].tolist()
-    # Without this count, the neighbours that are listed would not account for a shared vote.
-    voters = np.full(len(hood.rows), k)
-    if share:
-        last = hood.distances[:, k - 1 : k]
-        voters = (hood.distances <= last).sum(axis=1)
-        nearer = (hood.distances < last).sum(axis=1)[hood.open_queries]
-        voters[hood.open_queries] = nearer + found.ballots.voters(hood.tallies)
-    return columns | {"voters": voters.tolist()}
+def _joined(parts: Sequence[Voters]) -> Voters | None:
+    return Voters(*map(np.concatenate, zip(*parts, strict=True))) if parts else None

@@ -1,160 +1,232 @@
-"""Score every k, for each combination of metric, scale and weights."""
+"""Score every k from one search, for each data set, model and size of sample."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby, product
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from knncli.console import Console
 from knncli.data.dataset import Dataset
-from knncli.experiment.checks import check_k, check_settings, hint_at_scaling
-from knncli.experiment.folds import Fold, Split, make_split
-from knncli.experiment.lab import Lab
-from knncli.experiment.results import as_written
-from knncli.experiment.settings import Machinery, Settings
-from knncli.model import scores
-from knncli.search.memory import check_fits_in_memory
-from knncli.search.metrics import Metric
+from knncli.errors import InputError
+from knncli.experiment import gates
+from knncli.experiment.experiment import Experiment, plan_experiment, with_sample
+from knncli.experiment.folds import Fold, Sample, Split
+from knncli.experiment.planning import check_k, check_memory, load_data
+from knncli.experiment.repeats import mean_of_repeats
+from knncli.experiment.runner import Runner, open_runner
+from knncli.model import stats
+from knncli.model.model import Model
+from knncli.model.tasks import beside_truth
+from knncli.report.curves import best_row, check_colours, lines_of
+from knncli.report.formats import Row
+from knncli.report.record import provenance
+from knncli.report.sweep import SweepResult
+from knncli.spec.jobs import SweepSpec
 
 DEFAULT_LARGEST_K = 20
-BYTES_PER_NEIGHBOUR = 48  # its distance and row, its label, a prediction, and working copies
-
-Row = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """Data, settings and a split that are known to suit each other."""
+class Scored(NamedTuple):
+    """This is one row of the results, with the (rows,) terms of its first score."""
 
-    data: Dataset
-    settings: Settings
-    split: Split
-    machinery: Machinery
-
-    @property
-    def ks(self) -> tuple[int, ...]:
-        fewest = self.split.fewest_voters(self.data.train)
-        return self.settings.k or tuple(range(1, max(1, min(DEFAULT_LARGEST_K, fewest)) + 1))
-
-    def scored_features(self, data: Dataset) -> np.ndarray:
-        """Those of the scored part, from `data`, which is ours or a prepared copy of it."""
-        is_test = self.split.scored is self.data.test
-        return (data.test if is_test and data.test else data.train).features
-
-    def row(self, metric: Metric, weights: str, scale: str, k: int, score: Row) -> Row:
-        """One row of the result CSV."""
-        settings = self.settings
-        head = {
-            "dataset": self.data.name,
-            "metric": metric.name,
-            "weights": weights,
-            "scale": scale,
-        }
-        rules = {"vote_tie": settings.vote_tie} if self.data.classes else {}
-        rest = {
-            "distance_tie": settings.distance_tie,
-            "deskew": settings.deskew,
-            "shift": settings.shift,
-            "split": self.split.name,
-        }
-        return head | {"k": k} | score | rules | rest
+    row: Row
+    terms: np.ndarray
+    experiment: Experiment
 
 
 @dataclass(frozen=True)
-class Sweep:
-    rows: list[Row]
-    best: Row
-    as_good: list[Row]  # the other rows that a paired test cannot tell from the best
-    baseline: Row
+class SweepPlan:
+    spec: SweepSpec
+    console: Console
+    experiments: list[Experiment]
+    ks: tuple[int, ...]
+
+    @cached_property
+    def record(self) -> dict:
+        sets = [experiment.data for experiment in self.experiments]
+        models = [model for experiment in self.experiments for model in experiment.models]
+        return provenance(self.spec, sets, models, self.ks)
+
+    def run(self) -> SweepResult:
+        with open_runner(self.spec, self.console, self._queries()) as runner:
+            scored = [
+                each
+                for experiment in self.experiments
+                for models in _sharing_a_search(experiment.models)
+                for sample in experiment.samples()
+                for each in self._score_sample(runner, experiment, models, sample)
+            ]
+        for experiment in self.experiments:
+            experiment.data.check_unchanged()
+        first = self.experiments[0].scores[0]
+        winner = best_row([each.row for each in scored], first)
+        best = next(each for each in scored if each.row is winner)
+        experiment, positions = best.experiment, best.experiment.split.positions
+        groups = experiment.split.scored.groups
+        groups = None if groups is None else groups[positions]
+        is_paired = all(_score_same_rows(experiment, other) for other in self.experiments)
+        as_good = [
+            each.row
+            for each in scored
+            if each is not best
+            and (is_paired or each.experiment is experiment)
+            and stats.p_value(best.terms, each.terms, groups) >= stats.SIGNIFICANCE
+        ]
+        return SweepResult(
+            self,
+            rows=[each.row for each in scored],
+            best=best.row,
+            as_good=as_good,
+            is_paired=is_paired,
+            baseline=experiment.baseline(positions, best.row[first.column], best.terms),
+            missed_gate=gates.missed(experiment.gates, best.row),
+        )
+
+    def _score_sample(
+        self, runner: Runner, experiment: Experiment, models: list[Model], sample: Sample | None
+    ) -> Iterator[Scored]:
+        draws = [with_sample(experiment.split, sample, n) for n in range(self.spec.repeats)]
+        voters = min(split.fewest_voters() for split in draws)
+        ks = [k for k in self.ks if k <= voters]
+        by_draw = [list(self._score_split(runner, experiment, models, s, ks)) for s in draws]
+        settings = [(model, k) for model in models for k in ks]
+        for (model, k), repeats in zip(settings, zip(*by_draw, strict=True), strict=True):
+            columns, terms = mean_of_repeats(repeats, experiment.scores)
+            if sample:
+                columns["train_rows"] = voters + experiment.split.leaves_own_out
+            yield Scored(experiment.row(model, k, columns), terms, experiment)
+
+    def _score_split(
+        self, runner: Runner, experiment: Experiment, models: list[Model], split: Split, ks: list
+    ) -> Iterator[tuple[Row, np.ndarray]]:
+        """Yield the scores and terms of each model at each k."""
+        data, positions, shares = experiment.data, split.positions, experiment.needs_shares
+        tested = runner.predict(data, split.folds(), models, ks, shares)
+        own = (
+            _training_scores(runner, experiment, models, split, ks) if self.spec.train_score else []
+        )
+        for place, verdicts in enumerate(each for by_k in tested for each in by_k):
+            columns, terms = experiment.measure(experiment.beside_truth(verdicts, positions))
+            yield columns | (own[place] if own else {}), terms
+
+    def _queries(self) -> int:
+        total = 0
+        for experiment in self.experiments:
+            searches = len(_sharing_a_search(experiment.models)) * self.spec.repeats
+            for sample in experiment.samples():
+                split = with_sample(experiment.split, sample)
+                total += searches * len(split.positions)
+                if self.spec.train_score:
+                    total += searches * _own_fold(split).voters(experiment.data)
+        return total
 
 
-def plan(data: Dataset, settings: Settings, machinery: Machinery) -> Experiment:
-    check_settings(data, settings, machinery.search)
-    experiment = Experiment(data, settings, make_split(data, settings), machinery)
-    split, largest = experiment.split, max(experiment.ks)
-    check_k(largest, split.fewest_voters(data.train), f"(split: {split.name})")
-    check_fits_in_memory(split.scored_count(), largest, BYTES_PER_NEIGHBOUR)
-    if data.test is not None and split.scored is not data.test:
-        machinery.note(f"The test set is not used: the training rows are scored ({split.name}).")
-    elif data.test is not None and data.train.groups is not None:
-        machinery.note("--group divides only the training rows; the test set is scored as it is.")
-    hint_at_scaling(data, settings, machinery.note)
-    return experiment
+def plan_sweep(spec: SweepSpec, console: Console) -> SweepPlan:
+    """Load the data, and check all that can be checked without a search."""
+    if spec.repeats > 1 and not (spec.sample or spec.sample_per_class):
+        raise InputError("--repeats draws a sample again. Add --sample or --sample-per-class.")
+    check_colours(spec.colors)
+    sources = _sources(spec.data)
+    loaded = [load_data(spec, console, data=source) for source in sources]
+    names = _distinct_names(sources, [data.name for data in loaded])
+    experiments = [
+        plan_experiment(spec, replace(data, name=name), console)
+        for data, name in zip(loaded, names, strict=True)
+    ]
+    if len({experiment.task.name for experiment in experiments}) > 1:
+        raise InputError("One sweep cannot score both classes and amounts. Set --task.")
+
+    voters = [
+        [with_sample(each.split, sample).fewest_voters() for sample in each.samples()]
+        for each in experiments
+    ]
+    most = min(by_sample[-1] for by_sample in voters)
+    ks = spec.k or tuple(range(1, max(1, min(DEFAULT_LARGEST_K, most)) + 1))
+    for experiment, by_sample in zip(experiments, voters, strict=True):
+        is_sampled = experiment.samples() != [None]
+        where = "of the sample" if is_sampled else f"(split: {experiment.split.name})"
+        check_k(ks[-1], by_sample[-1], where)
+        check_k(ks[0], by_sample[0], where)
+        check_memory(len(experiment.split.positions), ks[-1])
+        if spec.train_score:
+            check_memory(by_sample[-1], ks[-1])
+    if min(map(min, voters)) < ks[-1]:
+        console.note("A sample is scored only at the values of k that it has enough rows for.")
+    if spec.errors or spec.x or spec.legend:
+        lines_of(_blank_rows(experiments, voters, ks), experiments[0].scores[0], spec)
+    return SweepPlan(spec, console, experiments, ks)
 
 
-def run_sweep(experiment: Experiment) -> Sweep:
-    data, settings, split, ks = (
-        experiment.data,
-        experiment.settings,
-        experiment.split,
-        experiment.ks,
+def _blank_rows(
+    experiments: list[Experiment], voters: list[list[int]], ks: Sequence[int]
+) -> list[Row]:
+    """Lay out the rows with no scores yet, so that the chart's options can be checked."""
+    rows = []
+    for experiment, by_sample in zip(experiments, voters, strict=True):
+        blank = dict.fromkeys([*experiment.task.usual_columns, experiment.scores[0].column], 0)
+        for model, size in product(experiment.models, by_sample):
+            sized = blank | ({} if experiment.samples() == [None] else {"train_rows": size})
+            rows += [experiment.row(model, k, sized) for k in ks if k <= size]
+    return rows
+
+
+def _training_scores(
+    runner: Runner, experiment: Experiment, models: list[Model], split: Split, ks: list[int]
+) -> list[Row]:
+    """Score the training rows on themselves, for each model at each k."""
+    data, fold = experiment.data, _own_fold(split)
+    truths = data.train.targets[fold.tested_positions(data)]
+    by_model = runner.predict(data, [fold], models, ks, experiment.needs_shares)
+    found = (
+        beside_truth(experiment.task, each, truths, None) for by_k in by_model for each in by_k
     )
-    searches = list(product(settings.metric, settings.scale))
-    truths = pooled(split.scored.targets, split.folds())
-    rows, predictions = [], []
-    with Lab(data, settings, experiment.machinery, len(searches) * len(truths)) as lab:
-        features = experiment.scored_features(lab.data)
-        for metric, scale in searches:
-            by_weights = predict_every_k(lab, split.folds(), features, ks, metric, scale)
-            for weights, by_k in zip(settings.weights, by_weights, strict=True):
-                for k, predicted in zip(ks, by_k, strict=True):
-                    rows.append(
-                        experiment.row(metric, weights, scale, k, score(data, truths, predicted))
-                    )
-                    predictions.append(predicted)
-    best = min(range(len(rows)), key=lambda at: rank(rows[at], rows[at]["k"]))
-    as_good = [
-        row
-        for row, predicted in zip(rows, predictions, strict=True)
-        if row is not rows[best] and not _differ(data, truths, predictions[best], predicted)
+    return [
+        {f"train_{score.column}": score.measure(each).value for score in experiment.scores}
+        for each in found
     ]
-    return Sweep(rows, rows[best], as_good, baseline(experiment))
 
 
-def predict_every_k(
-    lab: Lab,
-    folds: Iterable[Fold],
-    features: np.ndarray,
-    ks: Sequence[int],
-    metric: Metric,
-    scale: str,
-) -> np.ndarray:
-    """(weights, ks, test rows of all the folds), from one search of each fold."""
-    parts = [
-        [lab.vote(found, ks, weights)[0] for weights in lab.settings.weights]
-        for fold in folds
-        for found in lab.search(fold, features, max(ks), metric, scale)
-    ]
-    return np.concatenate(parts, axis=2)
+def _own_fold(split: Split) -> Fold:
+    """Give the fold that tests its own training rows. Of many folds, the last stands for all."""
+    train = split.last_fold().train
+    return Fold(train, train)
 
 
-def pooled(values: np.ndarray, folds: Iterable[Fold]) -> np.ndarray:
-    return np.concatenate([values if fold.test is None else values[fold.test] for fold in folds])
+def _sharing_a_search(models: list[Model]) -> list[list[Model]]:
+    return [list(same) for _, same in groupby(models, lambda m: (m.spec.metric, m.spec.scale))]
 
 
-def score(data: Dataset, truths: np.ndarray, predictions: np.ndarray) -> Row:
-    return (scores.accuracy_scores if data.classes else scores.error_scores)(truths, predictions)
+def _score_same_rows(one: Experiment, other: Experiment) -> bool:
+    """Say whether two data sets look like views of the same examples, as checkpoints are."""
+    first, second = one.split, other.split
+    return (
+        one.data.classes == other.data.classes
+        and np.array_equal(first.positions, second.positions)
+        and np.array_equal(first.scored.targets, second.scored.targets)
+    )
 
 
-def rank(score: Row, k: int) -> tuple[float, int]:
-    """Smaller is better. Scores that print alike are equal, and then the smaller k wins."""
-    return -score["correct"] if "correct" in score else as_written(score["rmse"]), k
+def _sources(data: Any) -> list:
+    """A list names several data sets, unless it is an (X, y) pair written with brackets."""
+    is_list = isinstance(data, list) and len(data) > 0
+    is_whole = is_list and (isinstance(data[0], str | os.PathLike | tuple | Dataset))
+    is_frames = is_list and all(hasattr(each, "columns") for each in data)
+    return data if is_whole or is_frames else [data]
 
 
-def baseline(experiment: Experiment) -> Row:
-    """The score of ignoring the features: the training rows' commonest class, or their mean."""
-    data, split = experiment.data, experiment.split
-    known, truths = data.train.targets, pooled(split.scored.targets, split.folds())
-    # One guess serves all folds: leaving a row out would turn balanced classes against it.
-    if split.held_out and len(split.held_out) == 1:
-        known = np.delete(known, split.held_out[0])
-    guess = np.bincount(known).argmax() if data.classes else scores.mean(known)
-    result = score(data, truths, np.full(len(truths), guess))
-    return {"rule": "majority class" if data.classes else "mean"} | result
-
-
-def _differ(data: Dataset, truths: np.ndarray, best: np.ndarray, other: np.ndarray) -> bool:
-    if data.classes:
-        return scores.mcnemar(best == truths, other == truths) < scores.SIGNIFICANCE
-    return scores.squared_error_change(best - truths, other - truths)[1] > 0
+def _distinct_names(sources: Sequence, names: list[str]) -> list[str]:
+    """Tell data sets of one name apart by the folders where their paths differ, or by number."""
+    if len(set(names)) == len(names):
+        return names
+    if all(isinstance(source, str) for source in sources):
+        paths = [PurePath(os.path.normpath(source)).parts for source in sources]
+        shared = set.intersection(*map(set, paths))
+        short = ["/".join(part for part in path if part not in shared) for path in paths]
+        if all(short) and len(set(short)) == len(short):
+            return short
+    return [f"{name} {number}" for number, name in enumerate(names, start=1)]

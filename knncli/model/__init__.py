@@ -1,1 +1,1 @@
-"""Votes, scores, splits, scaling and image preparation: arrays in, arrays out."""
+"""The model: preparation steps, votes, scores and splits. Arrays go in, and arrays come out."""

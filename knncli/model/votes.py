@@ -1,8 +1,9 @@
-"""From neighbours to predictions, for every k at once.
+"""From neighbours to predictions, for every k in one pass.
 
-Each training row casts a *ballot*: 1 for its class or, in regression, 1 and its target. Rows that
-share the last votes are handled by giving each place in a tie the mean ballot of the whole tie.
-The totals for k are then the running sum over the first k places.
+Each training row casts a *ballot*: 1 for its class or, in regression, 1 and its target. A query
+has a *total* for each class among its neighbours, and for no other, so the cost of a vote does not
+grow with the number of classes. Each place in a tie casts the mean ballot of the whole tie. The
+totals for k are then the running sum over the first k places.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,18 +12,23 @@ import numpy as np
 
 from knncli.errors import InputError
 from knncli.model.exact import exact_parts
-from knncli.model.rules import Rule
-from knncli.neighbours import Ballots, Neighbourhood
+from knncli.model.neighbourhood import Neighbourhood
+from knncli.model.predictions import Shares, Verdicts
+from knncli.model.rule import VoteRule
+from knncli.model.weights import Weighting
+from knncli.neighbours import Ballots
 
-CHUNK_TOTALS = 2**19
 LARGEST_TARGET = 1e150  # its square must fit a float
 TOLERANCE = 2.0**-40  # thirds do not add up exactly, yet three of them must tie with one vote
 
 
-def ballots_for(targets: np.ndarray, classes: int | None) -> Ballots:
-    """`targets` are class numbers below `classes`, or values if that is None."""
-    if classes is not None:
-        return Ballots(targets[:, None], np.ones((len(targets), 1)), classes)
+def class_ballots(labels: np.ndarray, classes: int) -> Ballots:
+    """Make the ballots of (rows,) class numbers below `classes`."""
+    return Ballots(labels[:, None], np.ones((len(labels), 1)), classes)
+
+
+def value_ballots(targets: np.ndarray) -> Ballots:
+    """Make the ballots of (rows,) values, each cut into parts that add up without rounding."""
     if not np.abs(targets).max() <= LARGEST_TARGET:
         raise InputError(f"The target has missing values, or values beyond {LARGEST_TARGET:g}.")
     amounts = np.column_stack([np.ones(len(targets)), *exact_parts(targets, len(targets))])
@@ -30,120 +36,141 @@ def ballots_for(targets: np.ndarray, classes: int | None) -> Ballots:
     return Ballots(np.broadcast_to(np.arange(width), amounts.shape), amounts, width)
 
 
-def classify(
-    hood: Neighbourhood, ballots: Ballots, ks: Sequence[int], rule: Rule
-) -> tuple[np.ndarray, np.ndarray]:
-    """(len(ks), queries): the winning class, and whether the tie rule had to name it."""
-    listed = ballots.bins[hood.rows, 0]
-    winners = np.tile(listed[:, 0].astype(np.int32), (len(ks), 1))
-    tied = np.zeros(winners.shape, bool)
-    is_unanimous = (listed == listed[:, :1]).all(axis=1)
-    for queries, tallies in _chunks(hood, min(listed.shape[1], ballots.width), skip=is_unanimous):
-        distances, slots = hood.distances[queries], listed[queries]
-        if tallies is None:  # only the classes in a list need totals, however many there are
-            slots, classes = _renumbered(slots)
-        else:
-            classes = np.arange(ballots.width)[:, None]
-        votes = Ballots(slots[..., None], np.ones((*slots.shape, 1)), len(classes))
-        totals = _running_totals(distances, votes, tallies, ks, rule)
-        leaders = totals >= totals.max(axis=1, keepdims=True) * (1 - TOLERANCE)
-        chosen, is_tie = leaders.argmax(axis=1), leaders.sum(axis=1, dtype=np.int32) > 1
-        which_k, which = np.nonzero(is_tie)
-        handicaps = _handicaps(distances, slots, len(classes), rule.vote_tie)[which]
-        chosen[is_tie] = np.where(leaders[which_k, :, which], handicaps, np.inf).argmin(axis=1)
-        winners[:, queries], tied[:, queries] = np.take_along_axis(classes, chosen, 0), is_tie
-    return winners, tied
+class Poll:
+    """The ballots of a neighbourhood, sorted so that any k and any weights can count them.
+
+    Attributes:
+        queries, bins: (totals,) whose each total is, and of which class, in order of both.
+    """
+
+    def __init__(self, near: Neighbourhood, ballots: Ballots, rule: VoteRule) -> None:
+        self.near, self.rule, self.width = near, rule, ballots.width
+        count, length = near.distances.shape
+        each, tallies = np.arange(count), near.tallies
+        # From here on, the lists are (length, count), so that one place of all queries is a row.
+        self.ranks = _first_equal_places(near.distances.T)
+        in_turn = np.broadcast_to(np.arange(length)[:, None], self.ranks.shape)
+        firsts = self.ranks if rule.shares_ties else in_turn
+        sizes = np.bincount((firsts * count + each).ravel(), minlength=length * count)
+        is_long = near.tie_sizes > 0
+        sizes[firsts[-1, is_long] * count + each[is_long]] = near.tie_sizes[is_long]
+        self.firsts, self.tie_sizes = firsts, sizes.reshape(length, count)
+
+        # The ballots in the lists, and then the tallies, which stand for every row of a long tie.
+        listed = ballots.of(near.rows.T)
+        listed.amounts[is_long & (firsts == firsts[-1])] = 0
+        amounts = np.append(listed.amounts, tallies.amounts)
+        places = np.append(firsts.repeat(listed.bins.shape[2]), firsts[-1, tallies.queries])
+        cells = np.append(
+            each[:, None] * self.width + listed.bins, tallies.queries * self.width + tallies.bins
+        )
+        cells, totals = _numbered(cells, count * self.width)
+        self.queries, self.bins = np.divmod(cells, self.width)
+
+        # One entry sums what one tie gives to one total. The entries are in order of place.
+        entries, entry_of = _numbered(places * len(cells) + totals, length * len(cells))
+        self.entry_places, self.entry_totals = np.divmod(entries, len(cells))
+        self.entry_amounts = np.bincount(entry_of, amounts)
+
+    def totals(self, weighting: Weighting, ks: Sequence[int]) -> Iterator[np.ndarray]:
+        """Yield the (totals,) weighted votes for each of the rising `ks`."""
+        distances = self.near.distances
+        weights = weighting.weigh(distances, self.rule.temperature)
+        if not weighting.tapers:
+            yield from self._running_sums(weights, ks)
+            return
+        # The sum of w (1 - gap / reach) is that of w, less that of w gap over the reach.
+        gaps = distances - distances[:, :1]
+        sums = self._running_sums(weights, ks), self._running_sums(weights * gaps, ks)
+        for k, plain, moments in zip(ks, *sums, strict=True):
+            reach = self._first_beyond(k) - distances[:, 0]
+            yield plain - moments / np.where(reach > 0, reach, np.inf)[self.queries]
+
+    def tie_order(self) -> np.ndarray:
+        """Sort the (totals,) by query, and a query's by who would win a tied vote."""
+        length = len(self.ranks)
+        ranks = np.zeros(len(self.queries), np.intp)
+        if self.rule.vote_tie == "nearest":
+            ranks += length
+            entry_ranks = self.ranks[self.entry_places, self.queries[self.entry_totals]]
+            np.minimum.at(ranks, self.entry_totals, entry_ranks)
+        precedence = self.rule.precedence(self.bins, self.width)
+        return np.argsort((self.queries * length + ranks) * self.width + precedence, kind="stable")
+
+    def _running_sums(self, weights: np.ndarray, ks: Sequence[int]) -> Iterator[np.ndarray]:
+        places, queries = self.entry_places, self.queries[self.entry_totals]
+        sizes = self.tie_sizes[places, queries]
+        each_place = self.entry_amounts * (weights[queries, places] / sizes)
+        ends, starts = places + sizes, places.searchsorted(np.arange(ks[-1] + 1))
+        sums, casting, wanted = np.zeros(len(self.queries)), np.empty(0, np.intp), set(ks)
+        for place in range(ks[-1]):
+            joining = np.arange(starts[place], starts[place + 1])
+            casting = np.append(casting[ends[casting] > place], joining)
+            np.add.at(sums, self.entry_totals[casting], each_place[casting])
+            if place + 1 in wanted:
+                yield sums.copy()
+
+    def _first_beyond(self, k: int) -> np.ndarray:
+        """Give the (queries,) distance of the nearest row that has no vote; infinite if none."""
+        distances = self.near.distances
+        each, firsts = np.arange(len(distances)), self.firsts[k - 1]
+        ends, last = firsts + self.tie_sizes[firsts, each], distances.shape[1] - 1
+        return np.where(ends <= last, distances[each, ends.clip(max=last)], self.near.beyond)
 
 
-def vote_shares(hood: Neighbourhood, ballots: Ballots, k: int, rule: Rule) -> np.ndarray:
-    """(queries, classes)."""
-    shares = np.empty((len(hood.rows), ballots.width))
-    for queries, tallies in _chunks(hood, ballots.width):
-        votes = ballots.of(hood.rows[queries])
-        (totals,) = _running_totals(hood.distances[queries], votes, tallies, [k], rule)
-        shares[queries] = (totals / totals.cumsum(axis=0)[-1]).T
-    return shares
+def classify(poll: Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Verdicts]:
+    """Yield the winning classes for each of the rising `ks`."""
+    rule, count, order = poll.rule, len(poll.near.rows), poll.tie_order()
+    queries, classes = poll.queries[order], poll.bins[order]
+    for totals in poll.totals(weighting, ks):
+        yield decide(queries, classes, rule.balanced(totals[order], classes), count, rule)
 
 
-def regress(hood: Neighbourhood, ballots: Ballots, ks: Sequence[int], rule: Rule) -> np.ndarray:
-    """(len(ks), queries): the weighted mean of the targets."""
-    means = np.empty((len(ks), len(hood.rows)))
-    for queries, tallies in _chunks(hood, ballots.width):
-        votes = ballots.of(hood.rows[queries])
-        weight, *parts = _running_totals(
-            hood.distances[queries], votes, tallies, ks, rule
-        ).swapaxes(0, 1)
-        means[:, queries] = sum(reversed(parts)) / weight
-    return means
+def decide(
+    queries: np.ndarray, classes: np.ndarray, votes: np.ndarray, count: int, rule: VoteRule
+) -> Verdicts:
+    """Name the winners for `count` queries, from the (n,) `votes` that each gives to a class.
+
+    They come sorted by query, and a query's in the order that settles a tied vote.
+    """
+    most = np.zeros(count)
+    np.maximum.at(most, queries, votes)
+    leaders = np.flatnonzero(votes >= (most * (1 - TOLERANCE))[queries])
+    counts = np.bincount(queries[leaders], minlength=count)
+    winners, is_tied = classes[leaders[counts.cumsum() - counts]], counts > 1
+    if not rule.keeps_shares and rule.threshold is None:
+        return Verdicts(winners, is_tied, None)
+
+    cast = np.flatnonzero(votes > 0)
+    values = votes[cast] / np.bincount(queries[cast], votes[cast])[queries[cast]]
+    shares = Shares(queries[cast], classes[cast], values)
+    if rule.threshold is not None and rule.positive is not None:
+        is_positive = shares.of_class(rule.positive, count) >= rule.threshold * (1 - TOLERANCE)
+        winners = np.where(is_positive, rule.positive, 1 - rule.positive)
+        is_tied = np.zeros(count, bool)
+    return Verdicts(winners, is_tied, shares)
 
 
-def _chunks(
-    hood: Neighbourhood, width: int, skip: np.ndarray | None = None
-) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """A few queries at a time: those whose lists hold every voter, then those with tallies."""
-    is_closed = np.ones(len(hood.rows), bool) if skip is None else ~skip
-    is_closed[hood.open_queries] = False
-    closed, length = np.flatnonzero(is_closed), hood.rows.shape[1]
-    size = max(1, CHUNK_TOTALS // (length * width))
-    for start in range(0, len(closed), size):
-        yield closed[start : start + size], None
-    size = max(1, CHUNK_TOTALS // (length * hood.tallies.shape[1]))
-    for start in range(0, len(hood.open_queries), size):
-        yield hood.open_queries[start : start + size], hood.tallies[start : start + size]
+def regress(poll: Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Verdicts]:
+    """Yield the weighted means of the targets for each of the rising `ks`."""
+    for totals in poll.totals(weighting, ks):
+        weight, *parts = totals.reshape(-1, poll.width).T
+        yield Verdicts(sum(reversed(parts)) / weight, np.zeros(len(weight), bool), None)
 
 
-def _running_totals(
-    distances: np.ndarray, votes: Ballots, tallies: np.ndarray | None, ks: Sequence[int], rule: Rule
-) -> np.ndarray:
-    """(len(ks), width, queries), from the ballot in each place of the (queries, length) lists."""
-    (count, length), width = distances.shape, votes.width
-    each = np.arange(count)
-    # The ballots of a tie are gathered in its first place.
-    starts = np.ones(distances.shape, bool)
-    if rule.distance_tie == "share":
-        starts[:, 1:] = distances[:, 1:] != distances[:, :-1]
-    firsts = np.maximum.accumulate(starts * np.arange(length), axis=1)
-    cells = (firsts[..., None] * width + votes.bins) * count + each[:, None, None]
-    totals = np.zeros((length, width, count))
-    np.add.at(totals.reshape(-1), cells.ravel(), votes.amounts.ravel())
-    sizes = np.bincount((firsts * count + each[:, None]).ravel(), minlength=length * count)
-    sizes = sizes.reshape(length, count).astype(float)
-    if tallies is not None:
-        totals[firsts[:, -1], :, each] = tallies
-        sizes[firsts[:, -1], each] = votes.voters(tallies)
-
-    weights = _inverse_distances(distances).T if rule.weights == "distance" else 1.0
-    totals *= (weights / np.maximum(sizes, 1))[:, None]
-    query, place = np.nonzero(~starts[:, : max(ks)])
-    totals[place, :, query] = totals[firsts[query, place], :, query]
-    for at in range(1, max(ks)):  # `cumsum` is several times slower along a first axis
-        totals[at] += totals[at - 1]
-    return totals[np.subtract(ks, 1)]
+def _first_equal_places(distances: np.ndarray) -> np.ndarray:
+    """For each of (length, queries) sorted distances, give the first place that has the same."""
+    is_new = np.ones(distances.shape, bool)
+    is_new[1:] = distances[1:] != distances[:-1]
+    return np.maximum.accumulate(is_new * np.arange(len(distances))[:, None], axis=0)
 
 
-def _inverse_distances(distances: np.ndarray) -> np.ndarray:
-    """In proportion to 1/d, yet never overflowing. Exact matches share the whole vote."""
-    return np.divide(distances[:, :1], distances, out=np.ones(distances.shape), where=distances > 0)
-
-
-def _renumbered(listed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number each list's classes from 0, in order; and give the (slots, queries) way back."""
-    each, order = np.arange(len(listed))[:, None], np.argsort(listed, axis=1)
-    in_order = listed[each, order]
-    slots = np.empty_like(order)
-    slots[each, order] = (np.diff(in_order, prepend=in_order[:, :1]) > 0).cumsum(axis=1)
-    classes = np.zeros((slots.max() + 1, len(listed)), listed.dtype)
-    classes[slots, each] = listed
-    return slots, classes
-
-
-def _handicaps(distances: np.ndarray, slots: np.ndarray, width: int, vote_tie: str) -> np.ndarray:
-    """(queries, width). Of the tied classes the least handicapped wins, and then the lowest."""
-    if vote_tie != "nearest":
-        order = np.arange(width) * (1 if vote_tie == "lowest" else -1)
-        return np.broadcast_to(order, (len(slots), width))
-    nearest = np.repeat(distances[:, -1], width)  # where the voters beyond the list are
-    np.minimum.at(
-        nearest, (np.arange(len(slots))[:, None] * width + slots).ravel(), distances.ravel()
-    )
-    return nearest.reshape(-1, width)
+def _numbered(keys: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """Do as `np.unique` with the inverse, for (n,) keys below `limit`, without a sort if few."""
+    if limit > 16 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    is_used = np.zeros(limit, bool)
+    is_used[keys] = True
+    used, numbers = np.flatnonzero(is_used), np.empty(limit, np.intp)
+    numbers[used] = np.arange(len(used))
+    return used, numbers[keys]

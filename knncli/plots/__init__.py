@@ -1,1 +1,1 @@
-"""From results or arrays to figures."""
+"""Each module draws one chart from plain arrays and words."""

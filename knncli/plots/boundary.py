@@ -8,10 +8,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from knncli.plots.colours import palette, tint
-from knncli.plots.lettering import fitted
-from knncli.plots.page import INK, TEXT_SIZE, add_axes, add_legend, blank_page, finish
+from knncli.plots.lettering import fitted, wrapped
+from knncli.plots.page import INK, TEXT_SIZE, Chart, add_axes, add_legend, blank_page, finish
 
-_ACROSS_GAP, _DOWN_GAP = 0.2, 0.42
+_ACROSS_GAP, _DOWN_GAP = 0.2, 0.5
 _MOST_IN_LEGEND = 120
 _MANY_POINTS = 2_000
 
@@ -25,20 +25,20 @@ def draw_boundary(
     *,
     classes: Sequence[str],
     axis_names: Sequence[str],
-    title: str,
-    ending: str,
+    title: Sequence[str],
     colors: tuple[str, ...] = (),
-) -> bytes:
-    """Light regions, with the training points over them in the full colours.
+) -> Chart:
+    """Draw light regions, with the training points over them in the full colours.
 
     panels: rows of (title, class indices of shape (len(ys), len(xs))).
     xs, ys: the evenly spaced centres of the cells.
     points: (n, 2); point_labels: (n,) class indices.
     """
     columns = max(map(len, panels))
-    side = 4.5 if len(panels) == columns == 1 else 3.0
+    side = 4.5 if len(panels) == columns == 1 else min(3.0, 13 / columns)
+    size = min(10, 4 * side)  # of a panel's title
     names = [name for row in panels for name, _ in row]
-    with blank_page([title, *classes, *axis_names, *names]) as figure:
+    with blank_page([*title, *classes, *axis_names, *names]) as figure:
         colours = palette(len(classes), colors)
         tints = np.round(255 * np.array([tint(colour) for colour in colours])).astype(np.uint8)
         extent = (*_edges(xs), *_edges(ys))
@@ -54,15 +54,15 @@ def draw_boundary(
                     points[:, 0],
                     points[:, 1],
                     c=np.array(colours)[point_labels],
-                    s=np.clip(8_000 / max(len(points), 1), 2, 20),
+                    s=np.clip(8_000 / max(len(points), 1), 2, 20) * min(1, side / 3) ** 2,
                     edgecolors=INK,
                     linewidths=0.4 if len(points) < _MANY_POINTS else 0,
                     rasterized=len(points) >= _MANY_POINTS,  # keeps SVG and PDF files small
                 )
-                axes.set_title(fitted(name, side, 10))
+                axes.set_title("\n".join(wrapped(name, side, size)[:2]), size=size)
                 axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
                 axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-                is_last_row = down == len(panels) - 1
+                is_last_row = down == len(panels) - 1 or across >= len(panels[down + 1])
                 axes.tick_params(labelbottom=is_last_row, labelleft=across == 0)
                 if is_last_row:
                     axes.set_xlabel(fitted(axis_names[0], side, 10))
@@ -79,7 +79,7 @@ def draw_boundary(
         if len(classes) > _MOST_IN_LEGEND:
             legend[-1] = Line2D([], [], ls="none"), f"and {len(classes) - len(legend) + 1:,} more"
         add_legend(figure, legend, columns * (side + _ACROSS_GAP) - 0.15, len(panels) * side)
-        return finish(figure, title, ending)
+        return finish(figure, title)
 
 
 def _edges(centres: np.ndarray) -> tuple[float, float]:

@@ -26,7 +26,7 @@ def check_colours(colors: Sequence[str]) -> None:
 
 
 def palette(count: int, colors: Sequence[str] = ()) -> list[Colour]:
-    """The user's colours, or else the safe ones; then each as unlike the rest as it can be."""
+    """Take the user's colours or the safe ones, and then each as unlike the rest as it can be."""
     check_colours(colors)
     chosen = [to_rgb(colour) for colour in (colors or _SAFE)[:count]]
     if len(chosen) == count:
@@ -44,6 +44,6 @@ def palette(count: int, colors: Sequence[str] = ()) -> list[Colour]:
 
 
 def tint(colour: Colour) -> Colour:
-    """Two thirds of the way to white."""
+    """Take a colour two thirds of the way to white."""
     red, green, blue = ((part + 2) / 3 for part in colour)
     return red, green, blue

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from knncli.plots.colours import BLUE, VERMILION
 from knncli.plots.lettering import fitted, width_of
-from knncli.plots.page import INK, TEXT_SIZE, add_axes, blank_page, finish
+from knncli.plots.page import INK, TEXT_SIZE, Chart, add_axes, blank_page, finish
 
 _MOST_CLASSES = 150
 _MOST_WITH_COUNTS = 30
@@ -19,15 +19,21 @@ _RIGHT = LinearSegmentedColormap.from_list("right", ["#e3eff7", BLUE])
 _WRONG = LinearSegmentedColormap.from_list("wrong", ["#fce3cf", VERMILION])
 
 
-def draw_confusion(counts: np.ndarray, *, classes: Sequence[str], title: str, ending: str) -> bytes:
-    """counts: (classes, classes), with the true class in rows.
+def draw_confusion(
+    counts: np.ndarray,
+    *,
+    classes: Sequence[str],
+    title: Sequence[str],
+    cautions: Sequence[str] = (),
+) -> Chart:
+    """Draw (classes, classes) counts, with the true class in rows.
 
     Errors have a colour scale of their own, since one shared with the diagonal would hide them.
     """
     counts = np.asarray(counts)
     recall = counts.diagonal() / np.maximum(counts.sum(axis=1), 1)
     if len(classes) > _MOST_CLASSES:
-        title += f"\nThe {_MOST_CLASSES} most confused of {len(classes):,} classes"
+        title = [*title, f"The {_MOST_CLASSES} most confused of {len(classes):,} classes"]
         involved = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
         shown = np.sort(np.argsort(-involved.astype(float), kind="stable")[:_MOST_CLASSES])
         counts, recall = counts[np.ix_(shown, shown)], recall[shown]
@@ -43,7 +49,7 @@ def draw_confusion(counts: np.ndarray, *, classes: Sequence[str], title: str, en
     cells[on_diagonal] = right.to_rgba(recall)
     cells[counts == 0] = 1
 
-    with blank_page([title, *classes]) as figure:
+    with blank_page([*title, *classes]) as figure:
         if size <= _MOST_WITH_COUNTS:
             cell = max(3.2 / size, 0.34, width_of(f"{counts.max():,}", TEXT_SIZE) + 0.12)
         else:
@@ -63,7 +69,7 @@ def draw_confusion(counts: np.ndarray, *, classes: Sequence[str], title: str, en
         if most_errors:
             wrong_bar = _add_scale(figure, wrong, "Errors", side, height + 0.4, height)
             wrong_bar.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-        return finish(figure, title, ending)
+        return finish(figure, title, cautions)
 
 
 def _name_classes(axes: Axes, classes: Sequence[str], cell: float) -> None:

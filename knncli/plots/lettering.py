@@ -7,13 +7,15 @@ from pathlib import Path
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.textpath import text_to_path
 
+from knncli.text import printable
+
 MAIN_FONT = "DejaVu Sans"  # ships with matplotlib, so ordinary charts look the same everywhere
-_UNDRAWABLE = {"Cc", "Cs", "Cn", "Zl", "Zp"}  # controls, surrogates, unassigned, line breaks
+_UNASSIGNED = "Cn"
 _LONGEST = 300
 
 
 def font_families(texts: Iterable[str]) -> list[str]:
-    """The main font, then installed ones for any letters that it lacks."""
+    """List the main font, then installed ones for any letters that it lacks."""
     families = [MAIN_FONT]
     lacking = {ord(letter) for text in texts for letter in _escaped(text) if not letter.isascii()}
     if lacking:
@@ -32,14 +34,14 @@ def font_families(texts: Iterable[str]) -> list[str]:
 
 
 def width_of(text: str, size: float) -> float:
-    """In inches, for a font size in points."""
+    """Measure a text in inches, for a font size in points."""
     return (
         text_to_path.get_text_width_height_descent(text, FontProperties(size=size), False)[0] / 72
     )
 
 
 def fitted(text: str, inches: float, size: float) -> str:
-    """One drawable line. A long one loses its middle, since labels often differ at the end."""
+    """Make one drawable line. A long one loses its middle, since labels often differ at the end."""
     line = whole = _escaped(text)
     kept = min(len(whole), _LONGEST)
     if kept * size / 72 <= inches and kept == len(whole):
@@ -55,7 +57,7 @@ def fitted(text: str, inches: float, size: float) -> str:
 
 
 def wrapped(text: str, inches: float, size: float) -> list[str]:
-    """Lines that break between the items of a list where they can, else between words."""
+    """Break a text into lines between the items of a list where they can, else between words."""
     separator = next((mark for mark in (" · ", "; ", ", ") if mark in text), " ")
     first, *others = _escaped(text).split(separator)
     lines = [first]
@@ -75,8 +77,8 @@ def wrapped(text: str, inches: float, size: float) -> list[str]:
 
 def _escaped(text: str) -> str:
     return "".join(
-        ascii(letter)[1:-1] if unicodedata.category(letter) in _UNDRAWABLE else letter
-        for letter in text
+        ascii(letter)[1:-1] if unicodedata.category(letter) == _UNASSIGNED else letter
+        for letter in printable(text)
     )
 
 

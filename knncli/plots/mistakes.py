@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 
 from knncli.plots.colours import BLUE, VERMILION
 from knncli.plots.lettering import fitted, width_of
-from knncli.plots.page import SOFT_INK, add_axes, blank_page, finish
+from knncli.plots.page import SOFT_INK, Chart, add_axes, blank_page, finish
 
 # In inches. A card is one misread image and its neighbours.
 _TILE, _TILE_STEP, _AFTER_QUERY = 0.56, 0.62, 0.08
@@ -26,16 +26,16 @@ def draw_mistakes(
     neighbour_images: np.ndarray,
     neighbour_labels: Sequence[Sequence[str]],
     *,
-    title: str,
-    ending: str,
-) -> bytes:
-    """images: (m, h, w); neighbour_images: (m, j, h, w); neighbour_labels: m lists of j."""
-    with blank_page(chain([title], truths, predictions, *neighbour_labels)) as figure:
+    title: Sequence[str],
+    cautions: Sequence[str] = (),
+) -> Chart:
+    """Draw (m, h, w) images, each beside its (m, j, h, w) neighbours with their m lists of labels."""
+    with blank_page(chain(title, truths, predictions, *neighbour_labels)) as figure:
         if len(images) == 0:
             axes = add_axes(figure, 0, 0, 4.5, 0.8)
             axes.set_axis_off()
             axes.text(0.5, 0.5, "No image was misread.", size=11, ha="center", va="center")
-            return finish(figure, title, ending)
+            return finish(figure, title, cautions)
 
         tiles = np.concatenate([images[:, None], neighbour_images], axis=1, dtype=float)
         shades = Normalize(np.nanmin(tiles), np.nanmax(tiles))
@@ -69,7 +69,7 @@ def draw_mistakes(
                     ha="center",
                     color=BLUE if agrees else SOFT_INK,
                 )
-        return finish(figure, f"{title}\n{_KEY}", ending)
+        return finish(figure, [*title, _KEY], cautions)
 
 
 def _draw_tile(

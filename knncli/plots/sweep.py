@@ -1,6 +1,7 @@
-"""The score against k."""
+"""A score against k, or against the number of training rows."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -9,136 +10,180 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from knncli.errors import InputError
 from knncli.plots.colours import Colour, palette
 from knncli.plots.lettering import fitted
-from knncli.plots.page import INK, TEXT_SIZE, add_axes, add_legend, blank_page, finish
-from knncli.plots.series import Row, Series, split_into_series, title_of
+from knncli.plots.page import (
+    INK,
+    SOFT_INK,
+    TEXT_SIZE,
+    Chart,
+    add_axes,
+    add_grid,
+    add_legend,
+    blank_page,
+    finish,
+)
 
 _WIDTH, _HEIGHT = 6.0, 3.5
 _MARKERS = "os^DvPX<>"  # shapes tell lines apart where colours cannot
 _RING: dict[str, Any] = {"marker": "o", "ms": 11, "mfc": "none", "mew": 1.3, "ls": "none"}
+_DASHED: dict[str, Any] = {"linestyle": (0, (4, 2)), "linewidth": 1.3}
+_DOTTED: dict[str, Any] = {"linestyle": ":", "linewidth": 1.3, "color": SOFT_INK}
 _MOST_BANDS = 3  # more would hide the lines
 _MOST_MARKERS = 40
 _BAND_OPACITY = 0.15
+_WIDE_RANGE = 100  # from this ratio of the largest k to the smallest, uneven ks get a log axis
+
+Legend = list[tuple[Artist, str]]
+
+
+class Axis(NamedTuple):
+    label: str
+    is_log: bool = False
+    is_percentage: bool = False
+
+
+class Line(NamedTuple):
+    """The lists have one entry for each point, from left to right.
+
+    Args:
+        band: The lows and the highs of the 95% intervals.
+        training: The score on the training rows.
+        marked, result: The place of the point that the legend quotes, and what it says.
+        is_best: That point is the best of the chart.
+    """
+
+    label: str
+    xs: list[int]
+    ys: list[float]
+    band: tuple[list[float], list[float]] | None
+    training: list[float] | None
+    marked: int
+    result: str
+    is_best: bool
 
 
 def draw_sweep(
-    rows: list[Row], *, ending: str, style: str = "line", colors: tuple[str, ...] = ()
-) -> bytes:
-    """Accuracy, or RMSE for regression, with one line for each combination of settings."""
-    scores = {"accuracy" if "accuracy" in row else "rmse" for row in rows}
-    if len(scores) != 1:
-        raise InputError(
-            "One chart cannot show both accuracy and RMSE. Plot the two kinds of sweep separately."
-            if rows
-            else "The sweep has no rows to draw. Run knn sweep-k again."
-        )
-    score = scores.pop()
-    score_name = "Accuracy" if score == "accuracy" else "RMSE"
-    all_series = split_into_series(rows)
-    title = title_of(rows, score_name)
-    overall_best = _best(rows, score)
-    ks = sorted({row["k"] for row in rows})
-    every_band = len(all_series) <= _MOST_BANDS or len(ks) == 1
-    with blank_page([title, *(series.label for series in all_series)]) as figure:
-        axes = add_axes(figure, 0, 0, _WIDTH, _HEIGHT)
-        colours = palette(len(all_series), colors)
-        legend: list[tuple[Artist, str]] = []
-        for index, (series, colour) in enumerate(zip(all_series, colours, strict=True)):
+    lines: Sequence[Line],
+    *,
+    across: Axis,
+    up: Axis,
+    title: Sequence[str],
+    cautions: Sequence[str] = (),
+    baseline: float | None = None,
+    marks_best: bool = True,
+    style: str = "line",
+    colors: tuple[str, ...] = (),
+) -> Chart:
+    """Draw the lines with their intervals, and the baseline if it is near them."""
+    xs = sorted({x for line in lines for x in line.xs})
+    has_rings, has_all_bands = marks_best and len(xs) > 1, len(lines) <= _MOST_BANDS or len(xs) == 1
+    banded = list(lines) if has_all_bands else [line for line in lines if line.is_best][:1]
+    with blank_page([*title, *(line.label for line in lines)]) as figure:
+        axes, colours = add_axes(figure, 0, 0, _WIDTH, _HEIGHT), palette(len(lines), colors)
+        legend: Legend = []
+        for index, (line, colour) in enumerate(zip(lines, colours, strict=True)):
             # With one k, the lines are points, which stand side by side.
-            nudge = 0.7 * ((index + 0.5) / len(all_series) - 0.5) if len(ks) == 1 else 0
-            line = _draw_line(axes, series, score, nudge, style, colour, index)
-            best = _best(series.rows, score)
-            if len(ks) > 1:
-                axes.plot(best["k"], best[score], mec=colour, zorder=4, **_RING)
-            if score == "accuracy" and (every_band or best is overall_best):
-                _draw_interval(axes, series, nudge, style, colour)
-            label = fitted(series.label, 4.0, TEXT_SIZE)
-            legend.append((line, f"{label}: {_result(best, score)}"))
-        _dress(axes, ks, score_name)
+            nudge = 0.7 * ((index + 0.5) / len(lines) - 0.5) if len(xs) == 1 else 0
+            places = np.add(line.xs, nudge)
+            drawn = _draw_line(axes, places, line, style, colour, _MARKERS[index % len(_MARKERS)])
+            if has_rings:
+                axes.plot(places[line.marked], line.ys[line.marked], mec=colour, zorder=4, **_RING)
+            if line.band and any(line is each for each in banded):
+                _draw_band(axes, places, line.band, style, colour)
+            label = fitted(line.label, 4.0, TEXT_SIZE)
+            legend.append((drawn, f"{label}: {line.result}" if label else line.result))
 
-        alone = len(all_series) == 1
-        ink = colours[0] if alone else INK
-        ring, band = Line2D([], [], mec=ink, **_RING), Patch(fc=ink, alpha=_BAND_OPACITY)
-        if alone:
-            result = _result(overall_best, score)
-            legend = [(ring, f"best: {result}") if len(ks) > 1 else (line, result)]
-        elif len(ks) > 1:
+        ink = colours[0] if len(lines) == 1 else INK
+        ring = Line2D([], [], mec=ink, **_RING)
+        if has_rings and len(lines) == 1 and not lines[0].label and not lines[0].training:
+            legend = [(ring, f"best: {lines[0].result}")]
+        elif has_rings:
             legend.append((ring, "best k"))
-        if score == "accuracy":
-            legend.append((band, "95% interval" if every_band else "95% interval of the best line"))
-        if alone:
-            handles, labels = zip(*legend, strict=True)
-            axes.legend(
-                handles,
-                labels,
-                loc="lower right",
-                bbox_to_anchor=(1, 0.99),
-                ncols=2,
-                borderaxespad=0,
-            )
-        else:
-            add_legend(figure, legend, _WIDTH + 0.12, _HEIGHT + 0.5)
-        return finish(figure, title, ending)
-
-
-def _best(rows: list[Row], score: str) -> Row:
-    """The smallest k among equals."""
-    sign = -1 if score == "accuracy" else 1
-    return min(rows, key=lambda row: (sign * row[score], row["k"]))
-
-
-def _result(row: Row, score: str) -> str:
-    value = f"{row[score]:.2%}" if score == "accuracy" else f"{row[score]:,.6g}"
-    return f"{value} at k = {row['k']}"
+        if any(line.training for line in lines):
+            legend.append((Line2D([], [], color=ink, **_DASHED), "on the training rows"))
+        if any(line.band for line in banded):
+            name = "95% interval" if has_all_bands else "95% interval of the best line"
+            legend.append((Patch(fc=ink, alpha=_BAND_OPACITY), name))
+        if baseline is not None and (cautions or _is_near(axes, baseline)):
+            legend.append((axes.axhline(baseline, **_DOTTED), "baseline"))
+            axes.update_datalim([(xs[0], baseline)])
+            axes.autoscale_view()
+        _dress_across(axes, xs, across)
+        _dress_up(axes, up)
+        _place_legend(figure, axes, legend, is_above=len(lines) == 1 and len(legend) <= 3)
+        return finish(figure, title, cautions)
 
 
 def _draw_line(
-    axes: Axes, series: Series, score: str, nudge: float, style: str, colour: Colour, index: int
+    axes: Axes, xs: np.ndarray, line: Line, style: str, colour: Colour, marker: str
 ) -> Line2D:
-    crowded = len(series.rows) > _MOST_MARKERS
-    (line,) = axes.plot(
-        [row["k"] + nudge for row in series.rows],
-        [row[score] for row in series.rows],
+    crowded = len(xs) > _MOST_MARKERS
+    if line.training:
+        axes.plot(xs, line.training, color=colour, marker="_" if len(xs) == 1 else "", **_DASHED)
+    (drawn,) = axes.plot(
+        xs,
+        line.ys,
         color=colour,
         linestyle="none" if style == "dots" else "-",
         linewidth=1.4,
-        marker=_MARKERS[index % len(_MARKERS)],
-        markersize=3 if crowded else 5.5 if style == "dots" or len(series.rows) == 1 else 4,
-        markevery=len(series.rows) // 10 if crowded and style != "dots" else 1,
+        marker=marker,
+        markersize=3 if crowded else 5.5 if style == "dots" or len(xs) == 1 else 4,
+        markevery=len(xs) // 10 if crowded and style != "dots" else 1,
         zorder=3,
     )
-    return line
+    return drawn
 
 
-def _draw_interval(axes: Axes, series: Series, nudge: float, style: str, colour: Colour) -> None:
-    ks, low, high = np.array([(row["k"], row["ci_low"], row["ci_high"]) for row in series.rows]).T
-    if len(ks) == 1 or (style == "dots" and len(ks) <= _MOST_MARKERS):
-        axes.vlines(ks + nudge, low, high, colors=[colour], alpha=_BAND_OPACITY, linewidth=6)
+def _draw_band(axes: Axes, xs: np.ndarray, band: tuple, style: str, colour: Colour) -> None:
+    if len(xs) == 1 or (style == "dots" and len(xs) <= _MOST_MARKERS):
+        axes.vlines(xs, band[0], band[1], colors=[colour], alpha=_BAND_OPACITY, linewidth=6)
     else:
-        axes.fill_between(ks, low, high, color=colour, alpha=_BAND_OPACITY, linewidth=0)
+        axes.fill_between(xs, *band, color=colour, alpha=_BAND_OPACITY, linewidth=0)
 
 
-def _dress(axes: Axes, ks: list[int], score_name: str) -> None:
-    margin = max(0.5, 0.025 * (ks[-1] - ks[0]))
-    axes.set_xlim(ks[0] - margin, ks[-1] + margin)
-    if ks[-1] < 100 and min(np.diff(ks), default=1) * 25 > ks[-1] - ks[0]:
-        axes.set_xticks(ks)  # there is room to name every k
+def _is_near(axes: Axes, level: float) -> bool:
+    """Say whether the lines would keep at least half of the height beside this level."""
+    low, high = axes.get_ylim()
+    return max(high, level) - min(low, level) <= 2 * (high - low)
+
+
+def _dress_across(axes: Axes, xs: list[int], axis: Axis) -> None:
+    is_uneven = xs[0] > 0 and xs[-1] >= _WIDE_RANGE * xs[0] and len(set(np.diff(xs))) > 2
+    if len(xs) > 1 and xs[0] > 0 and (axis.is_log or is_uneven):
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        if np.diff(np.log(xs)).min() * 16 > np.log(xs[-1] / xs[0]):
+            axes.set_xticks(xs)  # there is room to name every one
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+        margin = max(0.5, 0.025 * (xs[-1] - xs[0]))
+        axes.set_xlim(xs[0] - margin, xs[-1] + margin)
+        if min(np.diff(xs), default=1) * (25 if xs[-1] < 100 else 20) > xs[-1] - xs[0]:
+            axes.set_xticks(xs)
+        else:
+            locator = MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+            axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.set_xlabel(axis.label)
+
+
+def _dress_up(axes: Axes, axis: Axis) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(9, steps=[1, 2, 5, 10]))
-    if score_name == "Accuracy":
+    if axis.is_percentage:
         low, high = axes.get_ylim()
-        ticks = [
-            tick for tick in axes.get_yticks() if max(low, 0) <= round(tick, 9) <= min(high, 1)
-        ]
-        decimals = max(len(f"{100 * tick:g}".partition(".")[2]) for tick in np.round(ticks, 9))
+        ticks = [t for t in axes.get_yticks() if max(low, 0) <= round(t, 9) <= min(high, 1)]
+        decimals = (len(f"{100 * tick:g}".partition(".")[2]) for tick in np.round(ticks, 9))
         axes.set_yticks(ticks)  # the margin may pass 100%, but no label does
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals))
-    axes.set_xlabel("k (number of neighbours)")
-    axes.set_ylabel(score_name if score_name == "Accuracy" else "RMSE (lower is better)")
-    axes.grid(axis="y", color="#e4e4e4", linewidth=0.7)
-    axes.set_axisbelow(True)
-    axes.spines[["top", "right"]].set_visible(False)
+        axes.yaxis.set_major_formatter(PercentFormatter(1, max(decimals, default=0)))
+    axes.set_ylabel(axis.label)
+    add_grid(axes, "y")
+
+
+def _place_legend(figure: Chart, axes: Axes, legend: Legend, is_above: bool) -> None:
+    if is_above and not legend[0][1].startswith("_"):
+        handles, labels = zip(*legend, strict=True)
+        axes.legend(
+            handles, labels, loc="lower right", bbox_to_anchor=(1, 0.99), ncols=3, borderaxespad=0
+        )
+    else:
+        add_legend(figure, legend, _WIDTH + 0.12, _HEIGHT + 0.5)

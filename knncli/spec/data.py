@@ -30,7 +30,7 @@ class DataSpec(Spec):
     )
     arrays: Option[tuple[str, ...]] = Option(
         Section.COLUMNS,
-        values.Listed(values.text("NAME"), "X,Y"),
+        values.listed(values.text("NAME"), "X,Y"),
         "Which arrays of a .npz, safetensors file or folder are the features and the targets.",
         (),
     )

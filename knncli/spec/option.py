@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 import click
 
 from knncli.errors import InputError
+from knncli.spec.values import Parsed
 
 Value = TypeVar("Value")
 
@@ -34,15 +35,17 @@ class Option(Generic[Value]):
         default: What the option holds when it is not given, or is given as None.
         flag: The name on the command line, if that is not the field's name.
         is_argument: Whether the command line takes the value by position.
+        is_repeatable: Whether the command line takes it several times, which makes a list.
     """
 
     section: Section
-    kind: click.ParamType
+    kind: Parsed
     help: str
     default: Any = None
     flag: str = ""
     is_required: bool = False
     is_argument: bool = False
+    is_repeatable: bool = False
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -59,9 +62,10 @@ class Option(Generic[Value]):
         if value is None and self.is_required:
             raise InputError(f"Missing option '{shown}'. {self.help}")
         try:
-            if value is None or value is self.default:
+            is_empty = isinstance(value, list | tuple) and not value and not self.is_required
+            if value is None or value is self.default or is_empty:
                 return self.default
-            return self.kind.convert(value, None, None)
+            return self.kind.parse(value)
         except (ValueError, click.BadParameter) as error:
             raise InputError(f"Invalid value for '{shown}': {error}") from None
 

@@ -5,10 +5,10 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import click
-from click.shell_completion import CompletionItem
 
 from knncli.data.registry import REGISTRY
 
@@ -16,39 +16,29 @@ MOST_KS = 10_000
 LEAVE_ONE_OUT = "loo"
 
 
-class Parsed(click.ParamType):
-    """A function reads the value, and raises `ValueError` with the reason if it cannot."""
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """This is one kind of value.
 
-    def __init__(self, name: str, parse: Callable[[Any], Any], words: Iterable[str] = ()) -> None:
-        """`name` stands for the value in `--help`, and `words` are offered to the shell."""
-        self.name, self.parse, self.words = name, parse, words
+    Args:
+        name: What stands for the value in `--help`.
+        parse: It reads the value, and raises `ValueError` with the reason if it cannot.
+        words: What a shell offers to complete it with.
+    """
 
-    def convert(self, value: Any, param: Any = None, ctx: Any = None) -> Any:
-        return self.parse(value)
-
-    def shell_complete(self, ctx: Any, param: Any, incomplete: str) -> list[CompletionItem]:
-        done, comma, start = incomplete.rpartition(",")
-        return [CompletionItem(done + comma + w) for w in self.words if w.startswith(start)]
-
-
-class PathName(Parsed):
-    """The shell completes these with file names."""
-
-    def shell_complete(self, ctx: Any, param: Any, incomplete: str) -> list[CompletionItem]:
-        named = super().shell_complete(ctx, param, incomplete)
-        return named or [CompletionItem(incomplete, type="file")]
+    name: str
+    parse: Callable[[Any], Any]
+    words: Iterable[str] = ()
 
 
-class Listed(Parsed):
+def listed(item: Parsed, name: str = "", *, keeps_repeats: bool = False) -> Parsed:
     """Several values of one kind make a tuple. They come as a comma list, or a Python one."""
 
-    def __init__(self, item: Parsed, name: str = "", *, keeps_repeats: bool = False) -> None:
-        super().__init__(name or f"{item.name},...", self._parse_all, item.words)
-        self.item, self.keeps_repeats = item, keeps_repeats
+    def parse(value: Any) -> tuple:
+        parsed = [item.parse(each) for each in items(value)]
+        return tuple(parsed if keeps_repeats else dict.fromkeys(parsed))
 
-    def _parse_all(self, value: Any) -> tuple:
-        parsed = [self.item.parse(item) for item in items(value)]
-        return tuple(parsed if self.keeps_repeats else dict.fromkeys(parsed))
+    return Parsed(name or f"{item.name},...", parse, item.words)
 
 
 def items(value: Any) -> list:
@@ -68,14 +58,14 @@ def one_of(words: Iterable[str], name: str = "") -> Parsed:
     """`words` may be a table, whose keys are then the choices."""
 
     def parse(value: Any) -> str:
-        return click.Choice(list(words), case_sensitive=False).convert(_one(value), None, None)
+        return click.Choice(list(words), case_sensitive=False).convert(single(value), None, None)
 
     return Parsed(name or "|".join(words), parse, words)
 
 
 def whole(least: int, most: int = 2**31) -> Parsed:
     bounded: click.ParamType = click.IntRange(least, most)
-    return Parsed("N", lambda value: bounded.convert(_one(value), None, None))
+    return Parsed("N", lambda value: bounded.convert(single(value), None, None))
 
 
 def number(is_allowed: Callable[[float], bool], wanted: str) -> Parsed:
@@ -102,8 +92,8 @@ def text(name: str, words: Iterable[str] = ()) -> Parsed:
     return Parsed(name, parse, words)
 
 
-def _one(value: Any) -> str:
-    """Python values go through their text, so that 1.5 and True do not pass for 1."""
+def single(value: Any) -> str:
+    """Give one value as text, so that Python's 1.5 and True do not pass for 1."""
     first, *others = items(value) or [""]
     if others:
         raise ValueError("This command takes one value here; `knn sweep-k` compares several.")
@@ -121,6 +111,12 @@ def _path(value: Any) -> str:
     if not isinstance(name, str) or not name or "\0" in name:
         raise ValueError(f"{value!r} is not a path.")
     return name
+
+
+def _paths(value: Any) -> tuple[str, ...]:
+    if not value:
+        raise ValueError("Give at least one file.")
+    return tuple(map(_path, value if isinstance(value, list | tuple) else [value]))
 
 
 def _data(value: Any) -> Any:
@@ -178,14 +174,16 @@ def _folds(value: Any) -> int | str:
 
 SWITCH = Parsed("", _switch)
 COLUMN = text("COL")
-COLUMNS = Listed(COLUMN, "A,B")  # given twice on a command line, these add up
+COLUMNS = listed(COLUMN, "A,B")  # given twice on a command line, these add up
 KS = Parsed("K", _ks)
 ROWS = Parsed("A:B", _row_slice)
 IMAGE_SHAPE = Parsed("HxW", _image_shape)
 FOLDS = Parsed("N|loo", _folds, [LEAVE_ONE_OUT])
 
-# A command's inputs and outputs are found by these four kinds.
-DATASET = PathName("NAME|PATH", _data, REGISTRY)
-DATA = PathName("FILE", _data)
-INPUT = PathName("FILE", _path)
-OUTPUT = PathName("PATH", _path)
+# A command's inputs and outputs are found by these kinds.
+DATASET = Parsed("NAME|PATH", _data, REGISTRY)
+DATA = Parsed("FILE", _data)
+INPUT = Parsed("FILE", _path)
+INPUTS = Parsed("FILE.csv...", _paths)
+OUTPUT = Parsed("PATH", _path)
+READ_PATHS = (DATASET, DATA, INPUT, INPUTS)

@@ -1,0 +1,86 @@
+"""The Python calls. Each builds the spec that its command builds, and runs the same plan."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from knncli.console import Console
+from knncli.data.dataset import Dataset
+from knncli.errors import did_you_mean
+from knncli.experiment.evaluate import plan_evaluation
+from knncli.experiment.planning import load_data
+from knncli.experiment.predict import plan_prediction
+from knncli.experiment.sweep import plan_sweep
+from knncli.report.evaluation import Evaluation
+from knncli.report.prediction import Prediction
+from knncli.report.sweep import SweepResult
+from knncli.spec.jobs import EvaluateSpec, LoadJobSpec, PredictSpec, SweepSpec
+from knncli.spec.option import Spec
+
+Options = ParamSpec("Options")
+JobSpec = TypeVar("JobSpec", bound=Spec)
+Returned = TypeVar("Returned")
+
+
+def takes(
+    spec_type: Callable[Options, JobSpec],
+) -> Callable[[Callable[[JobSpec], Returned]], Callable[Options, Returned]]:
+    """Give a function of a spec the spec's own signature, so that editors complete the options."""
+    options = spec_type.options()  # type: ignore[attr-defined]
+
+    def decorate(job: Callable[[JobSpec], Returned]) -> Callable[Options, Returned]:
+        @wraps(job)
+        def call(*data: Any, **given: Any) -> Returned:
+            for name in given.keys() - options.keys():
+                raise TypeError(
+                    f"{job.__name__}() has no option {name!r}.{did_you_mean(name, options)}"
+                )
+            return job(spec_type(*data, **given))
+
+        parameters = inspect.signature(spec_type).parameters.values()
+        untyped = [each.replace(annotation=each.empty) for each in parameters]
+        vars(call)["__signature__"] = inspect.signature(job).replace(parameters=untyped)
+        listing = (f"        {name}: {option.help}" for name, option in options.items())
+        call.__doc__ = "\n".join([(job.__doc__ or "").rstrip(), "", "    Args:", *listing])
+        return call
+
+    return decorate
+
+
+@takes(LoadJobSpec)
+def load(spec: LoadJobSpec) -> Dataset:
+    """Read a data set, as every command does.
+
+    `data` is a name, a path, a data frame, an `(X, y)` pair or a loaded set. The result has
+    `.train.features` (rows, columns), `.train.targets` (rows,), `.test`, `.feature_names` and
+    `.classes`, and can be given to any other call.
+    """
+    return load_data(spec, Console(spec.quiet))
+
+
+@takes(SweepSpec)
+def sweep(spec: SweepSpec) -> SweepResult:
+    """Score every k from one search, as `knn sweep-k` does. Nothing is written.
+
+    The result has `.table`, `.figure()` and `.best`. A list of data sets gives one table.
+    """
+    return plan_sweep(spec, Console(spec.quiet)).run()
+
+
+@takes(EvaluateSpec)
+def evaluate(spec: EvaluateSpec) -> Evaluation:
+    """Score one setting, as `knn evaluate` does. Nothing is written.
+
+    The result has `.table`, `.predictions` and `.figure()`.
+    """
+    return plan_evaluation(spec, Console(spec.quiet)).run()
+
+
+@takes(PredictSpec)
+def predict(spec: PredictSpec) -> Prediction:
+    """Train on `data` and predict the rows of `input`, as `knn predict` does.
+
+    The result's `.table` has a row for each of them, in order. Nothing is written.
+    """
+    return plan_prediction(spec, Console(spec.quiet)).run()

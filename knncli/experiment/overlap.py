@@ -1,0 +1,54 @@
+"""Find scored rows that are also training rows, which make a score look better than it is."""
+
+from collections import Counter
+
+import numpy as np
+
+from knncli.data.dataset import Part
+from knncli.search.threads import slices
+
+CHUNK_VALUES = 2**18
+PROBES = 3
+
+
+def fingerprints(features: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Hash (rows, columns) features, as `dtype`, to (rows,) numbers that equal rows share."""
+    result = np.empty(len(features), np.int64)
+    for chunk in slices(len(features), CHUNK_VALUES // features.shape[1]):
+        rows = np.ascontiguousarray(features[chunk], dtype)
+        if dtype.kind == "f":
+            rows = np.where(np.isnan(rows), np.nan, rows + 0)  # one kind of NaN, and no -0.0
+        as_bytes = rows.view(f"V{rows[0].nbytes}").ravel().tolist()
+        result[chunk] = np.fromiter(map(hash, as_bytes), np.int64, len(as_bytes))
+    return result
+
+
+def fingerprints_of(train: Part, scored: Part) -> tuple[np.ndarray, np.ndarray]:
+    """Hash the rows of two parts alike."""
+    dtype = np.result_type(train.features, scored.features)
+    trained = fingerprints(train.features, dtype)
+    return trained, trained if scored is train else fingerprints(scored.features, dtype)
+
+
+def is_training_data(test: Part, train: Part) -> bool:
+    """Say whether a test set is the training rows again, or some of them, in any order."""
+    count = len(test.rows)
+    probes = np.linspace(0, count - 1, PROBES).astype(int)
+    if count > len(train.rows) or not all(_is_among(test, row, train) for row in probes):
+        return False
+    trained, tested = (
+        Counter(zip(hashes.tolist(), part.targets.tolist(), strict=True))
+        for hashes, part in zip(fingerprints_of(train, test), (train, test), strict=True)
+    )
+    # Where few rows are possible, an honest test set repeats training rows by chance.
+    is_telling = count == len(train.rows) or len(trained) > 0.9 * len(train.rows)
+    return is_telling and tested <= trained
+
+
+def _is_among(test: Part, row: int, train: Part) -> bool:
+    """Look for one row cheaply, by its label and then by its largest values."""
+    values, alike = test.features[row], np.flatnonzero(train.targets == test.targets[row])
+    for column in np.argsort(-np.abs(values.astype(float)))[:8]:
+        if not np.isnan(values[column]):
+            alike = alike[train.features[alike, column] == values[column]]
+    return len(alike) > 0

@@ -1,0 +1,71 @@
+"""What the plans of all jobs share: load the data, and refuse what cannot work before any search."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from knncli.console import Console
+from knncli.data.dataset import Dataset
+from knncli.data.load import load
+from knncli.errors import InputError
+from knncli.model.model import Model, task_of
+from knncli.model.scores import SCORES, Score
+from knncli.model.tasks import Task
+from knncli.search.memory import check_fits_in_memory
+from knncli.search.metrics import check_method
+from knncli.spec.data import LoadSpec
+from knncli.spec.model import SharedModelSpec
+from knncli.spec.option import Spec
+
+BYTES_PER_NEIGHBOUR = 128  # its distance and row, its ballot, a running total and working copies
+
+
+def load_data(spec: Spec, console: Console, **changes: Any) -> Dataset:
+    wanted = LoadSpec.of(spec, **changes)
+    return load(wanted, console.note, progress=not console.quiet, ask=console.ask)
+
+
+def plan_models(
+    spec: SharedModelSpec, data: Dataset, search: str, train: np.ndarray | None = None
+) -> list[Model]:
+    """Check each model that the spec asks for. Only the `train` rows decide what is automatic."""
+    task, models = task_of(spec, data, train), {}
+    for asked in spec.models():
+        check_method(search, asked.metric)
+        model = Model.of(asked, data, task, train)
+        models[asked.metric, model.spec.scale, asked.weights] = model  # auto may repeat another
+    if "temperature" in spec.changed() and not any(
+        model.weighting.has_temperature for model in models.values()
+    ):
+        raise InputError("--temperature is for --weights softmax. Add that, or leave it out.")
+    return list(models.values())
+
+
+def plan_scores(names: Sequence[str], task: Task) -> list[Score]:
+    """Look up the scores, of which the first decides; the task's own if none is named."""
+    for name in names:
+        if SCORES[name].task != task.name:
+            fitting = ", ".join(score.name for score in SCORES.values() if score.task == task.name)
+            raise InputError(
+                f"--score {name} cannot apply: the task is {task.noun}. "
+                f"Use one of {fitting}, or set --task."
+            )
+    return [SCORES[name] for name in names] or [task.default_score]
+
+
+def check_k(k: int, voters: int, circumstance: str) -> None:
+    if k > voters:
+        raise InputError(
+            f"k = {k} is more than the {voters} training rows {circumstance}. "
+            + (f"Use --k {voters} or less." if voters > 0 else "Leave more rows to train on.")
+        )
+
+
+def check_memory(queries: int, k: int) -> None:
+    check_fits_in_memory(queries, k, BYTES_PER_NEIGHBOUR)
+
+
+def check_shares(task: Task, is_wanted: bool) -> None:
+    if is_wanted and not task.classes:
+        raise InputError("--proba gives the classes' shares of the vote, and this is regression.")

@@ -1,0 +1,38 @@
+"""Average the scores of several draws of a sample. The draws score the same rows, so none pool."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from knncli.model.exact import mean, root_mean_square
+from knncli.model.scores import SCORES, Score
+from knncli.model.stats import t_quantile
+from knncli.report.formats import Row
+
+
+def mean_of_repeats(
+    repeats: Sequence[tuple[Row, np.ndarray]], scores: Sequence[Score]
+) -> tuple[Row, np.ndarray]:
+    """Average the columns and the (rows,) terms of each draw, and add each score's deviation.
+
+    An interval covers the luck of the scored rows. It is widened by that of the draws.
+    """
+    rows, terms = zip(*repeats, strict=True)
+    if len(rows) == 1:
+        return repeats[0]
+    by_column = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
+    columns: Row = {name: mean(values) for name, values in by_column.items()}
+    columns["total"] = rows[0]["total"]
+    for score in SCORES.values():
+        low, high = score.interval_columns
+        if score in scores or low in columns:
+            middle = columns[score.column]
+            deviation = root_mean_square(by_column[score.column] - middle)
+            deviation *= math.sqrt(len(rows) / (len(rows) - 1))
+            columns[f"{score.column}_sd"] = deviation
+        if low in columns:
+            half = t_quantile(len(rows) - 1) * deviation / math.sqrt(len(rows))
+            columns[low] = max(middle - math.hypot(middle - columns[low], half), score.bounds[0])
+            columns[high] = min(middle + math.hypot(columns[high] - middle, half), score.bounds[1])
+    return columns | {"repeats": len(rows)}, np.mean(terms, axis=0)

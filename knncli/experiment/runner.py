@@ -1,0 +1,162 @@
+"""The path from a fold's rows to its predictions: prepare, search once, and vote for every k."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+
+from knncli.console import Console
+from knncli.data.dataset import Dataset
+from knncli.experiment.folds import Fold, PartName
+from knncli.model.model import Model
+from knncli.model.neighbourhood import NOT_TRAINED, Neighbourhood, neighbourhoods
+from knncli.model.pipeline import Pipeline, PreparedRows, fit_steps
+from knncli.model.predictions import Verdicts
+from knncli.model.steps.step import Step
+from knncli.model.votes import Poll
+from knncli.search.open import open_searcher
+from knncli.search.searcher import Progress, SearchOptions
+from knncli.search.threads import usable_cores
+from knncli.spec.running import SpeedSpec
+
+
+@dataclass(frozen=True)
+class Found:
+    """This is what one search found for a run of a fold's tested rows.
+
+    Args:
+        queries: (queries, columns) those rows, prepared.
+        rows: The prepared training rows, which `near.rows` counts in.
+    """
+
+    near: Neighbourhood
+    poll: Poll
+    queries: np.ndarray
+    rows: PreparedRows
+
+    def vote(self, model: Model, ks: Sequence[int]) -> Iterator[Verdicts]:
+        """Yield the verdicts for each of the rising `ks`."""
+        return model.task.vote(self.poll, model.weighting, ks)
+
+    def training_positions(self, k: int) -> np.ndarray:
+        """Give the (queries, k) places in the data of the neighbours, or of their originals."""
+        originals = self.near.rows[:, :k] % self.rows.originals
+        return originals if self.rows.chosen is None else self.rows.chosen[originals]
+
+
+class Runner:
+    """A runner carries out the searches of one job. `open_runner` makes one."""
+
+    def __init__(self, options: SearchOptions, queries: int, progress: Progress | None) -> None:
+        self.options, self.total_queries, self.progress = options, queries, progress
+        self.methods: dict[str, None] = {}
+        self._shared: _SharedSteps | None = None
+
+    def predict(
+        self,
+        data: Dataset,
+        folds: Iterable[Fold],
+        models: Sequence[Model],
+        ks: Sequence[int],
+        keeps_shares: bool = False,
+    ) -> list[Iterator[Verdicts]]:
+        """Search each fold once, for models that differ only in their weights.
+
+        Returns:
+            For each model, the verdicts at each of the rising `ks`, on the rows of all the folds.
+        """
+        runs = [
+            [found.vote(model, ks) for model in models]
+            for fold in folds
+            for found in self.search(data, fold, models, ks[-1], keeps_shares)
+        ]
+        return [
+            map(Verdicts.joined, zip(*of_model, strict=True))
+            for of_model in zip(*runs, strict=True)
+        ]
+
+    def search(
+        self, data: Dataset, fold: Fold, models: Sequence[Model], k: int, keeps_shares: bool = False
+    ) -> Iterator[Found]:
+        """Yield the neighbourhoods of the fold's tested rows, in order, a run at a time."""
+        model = models[0]
+        rows, queries = self.prepare(data, fold, model)
+        targets = data.train.targets if fold.train is None else data.train.targets[fold.train]
+        ballots = model.task.ballots(np.tile(targets, rows.copies))
+        tapers = any(each.weighting.tapers for each in models)
+        rule = model.rule(targets, keeps_shares=keeps_shares, tapers=tapers)
+        searcher = open_searcher(
+            rows.pipeline.space, rows, self.options, total_queries=self.total_queries
+        )
+        own_rows = _own_rows(data, fold, rows) if fold.leaves_own_out else None
+        done = 0
+        for near in neighbourhoods(searcher, queries, k, ballots, rule, own_rows, self.progress):
+            run = slice(done, done := done + len(near.rows))
+            yield Found(near, Poll(near, ballots, rule), queries[run], rows)
+        self.methods[searcher.method] = None
+
+    def prepare(self, data: Dataset, fold: Fold, model: Model) -> tuple[PreparedRows, np.ndarray]:
+        """Fit the model's steps on the fold, and give its training rows and its tested rows."""
+        threads = self.options.threads
+        per_row = tuple(takewhile(lambda step: step.is_per_row, model.steps))
+        if self._shared is None or not self._shared.serves(data, per_row, model):
+            self._shared = _SharedSteps(data, per_row, model, threads)
+        shared, fitted_on = self._shared, fold.train
+        if fold.unseen is not None and model.reads_labels:
+            fitted_on = np.setdiff1d(fold.training_positions(data), fold.unseen, assume_unique=True)
+        stored, tested = shared.features("train"), shared.features(fold.part)
+        steps, space = model.steps[len(per_row) :], shared.pipeline.space
+        pipeline = fit_steps(steps, stored, data.train.targets, fitted_on, space, threads)
+        queries = pipeline.transform(tested if fold.test is None else tested[fold.test])
+        return PreparedRows(stored, fold.train, pipeline, pipeline.copies), queries
+
+
+class _SharedSteps:
+    """This applies the leading steps that treat each row alone, once for all folds and models."""
+
+    def __init__(self, data: Dataset, steps: tuple[Step, ...], model: Model, threads: int) -> None:
+        self.data, self.settings = data, self._settings(steps, model)
+        train = data.train
+        self.pipeline: Pipeline = fit_steps(
+            steps, train.features, train.targets, None, model.space, threads
+        )
+        self._parts: dict[str, np.ndarray] = {}
+
+    def serves(self, data: Dataset, steps: tuple[Step, ...], model: Model) -> bool:
+        return data is self.data and self._settings(steps, model) == self.settings
+
+    def features(self, part: PartName) -> np.ndarray:
+        if part not in self._parts:
+            self._parts[part] = self.pipeline.transform(getattr(self.data, part).features)
+        return self._parts[part]
+
+    @staticmethod
+    def _settings(steps: tuple[Step, ...], model: Model) -> tuple:
+        return model.spec.metric, [(type(step), vars(step)) for step in steps]
+
+
+@contextmanager
+def open_runner(speed: SpeedSpec, console: Console, queries: int) -> Iterator[Runner]:
+    """Set up for a job of so many queries in all, and say afterwards how they were searched."""
+    started, threads = time.perf_counter(), speed.threads or usable_cores()
+    with ExitStack() as stack:
+        cluster = None
+        if speed.scheduler:
+            from knncli.search.cluster import connect
+
+            cluster = stack.enter_context(connect(speed.scheduler, threads))
+        progress = stack.enter_context(console.progress(queries, "Searching"))
+        options = SearchOptions(speed.search, threads, speed.batch_size, cluster)
+        yield (runner := Runner(options, queries, progress))
+    console.note(f"Search: {', '.join(runner.methods)}; {time.perf_counter() - started:.2f} s.")
+
+
+def _own_rows(data: Dataset, fold: Fold, rows: PreparedRows) -> np.ndarray:
+    """Give the (queries, copies) prepared rows that each tested row became."""
+    trained, tested = fold.training_positions(data), fold.tested_positions(data)
+    places = trained.searchsorted(tested).clip(max=len(trained) - 1)
+    own = places[:, None] + rows.originals * np.arange(rows.copies)
+    return np.where((trained[places] == tested)[:, None], own, NOT_TRAINED)

@@ -1,0 +1,195 @@
+"""One search finds all that a vote needs, for every k up to the largest.
+
+Rows at the k-th distance share the last votes, so the lists run a little past k. A tie that
+reaches the end of its list is a *long tie*: it is searched again, and only a tally is kept.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from knncli.model.rule import VoteRule
+from knncli.neighbours import Ballots, Neighbours
+from knncli.search.duplicates import distinct
+from knncli.search.searcher import Progress, Searcher
+from knncli.search.threads import slices
+
+NOT_TRAINED = -1  # stands in `own_rows` for a query that is no training row
+CHUNK_NEIGHBOURS = 2**17  # few enough for the vote's working arrays to stay in the cache
+MOST_TALLIED = 2**23  # totals that one search of long ties may return
+RIVALS = 3  # leaving a row out can demote the first class, and a tied vote takes two more
+
+
+class Tallies(NamedTuple):
+    """The long tie of `queries[i]` casts `amounts[i]` in bin `bins[i]`. Each has shape (n,)."""
+
+    queries: np.ndarray
+    bins: np.ndarray
+    amounts: np.ndarray
+
+
+class Neighbourhood(NamedTuple):
+    """This holds the neighbours of a run of queries.
+
+    Args:
+        distances, rows: (queries, k or a little more), nearest first.
+        tie_sizes: (queries,) how many rows are in a query's long tie; 0 where it has none.
+        tallies: The summed ballots of the long ties, in the order of the queries.
+        beyond: (queries,) the distance of the first row past a long tie, if the rule tapers.
+    """
+
+    distances: np.ndarray
+    rows: np.ndarray
+    tie_sizes: np.ndarray
+    tallies: Tallies
+    beyond: np.ndarray
+
+    def voter_counts(self, k: int) -> np.ndarray:
+        """Count the rows that lie no farther than each query's k-th, as (queries,)."""
+        kth = self.distances[:, k - 1 : k]
+        nearer, tied = (self.distances < kth).sum(axis=1), (self.distances == kth).sum(axis=1)
+        is_long = (self.tie_sizes > 0) & (kth[:, 0] == self.distances[:, -1])
+        return nearer + np.where(is_long, self.tie_sizes, tied)
+
+
+def neighbourhoods(
+    searcher: Searcher,
+    queries: np.ndarray,
+    k: int,
+    ballots: Ballots,
+    rule: VoteRule,
+    own_rows: np.ndarray | None = None,
+    progress: Progress | None = None,
+) -> Iterator[Neighbourhood]:
+    """Search once, and yield the neighbourhoods of consecutive runs of queries.
+
+    Args:
+        queries: (queries, columns), prepared as the training rows are.
+        own_rows: (queries, copies) the rows that may not vote on each query, for leave-one-out.
+    """
+    own_rows = np.empty((len(queries), 0), np.intp) if own_rows is None else own_rows
+    available = len(ballots.bins) - own_rows.shape[1]
+    length = min(available, k + (3 + k // 8 if rule.shares_ties else 1))
+    found = searcher.nearest(queries, length + own_rows.shape[1], progress)
+    distances, rows = without_own_rows(found, own_rows, length)
+
+    may_run_on = rule.shares_ties and (length < available or (own_rows == NOT_TRAINED).any())
+    long = np.flatnonzero((distances[:, k - 1] == distances[:, -1]) & may_run_on)
+    tie_sizes, beyond = np.zeros(len(queries), np.int64), np.full(len(queries), np.inf)
+    parts = [Tallies(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
+    for some in _in_batches(queries, long, distances[long, -1], ballots.width):
+        tie = _LongTies(searcher, queries[some], distances[some, -1], own_rows[some], ballots, rule)
+        tallies = tie.tallies(rows[some])
+        parts.append(tallies._replace(queries=some[tallies.queries]))
+        tie_sizes[some], beyond[some] = tie.sizes(), tie.beyond()
+    pooled = Tallies(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.argsort(pooled.queries, kind="stable")
+    tallied = pooled.queries[order]
+
+    for run in slices(len(queries), CHUNK_NEIGHBOURS // length):
+        own = order[slice(*tallied.searchsorted([run.start, run.stop]))]
+        tallies = Tallies(pooled.queries[own] - run.start, pooled.bins[own], pooled.amounts[own])
+        yield Neighbourhood(distances[run], rows[run], tie_sizes[run], tallies, beyond[run])
+
+
+def without_own_rows(found: Neighbours, own_rows: np.ndarray, length: int) -> Neighbours:
+    """Cut each list to its first `length` rows that are not among its (queries, copies) own."""
+    if not own_rows.size:
+        return Neighbours(found.distances[:, :length], found.rows[:, :length])
+    keep = np.ones(found.rows.shape, bool)
+    for own in own_rows.T:
+        keep &= found.rows != own[:, None]
+    keep &= keep.cumsum(axis=1, dtype=np.int32) <= length
+    return Neighbours(*(part[keep].reshape(-1, length) for part in found))
+
+
+def _in_batches(
+    queries: np.ndarray, chosen: np.ndarray, radii: np.ndarray, width: int
+) -> list[np.ndarray]:
+    """Divide the chosen queries so that tallies take bounded memory, keeping equal ones together."""
+    if len(chosen) * width <= MOST_TALLIED:
+        return [chosen] if len(chosen) else []
+    batches = _questions(queries[chosen], radii)[1] // max(1, MOST_TALLIED // width)
+    return np.split(chosen[np.argsort(batches)], np.bincount(batches).cumsum()[:-1])
+
+
+def _questions(queries: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the first of each distinct (query, radius), and for each query which of those it is."""
+    return distinct(np.column_stack([distinct(queries)[1], radii]))
+
+
+class _LongTies:
+    """This searches for all the rows that lie exactly at each query's radius."""
+
+    def __init__(
+        self,
+        searcher: Searcher,
+        queries: np.ndarray,
+        radii: np.ndarray,
+        own_rows: np.ndarray,
+        ballots: Ballots,
+        rule: VoteRule,
+    ) -> None:
+        self.own_rows, self.ballots, self.rule = own_rows, ballots, rule
+        # Long ties come from repeated values, so the queries repeat too: ask once for each.
+        firsts, self.question_of = _questions(queries, radii)
+        rows_beyond = 1 + own_rows.shape[1] if rule.tapers else 0
+        self.ties = searcher.ties(queries[firsts], radii[firsts], ballots, rows_beyond)
+        self.questions, self.bins = np.divmod(self.ties.cells, ballots.width)
+        self.is_own_tied = own_rows != NOT_TRAINED
+        if own_rows.size:
+            self.is_own_tied &= searcher.measure(queries, own_rows.clip(0)) == radii[:, None]
+
+    def sizes(self) -> np.ndarray:
+        """Count the rows of each query's tie, as (queries,). A ballot's first amount is 1."""
+        is_count = (self.bins == 0) | (self.ballots.bins.shape[1] == 1)
+        counts = np.bincount(self.questions, self.ties.amounts * is_count)
+        return counts[self.question_of] - self.is_own_tied.sum(axis=1)
+
+    def beyond(self) -> np.ndarray | float:
+        """Give the distance of the first row past each tie, as (queries,)."""
+        if not self.rule.tapers:
+            return np.inf
+        found = Neighbours(*(part[self.question_of] for part in self.ties.beyond))
+        return without_own_rows(found, self.own_rows, 1).distances[:, 0]
+
+    def tallies(self, listed: np.ndarray) -> Tallies:
+        """Sum each tie's ballots, in the bins that matter beside its (queries, length) list."""
+        width = self.ballots.width
+        cells = self._cells_that_matter(listed)
+        queries, bins = np.divmod(cells, width)
+        sought = self.question_of[queries] * width + bins
+        places = self.ties.cells.searchsorted(sought).clip(max=len(self.ties.cells) - 1)
+        amounts = np.where(self.ties.cells[places] == sought, self.ties.amounts[places], 0.0)
+        tied, copy = np.nonzero(self.is_own_tied)
+        own = self.ballots.of(self.own_rows[tied, copy])
+        own_cells = (tied[:, None] * width + own.bins).ravel()
+        places = cells.searchsorted(own_cells).clip(max=len(cells) - 1)
+        np.subtract.at(amounts, places, own.amounts.ravel() * (cells[places] == own_cells))
+        is_cast = amounts != 0
+        return Tallies(queries[is_cast], bins[is_cast], amounts[is_cast])
+
+    def _cells_that_matter(self, listed: np.ndarray) -> np.ndarray:
+        """Give sorted `query * width + bin`, leaving out the classes that cannot win.
+
+        Only a listed class or one of the tie's strongest can. That keeps a vote cheap where
+        thousands of classes tie.
+        """
+        width, lengths = self.ballots.width, np.bincount(self.questions)
+        starts, bins = lengths.cumsum() - lengths, self.bins
+        has_classes = self.ballots.bins.shape[1] == 1
+        is_trimmed = has_classes and not self.rule.keeps_shares and lengths.max() > listed.shape[1]
+        if is_trimmed:
+            strengths = self.rule.balanced(self.ties.amounts, bins)
+            bins = bins[np.lexsort((self.rule.precedence(bins, width), -strengths, self.questions))]
+            lengths = np.minimum(lengths, RIVALS)
+        lengths, starts = lengths[self.question_of], starts[self.question_of]
+        queries = np.repeat(np.arange(len(lengths)), lengths)
+        places = np.arange(len(queries)) + (starts - (lengths.cumsum() - lengths))[queries]
+        cells = queries * width + bins[places]
+        if not is_trimmed:
+            return cells
+        in_lists = np.arange(len(listed))[:, None] * width + self.ballots.bins[listed, 0]
+        cells = np.sort(np.append(cells, in_lists))
+        return cells[np.diff(cells, prepend=-1) > 0]

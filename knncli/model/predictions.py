@@ -1,0 +1,114 @@
+"""What a vote gives, and what a score reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Shares(NamedTuple):
+    """Row `rows[i]` gives the share `values[i]` of its vote to class `classes[i]`.
+
+    Each has shape (n,). Shares of 0 are left out. They are sorted by row, and a row's are in the
+    order that settles a tied vote.
+    """
+
+    rows: np.ndarray
+    classes: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, dense: np.ndarray) -> "Shares":
+        """Take the shares from a (rows, classes) matrix."""
+        rows, classes = np.nonzero(dense)
+        return cls(rows, classes, dense[rows, classes])
+
+    def rounded(self) -> "Shares":
+        """Drop the last 8 bits, so that equal shares tie however their fractions were added up."""
+        lifted = self.values * (2.0**8 + 1)
+        return self._replace(values=lifted - (lifted - self.values))
+
+    def of_class(self, chosen: int | np.ndarray, count: int) -> np.ndarray:
+        """Give the (count,) shares of one class, or of the (count,) class chosen for each row."""
+        is_chosen = self.classes == np.broadcast_to(chosen, count)[self.rows]
+        return np.bincount(self.rows[is_chosen], self.values[is_chosen], count).astype(float)
+
+    def dense(self, count: int, classes: int) -> np.ndarray:
+        """Give the shares as a (count, classes) matrix."""
+        matrix = np.zeros((count, classes))
+        matrix[self.rows, self.classes] = self.values
+        return matrix
+
+
+class Verdicts(NamedTuple):
+    """These are the outcomes of the votes at one k.
+
+    Args:
+        predicted: (rows,) class numbers, or values in regression.
+        is_tied: (rows,) whether the tie rule had to name the winner.
+        shares: The classes' shares of the vote, if the rule keeps them.
+    """
+
+    predicted: np.ndarray
+    is_tied: np.ndarray
+    shares: Shares | None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Verdicts"]) -> "Verdicts":
+        """Put the verdicts of several runs of rows end to end."""
+        predicted, is_tied, _ = zip(*parts, strict=True)
+        starts = np.cumsum([0, *map(len, predicted)])
+        moved = [
+            part.shares._replace(rows=part.shares.rows + start)
+            for part, start in zip(parts, starts, strict=False)
+            if part.shares
+        ]
+        shares = Shares(*map(np.concatenate, zip(*moved, strict=True))) if moved else None
+        return cls(np.concatenate(predicted), np.concatenate(is_tied), shares)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """These are predictions beside the truth.
+
+    Args:
+        truths, predicted: (rows,) class numbers, or values in regression.
+        shares: The classes' shares of the vote, where a score needs them.
+        groups: (rows,) the `--group` of each row. Intervals then count groups, not rows.
+        classes: How many classes there are; 0 in regression.
+        positive: The class of interest, where there are two.
+    """
+
+    truths: np.ndarray
+    predicted: np.ndarray
+    shares: Shares | None = None
+    groups: np.ndarray | None = None
+    classes: int = 0
+    positive: int | None = None
+
+    def __len__(self) -> int:
+        return len(self.truths)
+
+    @cached_property
+    def is_right(self) -> np.ndarray:
+        return self.predicted == self.truths
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        return self.predicted - self.truths
+
+    @cached_property
+    def class_counts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Count each class's true rows, predicted rows and right rows, each as (classes,)."""
+        supports, calls, hits = (
+            np.bincount(labels, minlength=self.classes)
+            for labels in (self.truths, self.predicted, self.truths[self.is_right])
+        )
+        return supports, calls, hits
+
+    def confusion(self) -> np.ndarray:
+        """Count the rows as (classes, classes), with the true class in rows."""
+        cells = self.truths.astype(np.int64) * self.classes + self.predicted
+        return np.bincount(cells, minlength=self.classes**2).reshape(self.classes, -1)

@@ -1,0 +1,136 @@
+"""95% intervals and paired tests. With groups they count groups, since a group's rows are alike.
+
+The order of the rows changes no digit.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from knncli.model.exact import group_sums, mean, root_mean_square
+
+SIGNIFICANCE = 0.05
+Z_95 = 1.959963984540054
+
+Interval = tuple[float, float]
+
+
+class Estimate(NamedTuple):
+    """This is a score, with what its uncertainty is worked out from.
+
+    Args:
+        value: The score; NaN where the rows do not define it.
+        terms: (rows,) values whose mean moves as the score does. For a score that is a mean, they
+            are what it averages. For another, they are the score plus each row's influence on it.
+        variance: A better figure than the terms give for independent rows, if there is one.
+        trials: How many rows a share of exactly 0 or 1 rests on, if not on all of them.
+    """
+
+    value: float
+    terms: np.ndarray
+    variance: float | None = None
+    trials: int | None = None
+
+
+class Difference(NamedTuple):
+    """This is the change in the mean of the terms, its 95% interval and its two-sided p-value."""
+
+    change: float
+    low: float
+    high: float
+    p_value: float
+
+
+def mean_of(terms: np.ndarray) -> Estimate:
+    """Estimate a score that is the mean of (rows,) numbers or booleans."""
+    return Estimate(int(terms.sum()) / len(terms) if terms.dtype == bool else mean(terms), terms)
+
+
+def share_interval(estimate: Estimate, groups: np.ndarray | None) -> Interval:
+    """Give Wilson's interval for a score from 0 to 1.
+
+    Unless it counts independent rows, it takes the number of trials that would give the same
+    standard error, as Korn and Graubard (1998) do for surveys.
+    """
+    share, terms = estimate.value, estimate.terms
+    trials: float = len(terms)
+    if terms.dtype != bool or groups is not None:
+        error, units = standard_error(terms, groups)
+        if groups is None and estimate.variance is not None:
+            error = math.sqrt(estimate.variance)
+        if units < 2:
+            return 0.0, 1.0
+        if error > 1e-12 and 0 < share < 1:
+            trials = share * (1 - share) / error**2
+            trials = min(trials, len(terms)) if terms.dtype == bool else trials
+            trials *= 1 if groups is None else (Z_95 / t_quantile(units - 1)) ** 2
+        else:  # rows that all agree show nothing of how much they could vary
+            trials = min(units, estimate.trials or units)
+    hits, z_squared = share * trials, Z_95 * Z_95
+    middle = (hits + z_squared / 2) / (trials + z_squared)
+    half = Z_95 * math.sqrt(hits * (1 - share) + z_squared / 4) / (trials + z_squared)
+    return middle - half if share > 0 else 0.0, middle + half if share < 1 else 1.0
+
+
+def mean_interval(estimate: Estimate, groups: np.ndarray | None) -> Interval:
+    """Give Student's interval."""
+    error, units = standard_error(estimate.terms, groups)
+    half = error * t_quantile(units - 1) if units > 1 else math.inf
+    return estimate.value - half, estimate.value + half
+
+
+def root_interval(estimate: Estimate, groups: np.ndarray | None) -> Interval:
+    """Give the root of Student's interval, for a score that is the root of its terms' mean."""
+    low, high = mean_interval(mean_of(estimate.terms), groups)
+    return math.sqrt(max(low, 0)), math.sqrt(high)
+
+
+def paired_test(before: np.ndarray, after: np.ndarray, groups: np.ndarray | None) -> Difference:
+    """Compare two models by their (rows,) terms on the same rows, with Student's paired test."""
+    from scipy.special import stdtr
+
+    changes = mean_of(after.astype(float) - before)
+    error, units = standard_error(changes.terms, groups)
+    if units < 2 or changes.value == 0:
+        p_value = 1.0
+    elif error == 0:  # all moved alike, which by chance is as likely as so many equal coin tosses
+        p_value = 2.0 ** (1 - units)
+    else:
+        p_value = 2 * float(stdtr(units - 1, -abs(changes.value) / error))
+    return Difference(changes.value, *mean_interval(changes, groups), p_value)
+
+
+def p_value(before: np.ndarray, after: np.ndarray, groups: np.ndarray | None) -> float:
+    """Test two models' (rows,) terms: exactly, where they are independent rights and wrongs."""
+    if groups is None and before.dtype == after.dtype == bool:
+        return mcnemar(before, after)
+    return paired_test(before, after, groups).p_value
+
+
+def mcnemar(first_right: np.ndarray, second_right: np.ndarray) -> float:
+    """Give the exact two-sided p-value that two (rows,) sets of answers are equally accurate."""
+    # SciPy has this sum, but importing it would add a fifth to the wait for a sweep.
+    differing = int((first_right != second_right).sum())
+    wins = int((first_right & ~second_right).sum())
+    steps = np.arange(1, min(wins, differing - wins) + 1)
+    log_ways = np.append(0, np.log((differing - steps + 1) / steps).cumsum())
+    return min(1.0, 2 * float(np.exp(log_ways - differing * math.log(2)).sum()))
+
+
+def standard_error(terms: np.ndarray, groups: np.ndarray | None) -> tuple[float, int]:
+    """Give the standard error of the mean of (rows,) terms, and the rows or groups it counts."""
+    offsets = terms - mean_of(terms).value
+    if groups is not None:
+        offsets = group_sums(offsets, groups)[np.bincount(groups) > 0]
+    units = len(offsets)
+    if units < 2:
+        return math.inf, units
+    return root_mean_square(offsets) * (units / len(terms)) / math.sqrt(units - 1), units
+
+
+def t_quantile(freedom: int) -> float:
+    """Give the half-width of Student's 95% interval, rounded so that all machines agree on it."""
+    from scipy.special import stdtrit
+
+    return round(float(stdtrit(freedom, 1 - SIGNIFICANCE / 2)), 4)

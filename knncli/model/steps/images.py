@@ -1,0 +1,102 @@
+"""Steps for grey images, held as rows of pixels. The background is each image's darkest value."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from knncli.data.dataset import Dataset
+from knncli.errors import InputError
+from knncli.model.steps.fill import gappy_columns
+from knncli.model.steps.step import Step, Training
+from knncli.search.definition import Space
+from knncli.search.threads import in_threads, slices
+from knncli.search.values import as_pixels
+
+if TYPE_CHECKING:
+    from knncli.spec.model import ModelSpec
+
+DIRECTIONS = ((-1, 0), (1, 0), (0, -1), (0, 1))
+FEWEST_ROUNDED_LEVELS = 64
+CHUNK_PIXELS = 2**22
+
+
+class Deskew(Step):
+    is_per_row = True
+
+    @staticmethod
+    def is_wanted(model: "ModelSpec", data: Dataset) -> bool:
+        return model.deskew
+
+    def __init__(self, model: "ModelSpec", data: Dataset) -> None:
+        self.shape = require_images(data, "--deskew")
+        if len(gaps := gappy_columns(data)):
+            name = data.feature_names[gaps[0]]
+            raise InputError(f"--deskew needs every pixel, and {name!r} has missing values.")
+
+    def fit(self, train: Training) -> Space:
+        pixels = as_pixels(train.rows[:], train.threads, "images")
+        # Bytes search fastest, but rounding would spoil images that have only a few grey levels.
+        self.rounds = bool(pixels.dtype == np.uint8 and pixels.max() >= FEWEST_ROUNDED_LEVELS)
+        self.threads = train.threads
+        return train.space
+
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        pixels = as_pixels(rows, self.threads, "images")
+        chunks = [pixels[chunk] for chunk in slices(len(pixels), CHUNK_PIXELS // pixels.shape[1])]
+        straighten = partial(deskewed, shape=self.shape, rounded=self.rounds)
+        return np.concatenate(list(in_threads(straighten, chunks, self.threads)))
+
+
+class Shift(Step):
+    @staticmethod
+    def is_wanted(model: "ModelSpec", data: Dataset) -> bool:
+        return model.shift > 0
+
+    def __init__(self, model: "ModelSpec", data: Dataset) -> None:
+        self.shape = require_images(data, "--shift")
+        if model.shift >= min(self.shape):
+            raise InputError(f"--shift {model.shift} would move the images out of their frame.")
+        self.moves = moves(model.shift)
+        self.copies = len(self.moves)
+
+    def augment(self, rows: np.ndarray, copy: int) -> np.ndarray:
+        return moved(rows, self.shape, self.moves[copy])
+
+
+def require_images(data: Dataset, option: str) -> tuple[int, int]:
+    """Give the (height, width) of the data's images, or refuse the option that needs them."""
+    if data.image_shape is None:
+        raise InputError(
+            f"{option} is for grey images, and the rows of {data.name} are not known to be images. "
+            "If they are pixels, give their size, as in --image-shape 28x28."
+        )
+    return data.image_shape
+
+
+def deskewed(rows: np.ndarray, shape: tuple[int, int], rounded: bool) -> np.ndarray:
+    """Straighten and centre (n, pixels) images. Bytes that are `rounded` stay bytes."""
+    from knncli.kernels.compiling import run
+    from knncli.kernels.images import deskew_images
+
+    in_bytes = rounded and rows.dtype == np.uint8
+    images = np.ascontiguousarray(rows, None if in_bytes else float).reshape(-1, *shape)
+    result = np.empty_like(images)
+    run(deskew_images, images, result, np.zeros((shape[0] + 2, 3 * shape[1] + 2)), ROUND=rounded)
+    return result.reshape(rows.shape)
+
+
+def moves(farthest: int) -> list[tuple[int, int]]:
+    """List (down, right) for each copy of an image. The first leaves it where it is."""
+    return [(0, 0)] + [(y * n, x * n) for n in range(1, farthest + 1) for y, x in DIRECTIONS]
+
+
+def moved(rows: np.ndarray, shape: tuple[int, int], move: tuple[int, int]) -> np.ndarray:
+    """Move (n, pixels) images by (down, right) pixels, filling in with their background."""
+    images = rows.reshape(-1, *shape)
+    result = np.empty_like(images)
+    result[:] = rows.min(axis=1)[:, None, None]
+    to_y, to_x = (slice(max(by, 0), min(by, 0) or None) for by in move)
+    from_y, from_x = (slice(max(-by, 0), min(-by, 0) or None) for by in move)
+    result[:, to_y, to_x] = images[:, from_y, from_x]
+    return result.reshape(rows.shape)

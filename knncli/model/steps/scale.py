@@ -1,0 +1,104 @@
+"""Put the numeric columns on one scale, and decide whether a data set needs that."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from knncli.data.dataset import Dataset
+from knncli.errors import InputError
+from knncli.model.exact import two_part_sums
+from knncli.model.steps.step import Step, Training
+from knncli.search.definition import Space
+from knncli.search.metrics import Metric
+
+if TYPE_CHECKING:
+    from knncli.spec.model import ModelSpec
+
+UNEVEN_RANGES = 4  # the widest column's range, over the lower quartile of them all
+FEWEST_VECTOR_VALUES = 32  # from this width, an array is an embedding with a scale of its own
+
+
+def by_range(train: Training) -> tuple[np.ndarray, np.ndarray]:
+    """Give each column's lowest value and range, as (columns,). A constant one's range is 1."""
+    low, high = _extremes(train)
+    return low, np.where(high > low, high - low, 1.0)
+
+
+def by_deviation(train: Training) -> tuple[np.ndarray, np.ndarray]:
+    """Give each column's mean and standard deviation, with the same bits in any row order."""
+    (low, high), count = _extremes(train), train.rows.shape[0]
+    width = np.where(high > low, high - low, 1.0)
+
+    def mean(term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        sums = np.zeros((2, len(width)))
+        for chunk in train.numeric_chunks():
+            sums += two_part_sums(term((chunk - low) / width), count)
+        return (sums[0] + sums[1]) / count
+
+    middle = mean(lambda share: share)
+    variance = mean(lambda share: np.square(share - middle))
+    return low + middle * width, np.where(high > low, np.sqrt(variance) * width, 1.0)
+
+
+SCALES = {"standard": by_deviation, "minmax": by_range}
+"""Each gives the (columns,) centres and units of the numeric columns."""
+
+
+class Scale(Step):
+    """An Lp metric divides the differences, since rounding the values would break exact ties."""
+
+    @staticmethod
+    def is_wanted(model: "ModelSpec", data: Dataset) -> bool:
+        return model.scale in SCALES and len(data.feature_names) > data.categories
+
+    def __init__(self, model: "ModelSpec", data: Dataset) -> None:
+        if model.metric.warps_images:
+            raise InputError(
+                f"--metric {model.metric} compares grey levels as they are. Leave out --scale."
+            )
+        self.measure, self.keeps_values = SCALES[model.scale], model.metric.is_lp
+
+    def fit(self, train: Training) -> Space:
+        self.centres, self.units = self.measure(train)
+        return replace(train.space, units=self.units) if self.keeps_values else train.space
+
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.keeps_values else (rows - self.centres) / self.units
+
+
+def automatic_scale(data: Dataset, metric: Metric, train: np.ndarray | None) -> str:
+    """Choose "standard" where the columns seem to be in different units, and else "none".
+
+    `train` holds the positions of the training rows; None means all. No label is read.
+    """
+    if data.image_shape or not metric.is_lp or data.vector_width >= FEWEST_VECTOR_VALUES:
+        return "none"
+    rows = data.train.features if train is None else data.train.features[train]
+    with np.errstate(over="ignore"):
+        ranges = np.fmax.reduce(rows).astype(float) - np.fmin.reduce(rows)
+    numeric = len(ranges) - data.categories
+    ranges[numeric:] = ranges[numeric:] > 0
+    ranges = ranges[ranges > 0].clip(max=np.finfo(float).max)
+    is_uneven = len(ranges) > 1 and ranges.max() / UNEVEN_RANGES > np.quantile(ranges, 0.25)
+    return "standard" if is_uneven else "none"
+
+
+def _extremes(train: Training) -> tuple[np.ndarray, np.ndarray]:
+    low, high = np.array(np.inf), np.array(-np.inf)
+    for chunk in train.numeric_chunks():
+        low, high = np.fmin(low, np.fmin.reduce(chunk)), np.fmax(high, np.fmax.reduce(chunk))
+    check_ranges(low, high)
+    return low, high
+
+
+def check_ranges(low: np.ndarray, high: np.ndarray) -> None:
+    """Refuse (columns,) lowest and highest values whose difference does not fit a float."""
+    with np.errstate(over="ignore"):
+        too_wide = np.flatnonzero(np.isinf((high - low) * 2))
+    if len(too_wide):
+        raise InputError(
+            f"A column runs from {low[too_wide[0]]:g} to {high[too_wide[0]]:g}, which is too wide "
+            "for a float. Leave such values blank if they mean missing, or --ignore the column."
+        )

@@ -1,0 +1,129 @@
+"""The two tasks. All that differs between classes and amounts is here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from knncli.model import exact, votes
+from knncli.model.predictions import Predictions, Shares, Verdicts
+from knncli.model.scores import SCORES, Score
+from knncli.model.weights import Weighting
+from knncli.neighbours import Ballots
+from knncli.text import Amount
+
+MOST_BASELINE_SHARES = 2**21
+
+
+@dataclass(frozen=True)
+class Classification:
+    """The targets are numbers of `classes`. Where there are two, one is `positive`."""
+
+    classes: tuple[str, ...]
+    positive: int | None = None
+
+    name: ClassVar = "classify"
+    noun: ClassVar = "classification"
+    default_score: ClassVar[Score] = SCORES["accuracy"]
+    compared_scores: ClassVar = (SCORES["accuracy"], SCORES["balanced-accuracy"])
+    usual_columns: ClassVar = ("correct", "total", "accuracy", "ci_low", "ci_high")
+
+    def __str__(self) -> str:
+        return f"classify ({len(self.classes):,} classes)"
+
+    @property
+    def shown_scores(self) -> tuple[str, ...]:
+        """Name the scores that an evaluation always shows."""
+        return "accuracy", "balanced-accuracy", *(() if self.positive is None else ("f1", "auc"))
+
+    def ballots(self, targets: np.ndarray) -> Ballots:
+        return votes.class_ballots(targets, len(self.classes))
+
+    def vote(self, poll: votes.Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Verdicts]:
+        return votes.classify(poll, weighting, ks)
+
+    def spelt(self, targets: np.ndarray) -> list:
+        """Give (rows,) targets as a file shows them."""
+        return [self.classes[code] for code in targets.tolist()]
+
+    def columns(self, found: Predictions) -> dict[str, Any]:
+        """Give the `usual_columns`, which every row of results has."""
+        score = self.default_score
+        estimate = score.measure(found)
+        low, high = score.interval_of(estimate, found.groups)
+        counts = {"correct": int(found.is_right.sum()), "total": len(found)}
+        return counts | {"accuracy": estimate.value, "ci_low": low, "ci_high": high}
+
+    def outcomes(self, found: Predictions) -> dict[str, np.ndarray]:
+        """Give the (rows,) column that judges each prediction."""
+        return {"correct": found.is_right}
+
+    def baselines(self, known: np.ndarray, count: int, has_shares: bool) -> dict[str, Verdicts]:
+        """Predict `count` rows from the (rows,) training targets alone, in each trivial way."""
+        priors = np.bincount(known, minlength=len(self.classes)) / len(known)
+        commonest = np.argsort(-priors, kind="stable")[: np.count_nonzero(priors)]
+        shares = None
+        if has_shares:
+            # Among very many classes the rarest get no share, so that the memory stays small.
+            kept = commonest[: max(5, MOST_BASELINE_SHARES // count)]
+            rows = np.arange(count).repeat(len(kept))
+            shares = Shares(rows, np.tile(kept, count), np.tile(priors[kept], count))
+        guesses = {"majority class": commonest[0], "positive class": self.positive}
+        return {
+            rule: Verdicts(np.full(count, guess), np.zeros(count, bool), shares)
+            for rule, guess in guesses.items()
+            if guess is not None
+        }
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The targets are amounts. The methods are those of `Classification`."""
+
+    classes: ClassVar[tuple[str, ...]] = ()
+    positive: ClassVar[None] = None
+    name: ClassVar = "regress"
+    noun: ClassVar = "regression"
+    default_score: ClassVar[Score] = SCORES["rmse"]
+    compared_scores: ClassVar = (SCORES["rmse"],)
+    usual_columns: ClassVar = ("total", "rmse", "mae", "r2")
+    shown_scores: ClassVar = ("rmse", "mae", "r2")
+
+    def __str__(self) -> str:
+        return self.name
+
+    def ballots(self, targets: np.ndarray) -> Ballots:
+        return votes.value_ballots(targets)
+
+    def vote(self, poll: votes.Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Verdicts]:
+        return votes.regress(poll, weighting, ks)
+
+    def spelt(self, targets: np.ndarray) -> list:
+        return list(map(Amount, targets.tolist()))
+
+    def columns(self, found: Predictions) -> dict[str, Any]:
+        scores = {name: SCORES[name].measure(found).value for name in ("rmse", "mae", "r2")}
+        return {"total": len(found)} | scores
+
+    def outcomes(self, found: Predictions) -> dict[str, np.ndarray]:
+        return {"error": found.errors}
+
+    def baselines(self, known: np.ndarray, count: int, has_shares: bool) -> dict[str, Verdicts]:
+        guesses = {"mean": exact.mean(known), "median": float(np.median(known))}
+        return {
+            rule: Verdicts(np.full(count, guess), np.zeros(count, bool), None)
+            for rule, guess in guesses.items()
+        }
+
+
+Task = Classification | Regression
+
+
+def beside_truth(
+    task: Task, verdicts: Verdicts, truths: np.ndarray, groups: np.ndarray | None
+) -> Predictions:
+    """Pair verdicts with the (rows,) truths and groups of the same rows, ready to be scored."""
+    return Predictions(
+        truths, verdicts.predicted, verdicts.shares, groups, len(task.classes), task.positive
+    )

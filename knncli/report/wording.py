@@ -1,0 +1,146 @@
+"""The words that reports and charts share."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from knncli.data.dataset import Dataset
+from knncli.model.model import Model
+from knncli.model.scores import Score
+from knncli.model.tasks import Task
+from knncli.report.formats import Row
+from knncli.search.metrics import parse_metric
+from knncli.spec.model import ModelSpec
+from knncli.text import printable
+
+if TYPE_CHECKING:
+    from knncli.experiment.experiment import Baseline, Experiment
+
+OWN_ROWS = "training rows"  # the name of a split whose test set is the training data
+OWN_ROWS_WARNING = "Scored on its own training rows, so the score says nothing about new ones."
+MODEL_SETTINGS = (
+    *("metric", "weights", "scale"),
+    *(name for name in ModelSpec.options() if name not in ("k", "metric", "weights", "scale")),
+)
+_ALWAYS_SAID = ("metric", "weights", "scale")
+_PHRASES = {
+    "dataset": "{}",
+    "split": "{}",
+    "k": "k = {}",
+    "train_rows": "{:,} training rows",
+    "repeats": "mean of {} samples",
+    "weights": "{} weights",
+    "scale": "{} scaling",
+    "deskew": "deskewed",
+    "shift": "shifted by {} px",
+    "vote_tie": "vote ties: {}",
+    "distance_tie": "distance ties: {}",
+    "class_weights": "{} classes",
+}
+
+
+def phrase(name: str, value: Any) -> str:
+    """Put one setting in words. One with no wording of its own goes by its option's name."""
+    if name == "metric":
+        try:
+            return parse_metric(value).label
+        except ValueError:  # a saved file may have been edited
+            return str(value)
+    if (name, value) == ("scale", "none"):
+        return "unscaled"
+    plain = name.replace("_", " ")
+    return _PHRASES.get(name, plain if value is True else f"{plain}: {{}}").format(value)
+
+
+def is_worth_saying(name: str, value: Any) -> bool:
+    """Settings at their defaults go unsaid, apart from the main three."""
+    option = ModelSpec.options().get(name)
+    is_default = option is not None and value == option.default and name not in _ALWAYS_SAID
+    return value is not None and not is_default
+
+
+def about_models(models: Sequence[Model], leaving_out: Sequence[str] = ()) -> list[str]:
+    phrases = []
+    for name in MODEL_SETTINGS:
+        values = dict.fromkeys(getattr(model.spec, name) for model in models)
+        if said := [phrase(name, value) for value in values if is_worth_saying(name, value)]:
+            phrases += [] if name in leaving_out else [printable(" / ".join(said))]
+    return phrases
+
+
+def about_data(data: Dataset, task: Task) -> str:
+    size = f"{len(data.train.rows):,} rows, {len(data.feature_names):,} features"
+    return printable(f"{data.name}: {size}; target: {data.target}; task: {task}")
+
+
+def about_experiments(experiments: Sequence["Experiment"]) -> list[str]:
+    lines = [about_data(each.data, each.task) for each in experiments]
+    for each in experiments:
+        positions, groups = each.split.positions, each.split.scored.groups
+        scored = f"{len(positions):,} rows"
+        if groups is not None:
+            scored += f" in {len(set(groups[positions].tolist())):,} groups"
+        lines.append(f"Split: {each.split.name}, {scored} scored")
+    models = [model for each in experiments for model in each.models]
+    return [*dict.fromkeys(lines), f"Model: {', '.join(about_models(models))}"]
+
+
+def about_score(score: Score, row: Row) -> str:
+    said = f"{score.label} {figure(row[score.column], score)}"
+    if score.name == "accuracy" and "correct" in row and "repeats" not in row:
+        said += f" ({row['correct']} of {row['total']})"
+    return said
+
+
+def about_baseline(baseline: "Baseline", score: Score) -> str:
+    return f"Baseline ({baseline.row['rule']}): {about_score(score, baseline.row)}"
+
+
+def cautions(baseline: "Baseline | None", splits: Sequence[str]) -> list[str]:
+    """Say what would make a score misleading."""
+    lines = [OWN_ROWS_WARNING] if OWN_ROWS in splits else []
+    if baseline and baseline.standing != "better":
+        lines.append(
+            f"The model is {baseline.standing} than the baseline, which ignores the features."
+        )
+    return lines
+
+
+def figure(value: float | None, score: Score | None = None) -> str:
+    """Write a score. An error has the target's own scale, so it gets significant digits."""
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:.7g}" if score and score.bounds == (0, math.inf) else f"{value:.4f}"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def k_list(ks: Sequence[int]) -> str:
+    """Write rising values as `--k` would take them: 1..4, 6."""
+    runs = ([k for _, k in run] for _, run in groupby(enumerate(ks), lambda at: at[1] - at[0]))
+    return ", ".join(f"{run[0]}..{run[-1]}" if len(run) > 2 else str(run)[1:-1] for run in runs)
+
+
+def table(rows: Sequence[Sequence[object]], alignment: str) -> str:
+    """Line up cells in columns. `alignment` has "<" or ">" for each."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(cell: str, width: int, side: str) -> str:
+        room = " " * (width - _width(cell))
+        return cell + room if side == "<" else room + cell
+
+    return "\n".join("  ".join(map(padded, row, widths, alignment)).rstrip() for row in cells)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(letter) else 1 + (unicodedata.east_asian_width(letter) in "WF")
+        for letter in text
+    )

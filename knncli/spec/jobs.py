@@ -1,0 +1,158 @@
+"""The spec of each job. The command line, a config file and a Python call all build one."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from knncli.spec import values
+from knncli.spec.data import DataSpec, InputSpec, LoadSpec, TestSetSpec
+from knncli.spec.model import GridSpec, ModelSpec
+from knncli.spec.option import Option, Section, Spec
+from knncli.spec.running import (
+    GateSpec,
+    QuietSpec,
+    SampleSpec,
+    ScoreSpec,
+    SeedSpec,
+    SpeedSpec,
+    SplitSpec,
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ColorSpec(Spec):
+    colors: Option[tuple[str, ...]] = Option(
+        Section.OUTPUT,
+        values.listed(values.text(""), "A,B", keeps_repeats=True),
+        "Colour names or #rrggbb, in the legend's order.",
+        (),
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CurveSpec(ColorSpec):
+    """These options say how a sweep is drawn."""
+
+    x: Option[str | None] = Option(
+        Section.OUTPUT,
+        values.one_of(("k", "train-rows")),
+        "What runs along the chart. By default, train-rows for several samples, else k.",
+    )
+    errors: Option[bool] = Option(
+        Section.OUTPUT, values.SWITCH, "Draw the error rate in place of the accuracy.", False
+    )
+    legend: Option[tuple[str, ...]] = Option(
+        Section.OUTPUT,
+        values.listed(values.text(""), "A,B", keeps_repeats=True),
+        "Names for the lines, in order.",
+        (),
+    )
+    style: Option[str] = Option(
+        Section.OUTPUT, values.one_of(("line", "dots")), "How scores are drawn.", "line"
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LoadJobSpec(QuietSpec, LoadSpec):
+    """This is what `knncli.load` takes."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExperimentSpec(SpeedSpec, GateSpec, ScoreSpec, SampleSpec, SplitSpec, TestSetSpec, DataSpec):
+    """This is what every job that scores a model takes, besides the model."""
+
+
+@dataclass(frozen=True, eq=False)
+class SweepSpec(CurveSpec, GridSpec, ExperimentSpec):
+    data: Option[Any] = replace(
+        DataSpec.options()["data"],
+        help=f"{DataSpec.options()['data'].help} Give it again to compare several.",
+        is_repeatable=True,
+    )
+    _: KW_ONLY
+    k: Option[tuple[int, ...]] = Option(
+        Section.COMMON, values.KS, "5, 1..20, 1..21:2 or 1,3,5. By default 1..20.", ()
+    )
+    repeats: Option[int] = Option(
+        Section.SPLIT, values.whole(1, 1000), "Draw each sample N times, and give the mean.", 1
+    )
+    train_score: Option[bool] = Option(
+        Section.SCORES,
+        values.SWITCH,
+        "Score the training rows too, each as one of its own neighbours.",
+        False,
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SharesSpec(Spec):
+    proba: Option[bool] = Option(
+        Section.OUTPUT,
+        values.SWITCH,
+        "Add each class's share of the vote to the predictions.",
+        False,
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EvaluateSpec(SharesSpec, ModelSpec, ExperimentSpec):
+    pass
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PredictSpec(SharesSpec, SpeedSpec, ScoreSpec, SeedSpec, ModelSpec, InputSpec, DataSpec):
+    input: Option[Any] = replace(InputSpec.options()["input"], is_required=True)
+    explain: Option[bool] = Option(
+        Section.OUTPUT,
+        values.SWITCH,
+        "Add the neighbours' rows (from 0), labels and distances.",
+        False,
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BoundarySpec(ColorSpec, SpeedSpec, GridSpec, DataSpec):
+    k: Option[tuple[int, ...]] = Option(Section.COMMON, values.KS, "A panel for each k.", (5,))
+    step: Option[float | None] = Option(
+        Section.COMMON,
+        values.number(lambda x: x > 0, "a number above 0"),
+        "The grid's spacing. By default, a round one that gives 100 to 250 cells a side.",
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SavedSweepSpec(CurveSpec, QuietSpec):
+    files: Option[tuple[str, ...]] = Option(
+        Section.COMMON,
+        values.INPUTS,
+        "Name a CSV that `knn sweep-k` wrote.",
+        is_required=True,
+        is_argument=True,
+        is_repeatable=True,
+    )
+    score: Option[str | None] = Option(
+        Section.SCORES,
+        values.text("NAME"),
+        "Which of the sweep's scores to draw. By default, its first.",
+    )
+
+
+def _predictions_file(whose: str) -> Option[Any]:
+    text = f"Name the {whose}'s file from `knn evaluate --predictions`."
+    return Option(Section.COMMON, values.INPUT, text, is_required=True, is_argument=True)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CompareSpec(QuietSpec):
+    baseline: Option[str] = _predictions_file("baseline")
+    candidate: Option[str] = _predictions_file("candidate")
+    score: Option[tuple[str, ...]] = replace(
+        ScoreSpec.options()["score"],
+        help="The first decides. By default, both accuracy and balanced-accuracy do, or rmse.",
+    )
+    positive: Option[str | None] = replace(ModelSpec.options()["positive"], section=Section.SCORES)
+    fail_if_worse: Option[bool] = Option(
+        Section.COMMON,
+        values.SWITCH,
+        "Exit with 3 if the candidate is worse at the 5% level.",
+        False,
+    )
