@@ -41,7 +41,9 @@ def test_a_folder_with_a_sub_folder_for_each_class():
     for name in strays:
         saved("not an image", name)
     save(PIXELS[0], "pets/.checkpoints/old.png")
-    dataset = read(root, notes=notes, test=folder("held-out"), input="held-out")
+    dataset = read(
+        root, notes=notes, test=folder("held-out"), input="held-out", id="file", keep="file"
+    )
     assert (dataset.classes, dataset.image_shape) == (("cat", "dog"), (6, 8))
     for part in (dataset.train, dataset.test, dataset.queries):
         np.testing.assert_array_equal(part.features, PIXELS.reshape(4, -1), strict=True)

@@ -283,6 +283,7 @@ def test_pixels_on_another_scale_are_refused():
     pixels, labels = random.integers(0, 256, (20, 8, 8), np.uint8), np.arange(20) % 2
     assert "Multiply them by 255" in refusal((pixels, labels), input=pixels / 255)
     assert "Divide them by 255" in refusal((pixels / 255, labels), test=(pixels, labels))
+    assert "Scale them alike" in refusal((pixels // 16, labels), input=pixels)
     assert read((pixels, labels), input=pixels / 255 * 255).queries.features.max() > 200
     assert not read((pixels, labels), input=0 * pixels).queries.features.any()
 

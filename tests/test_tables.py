@@ -256,6 +256,11 @@ def test_a_late_line_is_read_as_an_early_one_is(read, late):
     assert outcomes[0] == outcomes[1]
 
 
+def test_a_quoted_separator_does_not_hide_a_short_row(read):
+    with pytest.raises(InputError, match="line 303 has 2 cells"):
+        read("label,x,town\n" + "a,1,p\nb,2,q\n" * 150 + 'a,3,"p, q"\nb,4\n\n')
+
+
 def test_numbers_as_spreadsheets_show_them(read):
     typed = ['"1,234.5"', "$12", "−3", "(0.22)", "0.22-", "1 000", "1E3", ".5", "?", "NA", "", "-"]
     dataset = read("x,label\n" + "".join(f"{cell},a{row % 2}\n" for row, cell in enumerate(typed)))

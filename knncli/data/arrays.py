@@ -11,6 +11,7 @@ from knncli.data.table import Layout, Table, column_names
 from knncli.errors import InputError
 
 CHUNK_CELLS = 1 << 20
+FILE_COLUMN = "file"  # the heading for the names of image files
 
 
 @dataclass(frozen=True, eq=False)

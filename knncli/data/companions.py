@@ -7,10 +7,10 @@ import numpy as np
 
 from knncli.console import Note
 from knncli.data import features, likeness, matching, tags, targets
-from knncli.data.arrays import Arrays, image_shape_of
+from knncli.data.arrays import FILE_COLUMN, Arrays, image_shape_of
 from knncli.data.column import Texts
 from knncli.data.dataset import Dataset, Part, Queries
-from knncli.data.rows import labelled, no_labels, note_lost_classes, sliced, target_of
+from knncli.data.rows import labelled, no_labels, sliced
 from knncli.data.schema import Schema
 from knncli.data.table import Table
 from knncli.errors import InputError
@@ -24,22 +24,11 @@ def with_test(dataset: Dataset, given: Table | Arrays, spec: LoadSpec, note: Not
     if reading and data.target is None and data.layout.row_shape is not None:
         raise no_labels(data.source, "--test-labels")
     places: dict[int, int] = {}
-    index = None
     if isinstance(data, Table):
-        needs_target = reading is not None and data.target is None
-        if reading and reading.column is None and needs_target:
-            name = spec.target or (
-                dataset.target if data.named(dataset.target) is not None else None
-            )
-            index = matching.find_target(data, schema, name, is_needed=True)
-        spare = [] if index is None else [index]
-        places = matching.match_columns(data, schema, note, needs_target=needs_target, spare=spare)
-        if reading and reading.column is not None and needs_target:
-            index = places[reading.column]
-        data = data.with_text([index] if dataset.classes else [])
+        data, places = _matched_test(data, dataset, spec, note)
 
-    whole, data = data, sliced(data, spec.test_rows, "--test-rows")
-    data = labelled(data, index, reading, note) if reading else data
+    unsliced, data = data.target, sliced(data, spec.test_rows, "--test-rows")
+    data = labelled(data, reading, note) if reading else data
     matrix, dataset = _encoded(data, places, dataset, spec, note)
     part = Part(matrix, np.zeros(len(matrix)), data.rows.numbers)
     if isinstance(data, Table):
@@ -47,19 +36,37 @@ def with_test(dataset: Dataset, given: Table | Arrays, spec: LoadSpec, note: Not
     else:
         part = replace(part, ids=data.file_names)
 
-    target = target_of(data, index)
+    target = data.target
     if reading is None or target is None:
         return replace(dataset, test=part)
     if dataset.classes is None:
         values = targets.amounts_of(target, reading, dataset.train.targets)
         return replace(dataset, test=replace(part, targets=values))
     labels = targets.labels_of(target, reading, spec.exact_labels, note)
-    if spec.test_rows is not None:
-        note_lost_classes(whole, index, labels, reading, "--test-rows", note)
+    if spec.test_rows is not None and unsliced is not None:
+        targets.note_lost_classes(unsliced, labels, reading, "--test-rows", note)
     trained = Texts(list(dataset.classes), dataset.train.targets).take(slice(None))
     if not reading.keeps_gaps:
         targets.check_test_labels(labels, trained, data.source, note)
     return with_classes(replace(dataset, test=part), trained, labels)
+
+
+def _matched_test(
+    table: Table, dataset: Dataset, spec: LoadSpec, note: Note
+) -> tuple[Table, dict[int, int]]:
+    """Find the training table's columns in a test table, and give the table its target."""
+    schema = _schema_of(dataset)
+    if schema.target is None or table.target is not None:
+        return table, matching.match_columns(table, schema, note)
+    if schema.target.column is not None:
+        places = matching.match_columns(table, schema, note, needs_target=True)
+        index = places[schema.target.column]
+    else:
+        name = spec.target or (None if table.named(dataset.target) is None else dataset.target)
+        found = matching.find_target(table, schema, name, is_needed=True)
+        assert found is not None
+        index, places = found, matching.match_columns(table, schema, note, spare=[found])
+    return table.with_target(index, as_text=dataset.classes is not None), places
 
 
 def with_classes(dataset: Dataset, trained: Texts, tested: Texts | None) -> Dataset:
@@ -74,11 +81,14 @@ def with_classes(dataset: Dataset, trained: Texts, tested: Texts | None) -> Data
 
 def with_queries(dataset: Dataset, given: Table | Arrays, spec: LoadSpec, note: Note) -> Dataset:
     schema = _schema_of(dataset)
-    data = _in_usable_form(_as_rows(given, dataset), dataset, has_kept=bool(spec.keep))
+    has_kept = bool(spec.keep) and not (
+        given.layout.from_image_files and spec.keep == (FILE_COLUMN,)
+    )
+    data = _in_usable_form(_as_rows(given, dataset), dataset, has_kept)
     if isinstance(data, Arrays):
         matrix, dataset = _encoded(data, {}, dataset, spec, note)
         names = data.file_names
-        queries = Queries(matrix, {} if names is None else {"file": names.tolist()}, names)
+        queries = Queries(matrix, {} if names is None else {FILE_COLUMN: names.tolist()}, names)
         return replace(dataset, queries=queries)
 
     keep = [data.find(name, "--keep") for name in spec.keep]

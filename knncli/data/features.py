@@ -129,6 +129,8 @@ def _fits_bytes(values: np.ndarray) -> bool:
 
 
 def _side_by_side(blocks: Sequence[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    if len(blocks) == 1 and blocks[0].ndim == 2:  # the reader stacked these vectors anew
+        return np.ascontiguousarray(blocks[0], dtype)
     if any(block.ndim == 2 for block in blocks):
         columns = [block.reshape(len(block), -1) for block in blocks]
         return np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")

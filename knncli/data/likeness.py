@@ -35,6 +35,8 @@ def _check_pixel_range(trained: np.ndarray, other: np.ndarray, source: str, is_i
         advice = (
             "Divide them by 255" if known.min() >= 0 and known.max() <= 1 else "Scale them alike"
         )
+    elif is_image and given.size and given.max() > 10 * float(known.max()) > 0:
+        advice = "Scale them alike"
     else:
         return
     raise InputError(

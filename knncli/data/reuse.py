@@ -34,7 +34,9 @@ def as_training(dataset: Dataset, spec: LoadSpec, note: Note, needs_target: bool
     if dataset.classes is not None:
         trained, tested = _labels(dataset, train), test and _labels(dataset, test)
         if reading and spec.train_rows is not None:
-            whole = _labels(dataset, dataset.train)
+            whole = Column(
+                dataset.target, _labels(dataset, dataset.train), Rows("", dataset.train.rows)
+            )
             targets.note_lost_classes(whole, trained, reading, "--train-rows", note)
         if needs_target:
             targets.check_training_labels(trained, quoted(dataset.name), dataset.target, note)

@@ -7,7 +7,6 @@ import numpy as np
 from knncli.console import Note
 from knncli.data import targets
 from knncli.data.arrays import Arrays
-from knncli.data.column import Column, Texts
 from knncli.data.schema import TargetSchema
 from knncli.data.table import Table
 from knncli.data.wording import counted
@@ -31,31 +30,11 @@ def sliced(data: Data, rows: slice | None, option: str) -> Data:
     return data.take(rows)  # type: ignore[return-value]
 
 
-def target_of(data: Table | Arrays, index: int | None) -> Column | None:
-    """Give the column at `index`, or else the targets that came apart from the features."""
-    return data.columns[index] if isinstance(data, Table) and index is not None else data.target
-
-
-def labelled(data: Data, index: int | None, schema: TargetSchema, note: Note) -> Data:
+def labelled(data: Data, schema: TargetSchema, note: Note) -> Data:
     """Leave out the rows that have no target."""
-    target = target_of(data, index)
-    assert target is not None
-    is_kept = targets.labelled_rows(target, schema, data.layout.row_shape is not None, note)
+    assert data.target is not None
+    is_kept = targets.labelled_rows(data.target, schema, data.layout.row_shape is not None, note)
     return data if is_kept is None else data.take(np.flatnonzero(is_kept))  # type: ignore[return-value]
-
-
-def note_lost_classes(
-    whole: Table | Arrays,
-    index: int | None,
-    kept: Texts,
-    schema: TargetSchema,
-    option: str,
-    note: Note,
-) -> None:
-    target = target_of(whole.with_text([index]) if isinstance(whole, Table) else whole, index)
-    assert target is not None
-    labels = targets.labels_of(target, schema, False, lambda _: None)
-    targets.note_lost_classes(labels, kept, schema, option, note)
 
 
 def no_labels(source: str, option: str) -> InputError:

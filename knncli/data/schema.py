@@ -21,8 +21,8 @@ class TargetSchema:
 
     column: int | None
     gap_marks: frozenset[str]
-    vocabulary: Vocabulary | None = None
     class_names: tuple[str, ...] = ()
+    vocabulary: Vocabulary | None = None
     percents: Percents | None = None
     keeps_gaps: bool = False
 

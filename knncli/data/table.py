@@ -36,7 +36,7 @@ class Table:
     """Columns are numbered from 0.
 
     Attributes:
-        target: The targets, if they come apart from the columns.
+        target: The targets, once they are known. A reader gives those that come apart.
         declared_target: The column that the format, or the registry, says is the target.
         reread: It gives columns of the whole source as typed, which parsing forgets: `01` is 1.
     """
@@ -90,6 +90,10 @@ class Table:
         for index, texts in zip(parsed, self.reread(parsed), strict=True):
             columns[index] = replace(columns[index], values=texts.take(self.rows.numbers))
         return replace(self, columns=columns)
+
+    def with_target(self, index: int, *, as_text: bool) -> "Table":
+        table = self.with_text([index]) if as_text else self
+        return replace(table, target=table.columns[index])
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[int]]:

@@ -9,7 +9,6 @@ from knncli.console import Ask, Note
 from knncli.data import amounts, cells
 from knncli.data.column import MANY_CLASSES, Column, Texts
 from knncli.data.schema import TargetSchema
-from knncli.data.table import Table
 from knncli.data.vocabulary import Vocabulary
 from knncli.data.wording import counted, listed, quoted
 from knncli.errors import InputError
@@ -18,7 +17,7 @@ ROWS_PER_CLASS = 10
 _FOR_LABELS = "For labels, pass --task classify."
 
 
-def gap_marks(target: Column, table: Table | None, task: str | None) -> frozenset[str]:
+def gap_marks(target: Column, columns: list[Column], task: str | None) -> frozenset[str]:
     """Give the spellings, in lower case, that mean "no target". Elsewhere `NA` is a label."""
     if target.vectors is not None or target.fault:
         raise InputError(
@@ -34,8 +33,8 @@ def gap_marks(target: Column, table: Table | None, task: str | None) -> frozense
     if words and all(map(cells.is_number, words)):
         return cells.MISSING
     marks = {""}
-    if table is not None and spellings & cells.MISSING - marks:
-        for feature in (column for column in table.columns if column is not target):
+    if spellings & cells.MISSING - marks:
+        for feature in (column for column in columns if column.name != target.name):
             marks |= feature.gap_marks
             if isinstance(feature.values, Texts):
                 gaps = cells.MISSING if feature.is_numeric else {"?"}
@@ -183,8 +182,9 @@ def check_test_labels(labels: Texts, trained: Texts, source: str, note: Note) ->
 
 
 def note_lost_classes(
-    whole: Texts, kept: Texts, schema: TargetSchema, option: str, note: Note
+    unsliced: Column, kept: Texts, schema: TargetSchema, option: str, note: Note
 ) -> None:
+    whole = labels_of(unsliced, schema, False, lambda _: None)
     lost = {label for label in whole.values if label.casefold() not in schema.gap_marks}
     if lost := lost.difference(kept.values):
         note(f"{option} leaves no row of {listed(in_label_order(lost))}.")

@@ -7,11 +7,10 @@ import numpy as np
 
 from knncli.console import Ask, Note
 from knncli.data import features, matching, ranking, roles, tags, targets
-from knncli.data.arrays import Arrays, image_shape_of
+from knncli.data.arrays import FILE_COLUMN, Arrays, image_shape_of
 from knncli.data.column import Column
 from knncli.data.dataset import Dataset, Part
-from knncli.data.registry import REGISTRY
-from knncli.data.rows import labelled, no_labels, note_lost_classes, sliced, target_of
+from knncli.data.rows import Data, labelled, no_labels, sliced
 from knncli.data.schema import Schema, TargetSchema
 from knncli.data.sources import Opened
 from knncli.data.table import Table, column_names, folded
@@ -32,86 +31,72 @@ class Training:
     def build(self, opened: Opened, new_rows: Table | Arrays | None) -> Dataset:
         """`new_rows` is the input, if there is one. The column that it lacks may be the target."""
         spec, whole = self.spec, opened.source.main
-        if isinstance(whole, Arrays) and _names_columns(spec):
-            sliced(whole, spec.train_rows, "--train-rows").check_finite()
+        mapped = whole.mapped if isinstance(whole, Arrays) else ()
+        if isinstance(whole, Arrays) and _names_columns(spec, whole):
+            self._sliced(whole).check_finite()
             whole = whole.split_into_columns()
-        data = sliced(whole, spec.train_rows, "--train-rows")
-        index = self._target_index(data, new_rows)
-        if (
-            isinstance(data, Table)
-            and index is not None
-            and not self._is_amounts(data.columns[index])
-        ):
-            data = data.with_text([index])
+        index = None
+        if isinstance(whole, Table) and whole.target is None and whole.layout.row_shape is None:
+            index = self._find_target(self._sliced(whole), new_rows)
+            if index is not None:
+                whole = whole.with_target(index, as_text=self._may_be_labels(whole.columns[index]))
+        else:
+            self._check_targets_apart(whole)
 
-        reading = None
-        if (target := target_of(data, index)) is not None:
-            marks = targets.gap_marks(target, data if isinstance(data, Table) else None, spec.task)
-            reading = TargetSchema(
-                index, marks, None, opened.class_names, None, not self.needs_target
-            )
-            data = labelled(data, index, reading, self.note)
-            reading = self._learn_target(data, reading)
-        dataset = (
-            self._from_table(data, reading)
-            if isinstance(data, Table)
-            else _from_arrays(data, reading)
-        )
-        dataset = replace(
-            dataset, name=opened.name, mapped=getattr(opened.source.main, "mapped", ())
-        )
-        if reading is not None:
-            dataset = self._with_targets(dataset, data, whole, reading)
-        return with_image_shape(dataset, spec.image_shape)
-
-    def _target_index(self, data: Table | Arrays, new_rows: Table | Arrays | None) -> int | None:
-        """Find the target among the columns. It is None if the targets came apart, or are absent."""
-        spec = self.spec
+        data, reading = self._sliced(whole), None
         if data.target is not None:
-            may_name_a_column = spec.test is not None or spec.input is not None
-            if (
-                spec.target
-                and not may_name_a_column
-                and folded(spec.target) != folded(data.target.name)
-            ):
-                raise InputError(
-                    f"The target is {data.target.rows.source}. Leave out --target, which is for tables."
-                )
-            return None
-        if isinstance(data, Arrays) or data.layout.row_shape is not None:
-            if self.needs_target:
-                raise no_labels(data.source, "--labels")
-            return None
-        if spec.target is not None:
-            return data.find(spec.target, "--target")
-        named = roles.Named.by(spec, data)
-        if (
-            data.declared_target is not None
-            and isinstance(spec.data, str)
-            and spec.data in REGISTRY
-        ):
-            return (
-                None
-                if not self.needs_target and data.declared_target in named.taken
-                else data.declared_target
+            others = data.columns if isinstance(data, Table) else []
+            marks = targets.gap_marks(data.target, others, spec.task)
+            reading = TargetSchema(
+                index, marks, opened.class_names, keeps_gaps=not self.needs_target
             )
-        index = roles.conventional_target(data, named.taken)
+            data = labelled(data, reading, self.note)
+            reading = self._learn_target(data, reading)
+        if isinstance(data, Table):
+            dataset = self._from_table(data, reading)
+        else:
+            dataset = _from_arrays(data, reading)
+        if reading and data.target and whole.target:
+            dataset = self._with_targets(dataset, data.target, whole.target, reading)
+        return with_image_shape(replace(dataset, name=opened.name, mapped=mapped), spec.image_shape)
+
+    def _sliced(self, data: Data) -> Data:
+        return sliced(data, self.spec.train_rows, "--train-rows")
+
+    def _find_target(self, table: Table, new_rows: Table | Arrays | None) -> int | None:
+        if self.spec.target is not None:
+            return table.find(self.spec.target, "--target")
+        if table.declared_target is not None and self.needs_target:
+            return table.declared_target
+        taken = roles.Named.by(self.spec, table).taken
+        index = roles.conventional_target(table, taken)
         if index is not None or not self.needs_target:
             return index
-        lacked = (
-            matching.lacked_column(data, new_rows, named.taken)
-            if isinstance(new_rows, Table)
-            else None
-        )
-        return ranking.guess_target(data, named.taken, lacked, self.ask, self.note)
+        lacked = None
+        if isinstance(new_rows, Table):
+            lacked = matching.lacked_column(table, new_rows, taken)
+        return ranking.guess_target(table, taken, lacked, self.ask, self.note)
 
-    def _is_amounts(self, column: Column) -> bool:
-        if self.spec.task or column.parsed is None:
-            return self.spec.task == "regress"
-        return not self.spec.categorical and column.has_fractions
+    def _check_targets_apart(self, data: Table | Arrays) -> None:
+        """Here --target can only name a column of a test set or an input."""
+        spec = self.spec
+        if data.target is None and self.needs_target:
+            raise no_labels(data.source, "--labels")
+        has_companion = spec.test is not None or spec.input is not None
+        if not (data.target and spec.target) or has_companion:
+            return
+        if folded(spec.target) != folded(data.target.name):
+            raise InputError(
+                f"The target is {data.target.rows.source}. Leave out --target, which is for tables."
+            )
+
+    def _may_be_labels(self, target: Column) -> bool:
+        if self.spec.task:
+            return self.spec.task == "classify"
+        return bool(self.spec.categorical) or target.parsed is None or not target.has_fractions
 
     def _learn_target(self, data: Table | Arrays, reading: TargetSchema) -> TargetSchema:
-        target = target_of(data, reading.column)
+        target = data.target
         assert target is not None
         named = roles.Named.by(self.spec, data).categorical if isinstance(data, Table) else ()
         if self.spec.task:
@@ -138,11 +123,8 @@ class Training:
         part = Part(matrix, np.zeros(len(matrix)), table.rows.numbers)
 
         row_shape = table.layout.row_shape if numeric == list(places) else None
-        if (
-            len(schema.features) == 1
-            and (vectors := table.columns[schema.features[0]].vectors) is not None
-        ):
-            row_shape = vectors.shape[1:]
+        if len(schema.features) == len(schema.vectors) == 1:
+            row_shape = np.shape(table.columns[numeric[0]].values)[1:]
         is_table = table.layout.row_shape is None
         return replace(
             _dataset(tags.tagged(part, table, places, schema), schema),
@@ -153,17 +135,15 @@ class Training:
         )
 
     def _with_targets(
-        self, dataset: Dataset, data: Table | Arrays, whole: Table | Arrays, reading: TargetSchema
+        self, dataset: Dataset, target: Column, unsliced: Column, reading: TargetSchema
     ) -> Dataset:
-        target = target_of(data, reading.column)
-        assert target is not None
         classes = None
         if reading.vocabulary is None:
             values = targets.amounts_of(target, reading)
         else:
             labels = targets.labels_of(target, reading, self.spec.exact_labels, self.note)
             if self.spec.train_rows is not None:
-                note_lost_classes(whole, reading.column, labels, reading, "--train-rows", self.note)
+                targets.note_lost_classes(unsliced, labels, reading, "--train-rows", self.note)
             if self.needs_target:
                 targets.check_training_labels(labels, target.rows.source, target.name, self.note)
             classes = targets.in_label_order(labels.values, reading.class_names)
@@ -176,8 +156,9 @@ class Training:
         )
 
 
-def _names_columns(spec: LoadSpec) -> bool:
-    tags = (spec.group, spec.time, spec.id)
+def _names_columns(spec: LoadSpec, arrays: Arrays) -> bool:
+    is_file_name = arrays.file_names is not None and spec.id == FILE_COLUMN
+    tags = (spec.group, spec.time, None if is_file_name else spec.id)
     return bool(spec.features or spec.ignore or spec.categorical) or tags != (None, None, None)
 
 
@@ -192,7 +173,7 @@ def _from_arrays(arrays: Arrays, reading: TargetSchema | None) -> Dataset:
         _dataset(part, schema),
         image_shape=image_shape_of(arrays.layout.row_shape),
         vector_width=arrays.width,
-        id_name=None if arrays.file_names is None else "file",
+        id_name=None if arrays.file_names is None else FILE_COLUMN,
     )
 
 

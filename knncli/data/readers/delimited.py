@@ -110,8 +110,9 @@ class Parser:
         if not sample or width == 1 or separator == " " or not separator.isascii():
             return None
         limits.check_table(text.source, cells=min(len(lines) * width, text.size))
-        above = sum(line.count(separator) for line in islice(text.lines(), first_line - 1))
-        if text.count(separator) - above != len(lines) * (width - 1) or sample[0].width != width:
+        # pandas refuses a long row and pads a short one, which the count therefore shows.
+        separators = text.count_separators(separator, first_line - 1)
+        if separators != len(lines) * (width - 1) or sample[0].width != width:
             return None
         try:
             table = self._parse(text.for_pandas, first_line - 1, lines, sample)
@@ -120,9 +121,7 @@ class Parser:
         last = table.columns[-1].values
         if self.shape.header and isinstance(last, Texts) and self.shape.header[-1] in last.values:
             return None
-        # pandas pads a short row, which a quoted separator elsewhere could hide from the count.
-        suspects = table.columns[-1:] if text.has_quotes else table.columns
-        return None if _has_blank_row(suspects) else table
+        return None if _has_blank_row(table.columns) else table
 
     def parse_evened(self, records: Iterable[Record]) -> Table:
         source, separator = self.request.source, self.shape.separator
@@ -195,7 +194,7 @@ class Parser:
                 compression=None,
                 keep_default_na=False,
                 skipinitialspace=True,
-                skip_blank_lines=False,
+                skip_blank_lines=self.shape.width > 1,
                 **options,
             )
 

@@ -77,12 +77,11 @@ def texts_of(cells: Any) -> Texts:
     """Spell each distinct value once. A missing value is the empty text."""
     import pandas as pd
 
-    codes, values = pd.factorize(cells)
-    texts = [cell_text(value) for value in values.tolist()]
-    if codes.min() < 0:  # pandas codes a missing value as -1, the place of the last text
-        texts.append("")
-    distinct, merged = Texts.of(texts)
-    return Texts(distinct, merged[codes])
+    codes, distinct = pd.factorize(cells)
+    values = distinct.tolist()
+    if codes.min() < 0:  # this is how pandas codes a missing value
+        codes, values = np.where(codes < 0, len(values), codes), [*values, None]
+    return Texts(values, codes).map(cell_text)
 
 
 def cell_text(value: object) -> str:

@@ -49,7 +49,7 @@ class TextFile:
 
     def __init__(self, path: Path | None, source: str, encoding: str | None) -> None:
         self.path, self.source, self.encoding = path, source, encoding
-        self.line_count = self.size = 0
+        self.line_count = self.size = 0  # blank lines at the end are not counted
         self.has_quotes = False
         self._content: bytes | None = None
         with unreadable_as(source):
@@ -80,9 +80,18 @@ class TextFile:
         with self._open() as stream:
             return stream.read(1 << 16).decode("utf-8-sig", "ignore").splitlines()
 
-    def count(self, character: str) -> int:
+    def count_separators(self, separator: str, skipped_lines: int) -> int:
+        """Count those that are not within quotes."""
+        count, starts_quoted = 0, False
         with self._open() as stream:
-            return sum(_count(chunk, character) for chunk in _chunks(stream))
+            deque(islice(stream, skipped_lines), maxlen=0)
+            for chunk in _chunks(stream):
+                found = _marks(chunk, separator)
+                if self.has_quotes:
+                    is_quoted = np.logical_xor.accumulate(_marks(chunk, '"')) ^ starts_quoted
+                    found, starts_quoted = found & ~is_quoted, is_quoted[-1]
+                count += int(np.count_nonzero(found))
+        return count
 
     def _open(self) -> IO[bytes]:
         if self.path and self._content is None:
@@ -96,6 +105,7 @@ class TextFile:
         """Yield the content as UTF-8, and count its lines on the way."""
         decoder = _decoder(self.encoding or "utf-8")
         lines = size = open_line = 0
+        chunk = b""
         with ExitStack() as stack:
             try:
                 for chunk in _chunks(_unpacked(self.path, stack)):
@@ -113,7 +123,7 @@ class TextFile:
                             f"{limits.MAX_LINE_BYTES:,} bytes. A table has one row on each line."
                         )
                     open_line = open_line + len(chunk) if last < 0 else len(chunk) - 1 - last
-                    lines += _count(chunk, end)
+                    lines += int(np.count_nonzero(_marks(chunk, end)))
                     size += len(chunk)
                     self.has_quotes = self.has_quotes or b'"' in chunk
                     limits.check_table(self.source, rows=lines, size=size)
@@ -123,7 +133,8 @@ class TextFile:
                 if isinstance(error, UnicodeDecodeError):
                     lines += error.object.count(b"\n", 0, error.start)
                 raise self._not_text(lines) from error
-        self.line_count, self.size = lines + bool(open_line), size
+        final_ends = chunk[len(chunk.rstrip(b"\r\n")) :].count(b"\n")
+        self.line_count, self.size = lines + 1 - final_ends, size
 
     def _refuse_other_formats(self, start: bytes) -> None:
         for signature, what in _NOT_TEXT.items():
@@ -170,9 +181,9 @@ def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(stream.read, CHUNK_BYTES), b"")
 
 
-def _count(chunk: bytes, character: str) -> int:
-    """NumPy counts several times as fast as `bytes.count` does."""
-    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(character)))
+def _marks(chunk: bytes, character: str) -> np.ndarray:
+    """Counting these marks is several times as fast as `bytes.count`."""
+    return np.frombuffer(chunk, np.uint8) == ord(character)
 
 
 def _unpacked(path: Path | None, stack: ExitStack) -> IO[bytes]:
