@@ -54,6 +54,15 @@ def test_a_folder_with_a_sub_folder_for_each_class():
     assert all(name.removeprefix("pets/") in note for name in [*strays, ".checkpoints"])
 
 
+def test_the_command_names_each_file(knn):
+    files = [f"{folder()}/{name}" for name in NAMES[1:3]]
+    rows = knn("predict --dataset pets --k 1 --input", ",".join(files)).csv
+    assert [(row["file"], row["prediction"]) for row in rows] == [
+        (files[0], "cat"),
+        (files[1], "dog"),
+    ]
+
+
 def test_train_and_test_folders():
     folder("set/training")
     save(PIXELS[3].repeat(2, axis=0).repeat(2, axis=1), "set/testing/dog/large.png")

@@ -169,6 +169,31 @@ def test_cases_that_ask_with_the_likeliest_first(case, target, features, holds):
     assert read(CASES / case, ask=ask).target == followed[1].target
 
 
+@pytest.mark.parametrize(
+    ("case", "more", "score"),
+    [
+        ("unscaled-default/riders.txt", [], "40 of 40"),
+        ("binary-last-column-refused/offers.csv", [], "40 of 40"),
+        ("headerless-sample-codes/swabs.data", [], "40 of 40"),
+        ("id-number-column/seeds.csv", ["--target", "verdict"], "40 of 40"),
+        (
+            "test-labels-end-in-stop/pay.data",
+            ["--test", CASES / "test-labels-end-in-stop/pay.test"],
+            "10 of 10",
+        ),
+    ],
+)
+def test_the_command_gets_every_row_right(knn, case, more, score):
+    assert f"Accuracy 1.0000 ({score})" in knn("evaluate --dataset", CASES / case, *more).out
+
+
+def test_the_command_predicts_the_column_that_the_input_lacks(knn):
+    train, new = (CASES / "target-absent-from-input" / name for name in ("train.csv", "test.csv"))
+    rows = knn("predict --dataset", train, "--input", new).csv
+    assert [row["prediction"] for row in rows] == ["0", "1", "1", "0"]
+    assert knn("evaluate --dataset", train).code == 2
+
+
 def test_the_target_is_the_one_column_that_the_input_lacks():
     train, new = (CASES / "target-absent-from-input" / name for name in ("train.csv", "test.csv"))
     dataset = read(train, input=new)

@@ -80,12 +80,17 @@ def may_be_table(given: Any) -> bool:
     def is_images(name: str) -> bool:
         return images.is_images(Request(name, "--input", LoadSpec(name), print))
 
-    names = [given] if isinstance(given, str) else _file_names(given)
+    names = _file_names(given) or ([given] if isinstance(given, str) else [])
     return not any(map(is_images, names))
 
 
 def _file_names(given: Any) -> list[str]:
-    """Give the names, if this is a list of paths."""
+    """Give the names, if this is a Python list of paths or a comma list of image files."""
+    from knncli.data.readers.images import is_image_name
+
+    if isinstance(given, str):
+        names = given.split(",")
+        return names if len(names) > 1 and all(map(is_image_name, names)) else []
     are_paths = isinstance(given, list | tuple) and all(
         isinstance(item, str | os.PathLike) for item in given
     )

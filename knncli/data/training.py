@@ -123,8 +123,9 @@ class Training:
         part = Part(matrix, np.zeros(len(matrix)), table.rows.numbers)
 
         row_shape = table.layout.row_shape if numeric == list(places) else None
-        if len(schema.features) == len(schema.vectors) == 1:
-            row_shape = np.shape(table.columns[numeric[0]].values)[1:]
+        vectors = table.columns[schema.features[0]].vectors
+        if vectors is not None and len(schema.features) == 1:
+            row_shape = vectors.shape[1:]
         is_table = table.layout.row_shape is None
         return replace(
             _dataset(tags.tagged(part, table, places, schema), schema),
