@@ -2,8 +2,6 @@
 
 from typing import TypeVar
 
-import numpy as np
-
 from knncli.console import Note
 from knncli.data import targets
 from knncli.data.arrays import Arrays
@@ -34,7 +32,7 @@ def labelled(data: Data, schema: TargetSchema, note: Note) -> Data:
     """Leave out the rows that have no target."""
     assert data.target is not None
     is_kept = targets.labelled_rows(data.target, schema, data.layout.row_shape is not None, note)
-    return data if is_kept is None else data.take(np.flatnonzero(is_kept))  # type: ignore[return-value]
+    return data if is_kept is None else data.take(is_kept)  # type: ignore[return-value]
 
 
 def no_labels(source: str, option: str) -> InputError:
