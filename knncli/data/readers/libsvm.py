@@ -14,22 +14,21 @@ from knncli.data.wording import counted, quoted
 from knncli.errors import InputError, MissingExtraError
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_START = re.compile(rf"[-+\d.,eE]+\s+(?:qid:\d+\s+)?(?P<index>0|[1-9]\d*):{_NUMBER}(?:\s|$)")
 _LINE = re.compile(rf"{_NUMBER}(?:\s+qid:\d+)?((?:\s+\d{{1,9}}:{_NUMBER})*)")
 
 
 def is_libsvm(request: Request) -> bool:
-    """Times such as `1 12:30` look the same, but never start with features 0 to 9 unpadded."""
+    """Times such as `1 12:30` look like pairs, but they come one to a line."""
     lines = [line for line in map(_content, request.text.first_lines[:20]) if line]
-    pairs = [
-        re.match(rf"[-+\d.,eE]+\s+(qid:\d+\s+)?(0|[1-9]\d*):{_NUMBER}(\s|$)", line)
-        for line in lines
-    ]
+    starts = [match for match in map(_START.match, lines) if match]
+    if request.spec.sep is not None or not starts:
+        return False
     if request.ending in (".svm", ".libsvm", ".svmlight"):
-        return any(pairs)
-    has_several = any(line.count(":") > 1 for line in lines) or any(
-        m and m[2] == "1" for m in pairs
-    )
-    return request.spec.sep is None and has_several and 2 * sum(map(bool, pairs)) > len(lines)
+        return True
+    has_several = any(line.count(":") > 1 for line in lines)
+    has_first_feature = any(match["index"] == "1" for match in starts)
+    return (has_several or has_first_feature) and 2 * len(starts) > len(lines)
 
 
 def read_libsvm(request: Request) -> Source:
