@@ -1,17 +1,20 @@
 """The failures that users are told about, each with its exit code."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
+from pathlib import PurePath
+
+CLOSE_SPELLING = 0.75  # one wrong letter in four
 
 
 class KnnError(Exception):
-    """A failure whose message says what went wrong, where, and what to try."""
+    """The message says what went wrong, where, and what to try."""
 
     exit_code: int
 
 
 class InputError(KnnError, ValueError):
-    """A bad option or bad data."""
+    """An option or the data is bad."""
 
     exit_code = 2
 
@@ -41,7 +44,11 @@ class ResourceError(KnnError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the closest choice, with a leading space; empty if none is close."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    closest = get_close_matches(word.casefold(), by_folded, n=1)
-    return f" Did you mean '{by_folded[closest[0]]}'?" if closest else ""
+    """Name the closest choice in a sentence with a leading space, if one is only a slip away."""
+    typed, by_folded = word.casefold(), {choice.casefold(): choice for choice in choices}
+    # Folders and endings that two paths share say nothing about a slip in the name itself.
+    closest = get_close_matches(typed, by_folded, n=1, cutoff=CLOSE_SPELLING)
+    stem, closest_stem = PurePath(typed).stem, PurePath(*closest).stem
+    if not closest or SequenceMatcher(None, stem, closest_stem).ratio() < CLOSE_SPELLING:
+        return ""
+    return f" Did you mean '{by_folded[closest[0]]}'?"

@@ -45,8 +45,8 @@ def _judge(score: Score, before: Predictions, after: Predictions, tests: int) ->
     old, new = score.measure(before), score.measure(after)
     if np.isnan(old.value):
         raise InputError(f"--score {score} is undefined here: all rows have the same target.")
-    difference = stats.paired_test(old.terms, new.terms, before.groups)
-    p_value = stats.p_value(old.terms, new.terms, before.groups)
+    difference = stats.paired_test(old.paired, new.paired, before.groups)
+    p_value = score.test(old.paired, new.paired, before.groups)
     gain = score.loss(old.value) - score.loss(new.value)
     is_clear = p_value < stats.SIGNIFICANCE / tests and gain != 0
     return Judgement(score, old, new, difference._replace(p_value=p_value), gain, is_clear)

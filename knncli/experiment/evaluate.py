@@ -90,9 +90,8 @@ class EvaluationPlan:
         low, high = np.nanmin(data.train.features), np.nanmax(data.train.features)
         along = np.linspace(0, 1, CURVE_POINTS)
         xs = low * (1 - along) + high * along
-        # Where folds take turns, the curve is that of all the rows.
-        train = split.last_fold().train if len(split.untested) or split.sample else None
-        grid, fold = replace(data, queries=Queries(xs[:, None])), Fold(train, part="queries")
+        grid = replace(data, queries=Queries(xs[:, None]))
+        fold = Fold(split.typical_training_rows(), part="queries")
         ((verdicts,),) = runner.predict(grid, [fold], self.experiment.models, [k])
         return np.stack([xs, verdicts.predicted])
 

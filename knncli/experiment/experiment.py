@@ -70,7 +70,7 @@ class Experiment:
             interval = score.interval_of(estimate, found.groups)
             columns[score.column] = estimate.value
             columns.update(zip(score.interval_columns, interval, strict=True))
-        return columns, estimates[0].terms
+        return columns, estimates[0].paired
 
     def row(self, model: Model, k: int, scores: Row) -> Row:
         """Lay out one row of the result CSV. Columns that options add follow the usual ones."""
@@ -102,7 +102,7 @@ class Experiment:
         row, trivial_terms = min(candidates, key=lambda each: first.loss(each[0][first.column]))
         if first.loss(value) >= first.loss(row[first.column]):
             return Baseline(row, "no better")
-        is_clear = stats.p_value(trivial_terms, terms, found.groups) < stats.SIGNIFICANCE
+        is_clear = first.test(trivial_terms, terms, found.groups) < stats.SIGNIFICANCE
         return Baseline(row, "better" if is_clear else "not clearly better")
 
 

@@ -110,8 +110,11 @@ class Split:
                 fold = replace(fold, train=drawn)
             yield fold
 
-    def last_fold(self) -> Fold:
-        return next(replace(self, held_out=self.held_out and self.held_out[-1:]).folds())
+    def typical_training_rows(self) -> np.ndarray | None:
+        """Give the rows that one model stands on: the last fold's, or all where folds take turns."""
+        if not len(self.untested) and not self.sample:
+            return None
+        return next(replace(self, held_out=self.held_out and self.held_out[-1:]).folds()).train
 
     @property
     def scored(self) -> Part:

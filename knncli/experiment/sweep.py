@@ -75,7 +75,7 @@ class SweepPlan:
             for each in scored
             if each is not best
             and (is_paired or each.experiment is experiment)
-            and stats.p_value(best.terms, each.terms, groups) >= stats.SIGNIFICANCE
+            and first.test(best.terms, each.terms, groups) >= stats.SIGNIFICANCE
         ]
         return SweepResult(
             self,
@@ -192,8 +192,8 @@ def _training_scores(
 
 
 def _own_fold(split: Split) -> Fold:
-    """Give the fold that tests its own training rows. Of many folds, the last stands for all."""
-    train = split.last_fold().train
+    """Give the fold that tests its own training rows."""
+    train = split.typical_training_rows()
     return Fold(train, train)
 
 

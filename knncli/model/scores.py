@@ -24,6 +24,7 @@ class Score:
         task: "classify" or "regress".
         measure: It gives the value. For the mean of a number for each row, it ends in `mean_of`.
         interval: It gives the 95% interval; see `stats.py`.
+        test: It gives the p-value that two models are equally good, from each one's `paired`.
         is_loss: Lower is better.
         needs_shares: It reads `Predictions.shares`.
         is_about_positive: Of two classes, it scores only the positive one.
@@ -36,6 +37,7 @@ class Score:
     task: str
     measure: Callable[[Predictions], Estimate]
     interval: Callable[[Estimate, np.ndarray | None], Interval] = stats.mean_interval
+    test: Callable[[np.ndarray, np.ndarray, np.ndarray | None], float] = stats.p_value
     is_loss: bool = False
     needs_shares: bool = False
     is_about_positive: bool = False
@@ -81,8 +83,10 @@ def balanced_accuracy(found: Predictions) -> Estimate:
     # one more right row and one more wrong one.
     recalls = (hits[present] + 1) / (sizes + 2)
     variance = mean(recalls * (1 - recalls) / (sizes + 2)) / count
-    terms = (found.is_right - value) * (len(found) / count / supports[found.truths]) + value
-    return Estimate(value, terms, variance, trials=int(count / mean(1 / sizes)))
+    row_weights = len(found) / count / supports[found.truths]
+    influence = (found.is_right - hits[found.truths] / supports[found.truths]) * row_weights
+    trials = int(count / mean(1 / sizes))
+    return Estimate(value, value + influence, variance, trials, found.is_right * row_weights)
 
 
 def f1(found: Predictions) -> Estimate:
@@ -147,7 +151,11 @@ SCORES = {
     for score in (
         _share("accuracy", "accuracy", measure=accuracy, is_percentage=True),
         _share(
-            "balanced-accuracy", "balanced accuracy", measure=balanced_accuracy, is_percentage=True
+            "balanced-accuracy",
+            "balanced accuracy",
+            measure=balanced_accuracy,
+            test=stats.weighted_sign_test,
+            is_percentage=True,
         ),
         _share("f1", "F1", measure=f1, is_about_positive=True),
         _share(

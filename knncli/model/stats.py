@@ -25,12 +25,19 @@ class Estimate(NamedTuple):
             are what it averages. For another, they are the score plus each row's influence on it.
         variance: A better figure than the terms give for independent rows, if there is one.
         trials: How many rows a share of exactly 0 or 1 rests on, if not on all of them.
+        credits: (rows,) what each row adds to the score, if that suits a paired test better.
     """
 
     value: float
     terms: np.ndarray
     variance: float | None = None
     trials: int | None = None
+    credits: np.ndarray | None = None
+
+    @property
+    def paired(self) -> np.ndarray:
+        """Give the (rows,) values that a paired test compares."""
+        return self.terms if self.credits is None else self.credits
 
 
 class Difference(NamedTuple):
@@ -106,6 +113,20 @@ def p_value(before: np.ndarray, after: np.ndarray, groups: np.ndarray | None) ->
     if groups is None and before.dtype == after.dtype == bool:
         return mcnemar(before, after)
     return paired_test(before, after, groups).p_value
+
+
+def weighted_sign_test(before: np.ndarray, after: np.ndarray, groups: np.ndarray | None) -> float:
+    """Do as McNemar's test does for (rows,) credits, where some right rows count for more.
+
+    Student's test would see a clear difference in a handful of rare rows.
+    """
+    changes = after - before
+    if groups is not None or not changes.any():
+        return p_value(before, after, groups)
+    spread = root_mean_square(changes)
+    step = mean(np.abs(changes) ** 3) / spread**2  # a correction for continuity
+    z = max(abs(mean(changes)) * len(changes) - step, 0) / (spread * math.sqrt(len(changes)))
+    return math.erfc(z / math.sqrt(2))
 
 
 def mcnemar(first_right: np.ndarray, second_right: np.ndarray) -> float:

@@ -71,11 +71,12 @@ def draw_sweep(
     title: Sequence[str],
     cautions: Sequence[str] = (),
     baseline: float | None = None,
+    is_baseline_close: bool = False,
     marks_best: bool = True,
     style: str = "line",
     colors: tuple[str, ...] = (),
 ) -> Chart:
-    """Draw the lines with their intervals, and the baseline if it is near them."""
+    """Draw the lines with their intervals, and the baseline if it is near them or a close rival."""
     xs = sorted({x for line in lines for x in line.xs})
     has_rings, has_all_bands = marks_best and len(xs) > 1, len(lines) <= _MOST_BANDS or len(xs) == 1
     banded = list(lines) if has_all_bands else [line for line in lines if line.is_best][:1]
@@ -91,21 +92,22 @@ def draw_sweep(
                 axes.plot(places[line.marked], line.ys[line.marked], mec=colour, zorder=4, **_RING)
             if line.band and any(line is each for each in banded):
                 _draw_band(axes, places, line.band, style, colour)
-            label = fitted(line.label, 4.0, TEXT_SIZE)
+            label = fitted(line.label or ("on new rows" if line.training else ""), 4.0, TEXT_SIZE)
             legend.append((drawn, f"{label}: {line.result}" if label else line.result))
 
         ink = colours[0] if len(lines) == 1 else INK
         ring = Line2D([], [], mec=ink, **_RING)
         if has_rings and len(lines) == 1 and not lines[0].label and not lines[0].training:
             legend = [(ring, f"best: {lines[0].result}")]
-        elif has_rings:
-            legend.append((ring, "best k"))
+            has_rings = False
         if any(line.training for line in lines):
             legend.append((Line2D([], [], color=ink, **_DASHED), "on the training rows"))
+        if has_rings:
+            legend.append((ring, "best k"))
         if any(line.band for line in banded):
             name = "95% interval" if has_all_bands else "95% interval of the best line"
             legend.append((Patch(fc=ink, alpha=_BAND_OPACITY), name))
-        if baseline is not None and (cautions or _is_near(axes, baseline)):
+        if baseline is not None and (is_baseline_close or _is_near(axes, baseline)):
             legend.append((axes.axhline(baseline, **_DOTTED), "baseline"))
             axes.update_datalim([(xs[0], baseline)])
             axes.autoscale_view()
@@ -143,9 +145,9 @@ def _draw_band(axes: Axes, xs: np.ndarray, band: tuple, style: str, colour: Colo
 
 
 def _is_near(axes: Axes, level: float) -> bool:
-    """Say whether the lines would keep at least half of the height beside this level."""
+    """Say whether the lines would keep two thirds of the height beside this level."""
     low, high = axes.get_ylim()
-    return max(high, level) - min(low, level) <= 2 * (high - low)
+    return max(high, level) - min(low, level) <= 1.5 * (high - low)
 
 
 def _dress_across(axes: Axes, xs: list[int], axis: Axis) -> None:

@@ -73,6 +73,7 @@ def sweep_figure(
         title=title_of(drawn, heading, x),
         cautions=cautions,
         baseline=baseline and _shown(baseline.row[score.column], spec.errors),
+        is_baseline_close=baseline is not None and baseline.standing != "better",
         marks_best=x == "k",
         style=spec.style,
         colors=spec.colors,

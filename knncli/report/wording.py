@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from knncli.data.dataset import Dataset
+from knncli.data.wording import counted
 from knncli.model.model import Model
 from knncli.model.scores import Score
 from knncli.model.tasks import Task
@@ -71,7 +72,7 @@ def about_models(models: Sequence[Model], leaving_out: Sequence[str] = ()) -> li
 
 
 def about_data(data: Dataset, task: Task) -> str:
-    size = f"{len(data.train.rows):,} rows, {len(data.feature_names):,} features"
+    size = f"{counted(len(data.train.rows), 'row')}, {counted(len(data.feature_names), 'feature')}"
     return printable(f"{data.name}: {size}; target: {data.target}; task: {task}")
 
 

@@ -178,7 +178,9 @@ def _decoder(encoding: str) -> codecs.IncrementalDecoder:
 
 
 def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
-    return iter(partial(stream.read, CHUNK_BYTES), b"")
+    # `read` would go on waiting for a pipe after Ctrl-C, until it had a whole chunk.
+    is_pipe = isinstance(stream, io.BufferedReader) and not stream.seekable()
+    return iter(partial(getattr(stream, "read1" if is_pipe else "read"), CHUNK_BYTES), b"")
 
 
 def _marks(chunk: bytes, character: str) -> np.ndarray:
