@@ -11,6 +11,7 @@ import numpy as np
 from knncli.console import Console
 from knncli.data.dataset import Dataset
 from knncli.experiment.folds import Fold, PartName
+from knncli.model.decision import RULES, Surroundings
 from knncli.model.model import Model
 from knncli.model.neighbourhood import NOT_TRAINED, Neighbourhood, neighbourhoods
 from knncli.model.pipeline import Pipeline, PreparedRows, fit_steps
@@ -30,16 +31,20 @@ class Found:
     Args:
         queries: (queries, columns) those rows, prepared.
         rows: The prepared training rows, which `near.rows` counts in.
+        targets: (rows.originals,) the class numbers or amounts of those rows.
     """
 
     near: Neighbourhood
     poll: Poll
     queries: np.ndarray
     rows: PreparedRows
+    targets: np.ndarray
+    threads: int
 
     def vote(self, model: Model, ks: Sequence[int]) -> Iterator[Verdicts]:
         """Yield the verdicts for each of the rising `ks`."""
-        return model.task.vote(self.poll, model.weighting, ks)
+        around = Surroundings(self.poll, self.queries, self.rows, self.targets, self.threads)
+        return RULES[model.spec.rule].vote(around, model, ks)
 
     def training_positions(self, k: int) -> np.ndarray:
         """Give the (queries, k) places in the data of the neighbours, or of their originals."""
@@ -95,7 +100,8 @@ class Runner:
         done = 0
         for near in neighbourhoods(searcher, queries, k, ballots, rule, own_rows, self.progress):
             run = slice(done, done := done + len(near.rows))
-            yield Found(near, Poll(near, ballots, rule), queries[run], rows)
+            poll = Poll(near, ballots, rule)
+            yield Found(near, poll, queries[run], rows, targets, self.options.threads)
         self.methods[searcher.method] = None
 
     def prepare(self, data: Dataset, fold: Fold, model: Model) -> tuple[PreparedRows, np.ndarray]:

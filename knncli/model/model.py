@@ -7,6 +7,7 @@ import numpy as np
 
 from knncli.data.dataset import Dataset
 from knncli.errors import InputError, did_you_mean
+from knncli.model.decision import RULES
 from knncli.model.rule import VoteRule
 from knncli.model.steps import STEPS
 from knncli.model.steps.images import require_images
@@ -43,6 +44,7 @@ class Model:
             )
         if metric.warps_images:
             require_images(data, f"--metric {metric}")
+        RULES[spec.rule].check(spec)
         if spec.scale == "auto":
             spec = replace(spec, scale=automatic_scale(data, metric, train))
         steps = tuple(step(spec, data) for step in STEPS if step.is_wanted(spec, data))

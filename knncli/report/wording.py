@@ -35,6 +35,8 @@ _PHRASES = {
     "weights": "{} weights",
     "scale": "{} scaling",
     "deskew": "deskewed",
+    "edges": "edges",
+    "rule": "{} rule",
     "shift": "shifted by {} px",
     "vote_tie": "vote ties: {}",
     "distance_tie": "distance ties: {}",

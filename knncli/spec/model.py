@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+from knncli.model.decision import RULES
 from knncli.model.rule import DISTANCE_TIES, VOTE_TIES
 from knncli.model.steps.scale import SCALES
 from knncli.model.weights import DEFAULT_TEMPERATURE, WEIGHTS
@@ -23,6 +24,12 @@ class SharedModelSpec(Spec):
         values.KS,
         "One k, or several (1..20) to choose from by leave-one-out on the training rows.",
         (5,),
+    )
+    rule: Option[str] = Option(
+        Section.MODEL,
+        values.one_of(RULES),
+        "The neighbours vote, or planes through them rebuild the query. Try plane with --k 60.",
+        "vote",
     )
     temperature: Option[float] = Option(
         Section.MODEL,
@@ -60,6 +67,9 @@ class SharedModelSpec(Spec):
     )
     deskew: Option[bool] = Option(
         Section.MODEL, values.SWITCH, "Straighten and centre each image.", False
+    )
+    edges: Option[bool] = Option(
+        Section.MODEL, values.SWITCH, "Compare images by the directions of their edges.", False
     )
     shift: Option[int] = Option(
         Section.MODEL,

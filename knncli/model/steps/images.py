@@ -1,5 +1,6 @@
 """Steps for grey images, held as rows of pixels. The background is each image's darkest value."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -62,6 +63,48 @@ class Shift(Step):
 
     def augment(self, rows: np.ndarray, copy: int) -> np.ndarray:
         return moved(rows, self.shape, self.moves[copy])
+
+
+class Edges(Step):
+    """This replaces an image's pixels with the amount of edge in each place and direction."""
+
+    is_per_row = True
+
+    @staticmethod
+    def is_wanted(model: "ModelSpec", data: Dataset) -> bool:
+        return model.edges
+
+    def __init__(self, model: "ModelSpec", data: Dataset) -> None:
+        self.shape = require_images(data, "--edges")
+        if model.metric.warps_images:
+            raise InputError(
+                f"--metric {model.metric} needs the pixels, and finds their edges by itself. "
+                "Leave out --edges."
+            )
+
+    def fit(self, train: Training) -> Space:
+        self.threads = train.threads
+        return replace(train.space, image_shape=None)
+
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        from knncli.search.edges import edges_of
+
+        greys = in_bytes(as_pixels(rows, self.threads, "images"))
+        return edges_of(greys.reshape(-1, *self.shape), self.threads)
+
+
+def in_bytes(pixels: np.ndarray) -> np.ndarray:
+    """Spread each of (n, pixels) images over 256 greys, unless its own values are bytes already."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    result = np.empty(pixels.shape, np.uint8)
+    for chunk in slices(len(pixels), 2**16 // pixels.shape[1]):
+        images = pixels[chunk].astype(float)
+        low, high = images.min(axis=1, keepdims=True), images.max(axis=1, keepdims=True)
+        is_bytes = (images == np.rint(images).clip(0, 255)).all(axis=1, keepdims=True)
+        spread = np.rint((images - low) / np.where(high > low, high - low, 1) * 255)
+        result[chunk] = np.where(is_bytes, images, spread)
+    return result
 
 
 def require_images(data: Dataset, option: str) -> tuple[int, int]:

@@ -1,0 +1,146 @@
+"""The plane rule: ask how well a flat surface through the neighbours rebuilds the query.
+
+After Vincent and Bengio, "K-Local Hyperplane and Convex Distance Nearest Neighbor Algorithms", 2002.
+
+Take the offsets from the query to one class's neighbours, and weights w that sum to 1. The cost of
+the rebuilding is w'Gw, where G holds the offsets' dot products, and a penalty on its diagonal that
+keeps the weights small. The least cost is 1 / (1'G⁻¹1). With G = LL' and Lz = 1, that sum is z'z,
+and no entry of z depends on a farther neighbour. So one factoring serves every k: each neighbour
+adds its own z² to the *fit* of its class.
+
+In regression all the neighbours make one plane, and the best weights average their targets.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from knncli.errors import InputError
+from knncli.model.offsets import Offsets, offsets_of
+from knncli.model.predictions import Verdicts
+from knncli.model.votes import Poll, decide, regress
+from knncli.model.weights import WEIGHTS
+from knncli.search.threads import in_threads, single_threaded_blas, slices
+
+if TYPE_CHECKING:
+    from knncli.model.decision import Surroundings
+    from knncli.model.model import Model
+    from knncli.spec.model import ModelSpec
+
+PENALTY = 0.3  # on the squared weights, in units of the nearest row's squared distance
+SHARPNESS = 4  # a class's share of the vote goes with this power of its fit
+LARGEST_K = 1000  # the time for a query grows with the cube of k
+ROUNDING_MARGIN = 2.0**-30  # keeps G positive definite where the penalty is lost in rounding
+PAIRS_AT_ONCE = 2**19
+
+_WITHOUT_A_PLANE = WEIGHTS["distance"]
+
+
+def check(spec: "ModelSpec") -> None:
+    """Refuse the options that a plane cannot serve."""
+    if spec.weights != "uniform":
+        raise InputError(
+            f"--rule plane finds its own weights for the neighbours. Leave out --weights {spec.weights}."
+        )
+    if spec.k and spec.k[-1] > LARGEST_K:
+        raise InputError(
+            f"--rule plane takes a k of at most {LARGEST_K:,}, since its time grows with the cube "
+            "of k. Values from 20 to 100 usually do best."
+        )
+
+
+def vote(around: "Surroundings", model: "Model", ks: Sequence[int]) -> Iterator[Verdicts]:
+    """Fit the planes at once, and give the verdicts for each of the rising `ks` on request.
+
+    What is returned holds no training rows, so that those of a finished fold can be freed.
+    """
+    poll, has_classes = around.poll, bool(model.task.classes)
+    targets = around.targets[poll.near.rows[:, : ks[-1]] % around.rows.originals]
+    solve = partial(_solve, around, targets, has_classes)
+    with single_threaded_blas():
+        batches = slices(len(targets), PAIRS_AT_ONCE // ks[-1] ** 2)
+        solved = np.concatenate(list(in_threads(solve, batches, around.threads)), axis=1)
+    if has_classes:
+        return _classify(poll, targets, solved[0] ** 2, ks)
+    return _regress(poll, solved[0] ** 2, solved[0] * solved[1], targets[:, 0], ks)
+
+
+def _solve(
+    around: "Surroundings", targets: np.ndarray, has_classes: bool, batch: slice
+) -> np.ndarray:
+    """Give z as (1, batch, k). In regression, L⁻¹ of the targets less the nearest's follows it."""
+    poll, targets = around.poll, targets[batch]
+    k = targets.shape[1]
+    offsets = offsets_of(around.rows, poll.near.rows[batch, :k], around.queries[batch])
+    products, nearness = _penalised(offsets, is_nearest=poll.firsts[:k, batch].T == 0)
+    if has_classes:
+        # With no products between classes, one matrix holds all their planes.
+        products *= targets[:, :, None] == targets[:, None, :]
+        sides = nearness[None]
+    else:
+        sides = np.stack([nearness, nearness * (targets - targets[:, :1])])
+    return _substituted(np.linalg.cholesky(products), sides)
+
+
+def _penalised(offsets: Offsets, is_nearest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give G as (queries, k, k) and the vector of ones as (queries, k), both scaled row by row.
+
+    Each offset is measured in its own length, so that no range of distances can overflow.
+    """
+    cosines, lengths = offsets
+    nearest = np.where(is_nearest, lengths, np.inf).min(axis=1, keepdims=True)
+    nearness = np.divide(nearest, lengths, out=np.zeros(lengths.shape), where=lengths > 0)
+    places = np.arange(lengths.shape[1])
+    cosines[:, places, places] = 1 + ROUNDING_MARGIN + PENALTY * nearness**2
+    return cosines, nearness
+
+
+def _substituted(lower: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Solve (queries, k, k) lower triangular systems for (n, queries, k) right-hand sides."""
+    solved = np.empty(sides.shape)
+    for place in range(sides.shape[2]):
+        known = np.einsum("qj,nqj->nq", lower[:, place, :place], solved[:, :, :place])
+        solved[:, :, place] = (sides[:, :, place] - known) / lower[:, place, place]
+    return solved
+
+
+def _in_plane(poll: Poll, k: int) -> np.ndarray:
+    """Count the neighbours that make each query's planes, as (queries,).
+
+    A tie that k would cut is left out whole, since only row order could choose among its rows. A
+    query with an exact match has no planes. Where the count is 0, the nearest rows simply vote.
+    """
+    start = poll.firsts[k - 1]
+    end = start + poll.tie_sizes[start, np.arange(len(start))]
+    return np.where(poll.near.distances[:, 0] > 0, np.where(end > k, start, k), 0)
+
+
+def _classify(
+    poll: Poll, classes: np.ndarray, gains: np.ndarray, ks: Sequence[int]
+) -> Iterator[Verdicts]:
+    """Yield the verdicts, given what each of the (queries, k) neighbours adds to its class's fit."""
+    count, places, order = len(classes), np.arange(classes.shape[1]), poll.tie_order()
+    cells = np.arange(count)[:, None] * poll.width + classes
+    totals = (poll.queries * poll.width + poll.bins).searchsorted(cells)
+    queries, bins = poll.queries[order], poll.bins[order]
+    for k, plain_votes in zip(ks, poll.totals(_WITHOUT_A_PLANE, ks), strict=True):
+        is_used = places < _in_plane(poll, k)[:, None]
+        fits = np.bincount(totals[is_used], gains[is_used], len(order))
+        has_planes = np.bincount(poll.queries, fits, count) > 0
+        votes = np.where(has_planes[poll.queries], fits**SHARPNESS, plain_votes)[order]
+        yield decide(queries, bins, poll.rule.balanced(votes, bins), count, poll.rule)
+
+
+def _regress(
+    poll: Poll, gains: np.ndarray, pulls: np.ndarray, nearest: np.ndarray, ks: Sequence[int]
+) -> Iterator[Verdicts]:
+    """Yield the (queries,) `nearest` targets, moved by the (queries, k) `pulls` over the `gains`."""
+    each = np.arange(len(nearest))
+    fits, moves = (np.pad(terms.cumsum(axis=1), [(0, 0), (1, 0)]) for terms in (gains, pulls))
+    for k, plain in zip(ks, regress(poll, _WITHOUT_A_PLANE, ks), strict=True):
+        used = _in_plane(poll, k)
+        fit, move = fits[each, used], moves[each, used]
+        on_plane = nearest + move / np.where(fit > 0, fit, 1)
+        yield plain._replace(predicted=np.where(fit > 0, on_plane, plain.predicted))
