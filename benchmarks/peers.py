@@ -3,6 +3,8 @@
 Peers import their libraries when called, so that a script that uses one pays for that one alone.
 """
 
+import os
+
 import numpy as np
 
 COSINE = "cosine"
@@ -35,6 +37,38 @@ def faiss_panorama(train, queries, k, p=2, levels=16, batch=512):
     index = faiss.IndexFlatL2Panorama(train.shape[1], levels, batch)
     index.add(train @ axes - centre @ axes)
     return index.search(queries @ axes - centre @ axes, k)[1]
+
+
+def faiss_bytes(train, queries, k, p=2):
+    """For whole numbers from 0 to 255, which this index stores and compares as they are."""
+    import faiss
+
+    index = faiss.IndexScalarQuantizer(train.shape[1], faiss.ScalarQuantizer.QT_8bit_direct)
+    index.add(train)
+    return index.search(queries, k)[1]
+
+
+def numkong_bytes(train, queries, k, p=2):
+    """For `uint8` rows. NumKong gives the products, and NumPy picks the nearest from them."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    import numkong
+
+    if os.environ.get("FAISS_SIMD_LEVEL") == "AVX2":  # it has no variable of its own
+        for name in ("alder", "skylake", "icelake", "genoa", "turin", "sapphire", "sapphireamx"):
+            numkong.disable_capability(name)
+    packed = numkong.dots_pack(train)
+    squares = np.einsum("ij,ij->i", train, train, dtype=np.int32)
+
+    def search(some):
+        scores = np.asarray(numkong.dots_packed(some, packed)).view(np.int32)
+        scores *= -2
+        scores += squares
+        best = np.argpartition(scores, k - 1, axis=1)[:, :k]
+        return np.take_along_axis(best, np.take_along_axis(scores, best, 1).argsort(axis=1), 1)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.vstack(list(pool.map(search, np.array_split(queries, 1 + len(queries) // 64))))
 
 
 def scikit_learn(train, queries, k, p=2):
@@ -70,3 +104,7 @@ def _brute_force(estimator, train, queries, k, p):
 
 def _unit_rows(rows):
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+FLAT = {"FAISS flat": faiss_flat, "intelex": intelex, "scikit-learn": scikit_learn}
+TREES = {"pykdtree": pykdtree, "SciPy": scipy_tree}

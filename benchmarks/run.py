@@ -1,6 +1,7 @@
-"""Time knn beside its peers, and print Markdown tables: python benchmarks/run.py [SUITE...]
+"""Time knn beside its peers, and print Markdown tables: python benchmarks/run.py [--avx2] [SUITE...]
 
-The suites are search, commands, images, large and grid; by default, all. Use an idle machine.
+The suites are search, tables, commands, images, large and grid; by default, all. --avx2 keeps knn
+and the peers to what a processor without AVX-512 or VNNI has. Use an idle machine.
 """
 
 import importlib
@@ -10,12 +11,20 @@ import sys
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-SUITES = ("search", "commands", "images", "large", "grid")
-PACKAGES = "knncli numpy numba scikit-learn scikit-learn-intelex faiss-cpu scipy pykdtree pandas distributed"
+SUITES = ("search", "tables", "commands", "images", "large", "grid")
+PACKAGES = "knncli numpy numba scikit-learn scikit-learn-intelex faiss-cpu numkong scipy pykdtree pandas distributed"
+AVX2 = {
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": "",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",  # intelex has no switch for its own loops, so it may gain
+}
 
 
 def main():
-    suites = sys.argv[1:] or SUITES
+    suites = [word for word in sys.argv[1:] if word != "--avx2"] or SUITES
     if set(suites) - set(SUITES):
         sys.exit(__doc__)
     processor = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
@@ -24,6 +33,9 @@ def main():
         # The OpenBLAS inside FAISS does not know recent processors, and would run its slowest code.
         os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
         os.environ.pop("OPENBLAS_L2_SIZE", None)
+    if "--avx2" in sys.argv:
+        os.environ.update(AVX2)
+        print("Without AVX-512.")
     model = [line.partition(": ")[2] for line in processor.splitlines() if "model name" in line]
     print(
         f"{(model or [platform.processor()])[0]}, {os.cpu_count()} cores, Python {platform.python_version()}"

@@ -7,6 +7,7 @@ import measure
 import numpy as np
 import peers
 import workloads
+from race import race
 
 import knncli
 from knncli.model.steps import images
@@ -29,7 +30,7 @@ def ten_times_mnist(folder):
         np.save(folder / f"{name}.npy", array)
     mapped = np.load(folder / "x_train.npy", mmap_mode="r")
     once, tenfold = (
-        measure.seconds(lambda x=x: knncli.nearest(x, queries, 20), 8) for x in (train, mapped)
+        measure.seconds(lambda x=x: knncli.nearest(x, queries, 20), 8, 2) for x in (train, mapped)
     )
     measure.print_row(
         "Search in 600,000 moved MNIST images",
@@ -48,7 +49,7 @@ def ten_times_mnist(folder):
             lambda: open_searcher(
                 PLAIN_L2, mapped, SearchOptions(cluster=client), total_queries=None
             ).nearest(queries, 20),
-            12,
+            most=2,
         )
     measure.print_row(
         "That search on two running one-thread workers",
@@ -57,7 +58,7 @@ def ten_times_mnist(folder):
         "at most 1.3x",
     )
     threads, workers = (
-        measure.command_seconds(command + more, folder, budget=12)
+        measure.command_seconds(command + more, folder, budget=12, most=2)
         for more in ([], ["--scheduler", "local"])
     )
     measure.print_row(
@@ -72,8 +73,8 @@ def embeddings(folder):
     train, queries = workloads.split("spectrum", 10**6, 10_000, 256)
     np.save(folder / "embeddings.npy", train)
     mapped = np.load(folder / "embeddings.npy", mmap_mode="r")
-    ours = measure.seconds(lambda: knncli.nearest(mapped, queries, 20, metric="cosine"), 12)
-    theirs = measure.seconds(lambda: peers.faiss_flat(train, queries, 20, peers.COSINE))
+    ours, times = race(mapped, queries, 20, {"FAISS flat": peers.faiss_flat}, "cosine", sample=2000)
+    theirs = times["FAISS flat"]
     measure.print_row(
         "1,000,000 x 256 `float32`, 10,000 queries, cosine",
         measure.duration(ours),

@@ -26,6 +26,13 @@ def generated(kind, rows, columns, seed=0):
         result = noise(rows)
         result += 4 * noise(50)[rng.integers(0, 50, rows)]
         return result
+    if kind == "skewed":  # correlated, long-tailed and rounded, much as in real tables
+        factors = (
+            noise(rows, 1 + columns // 3) + noise(8, 1 + columns // 3)[rng.integers(0, 8, rows)]
+        )
+        mixed = factors @ noise(factors.shape[1]) / factors.shape[1] ** 0.5 + noise(rows) / 3
+        values = np.exp(mixed / 2).round(2)
+        return (values - values.mean(axis=0)) / values.std(axis=0)
     if kind == "spectrum":  # variance falls as 1/i, in random directions, much as in embeddings
         turn = np.linalg.qr(noise(columns))[0]
         return noise(rows) @ (turn / np.sqrt(np.arange(1, columns + 1, dtype="f4"))[:, None])
