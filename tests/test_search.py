@@ -179,7 +179,7 @@ def test_blocks_of_either_size_on_any_processor(metric, is_wide, monkeypatch):
     )
     index = Index(space, rows[:1330], SearchOptions("pruned"), None)
     assert_same(index.nearest(rows[1330:], 12), by_definition(space, rows[:1330], rows[1330:], 12))
-    assert index._latest.tiles.blocks.shape[2] == (32 if is_wide else 16)
+    assert index._latest.block == (32 if is_wide else 16)
 
 
 def test_repeated_queries_and_one_query_shared_among_threads(method):

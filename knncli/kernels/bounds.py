@@ -13,10 +13,12 @@ import numpy as np
 from knncli.kernels.compiling import PER_JOB
 from knncli.kernels.distance import CATEGORIES, INFINITY
 from knncli.kernels.vectors import (
+    any_lane,
     at_most,
     bits,
     broadcast,
     equal,
+    lesser_half,
     load,
     magnitude,
     maximum,
@@ -33,7 +35,6 @@ NORM: float = PER_JOB
 BLOCK: int = PER_JOB  # the rows whose bounds fill two vector registers
 
 GROUP = 4  # queries that share each load of a block
-STAGE = 16  # steps between two looks at whether the block can be abandoned
 ZEROS, ONES = np.int32(0), np.int32(0x10001)  # as pairs of `int16`
 
 
@@ -41,13 +42,14 @@ class Tiles(NamedTuple):
     """The sketches of the rows, in tiles of near rows. All tiles have the same number of blocks.
 
     Args:
-        blocks: (blocks, steps, BLOCK) the sketches.
-        squares: (blocks, stages, BLOCK) the sum of squares in each stage, which only L2 reads.
+        blocks: (blocks, steps * BLOCK) the sketches.
+        squares: (blocks, stages * BLOCK) the sum of squares in each stage, which only L2 reads.
         row_ids: (blocks * BLOCK,) the number of the row in each place, or -1.
         boxes: (tiles, 2, head steps) the lowest and highest of the most telling coordinates.
         box_rules: (2, head steps) a cap and then a factor for the gap to a box, so that any gap in
             a category counts as one mismatch.
-        numeric_steps: How many steps hold numbers.
+        stage_ends: (stages,) the steps before which a block is abandoned if no pair is within its
+            limit. The last is the number of numeric steps.
         mismatch: The gap between two different categories.
     """
 
@@ -56,7 +58,7 @@ class Tiles(NamedTuple):
     row_ids: np.ndarray
     boxes: np.ndarray
     box_rules: np.ndarray
-    numeric_steps: int
+    stage_ends: np.ndarray
     mismatch: int
 
 
@@ -107,55 +109,85 @@ def reach_box(tiles: Tiles, tile: int, probes: Probes, first: int) -> int:
     return bits(at_most(bounds, load(probes.limits, (first,), BLOCK)))
 
 
-def bound_tile(tiles: Tiles, tile: int, probes: Probes, group: tuple, found: GroupBounds) -> int:
-    """Bound a tile's rows for four queries. Return 0 if every pair passes its limit."""
-    sketches, squares, _, _, limits = probes
-    q0, q1, q2, q3 = group
-    blocks, any_within = len(tiles.blocks) // len(tiles.boxes), 0
+def bound_tile(tiles: Tiles, tile: int, probes: Probes, group: tuple, found: GroupBounds) -> bool:
+    """Bound a tile's rows for four queries, and tell whether any pair is within its limit."""
+    (sketches, squares, _, _, limits), (q0, q1, q2, q3) = probes, group
+    l0, l1, l2, l3 = limits[q0], limits[q1], limits[q2], limits[q3]
+    blocks, any_within = len(tiles.blocks) // len(tiles.boxes), False
     for number in range(blocks):
         block = tile * blocks + number
         b0 = b1 = b2 = b3 = repeat(ZEROS, BLOCK)
         if CATEGORIES:
-            mismatch = pairs(repeat(np.int32(tiles.mismatch * ONES), BLOCK))
-            for step in range(tiles.numeric_steps, sketches.shape[1]):
-                codes = load(tiles.blocks, (block, step, 0), BLOCK)
-                b0 = add_mismatches(b0, codes, broadcast(sketches, (q0, step), BLOCK), mismatch)
-                b1 = add_mismatches(b1, codes, broadcast(sketches, (q1, step), BLOCK), mismatch)
-                b2 = add_mismatches(b2, codes, broadcast(sketches, (q2, step), BLOCK), mismatch)
-                b3 = add_mismatches(b3, codes, broadcast(sketches, (q3, step), BLOCK), mismatch)
+            b0, b1, b2, b3 = bound_categories(tiles, block, sketches, group)
         stage = step = 0
-        while True:
+        is_within = True
+        while is_within and stage < len(tiles.stage_ends):
             if NORM == 2:
-                row_squares = load(tiles.squares, (block, stage, 0), BLOCK)
+                row_squares = load(tiles.squares, (block, stage * BLOCK), BLOCK)
                 b0 = b0 + (row_squares + broadcast(squares, (q0, stage), BLOCK))
                 b1 = b1 + (row_squares + broadcast(squares, (q1, stage), BLOCK))
                 b2 = b2 + (row_squares + broadcast(squares, (q2, stage), BLOCK))
                 b3 = b3 + (row_squares + broadcast(squares, (q3, stage), BLOCK))
-            stage += 1
-            stop = minimum(stage * STAGE, tiles.numeric_steps)
-            while step < stop:
-                values = load(tiles.blocks, (block, step, 0), BLOCK)
+            while step < tiles.stage_ends[stage]:
+                values = load(tiles.blocks, (block, step * BLOCK), BLOCK)
                 b0 = add_step(b0, values, broadcast(sketches, (q0, step), BLOCK))
                 b1 = add_step(b1, values, broadcast(sketches, (q1, step), BLOCK))
                 b2 = add_step(b2, values, broadcast(sketches, (q2, step), BLOCK))
                 b3 = add_step(b3, values, broadcast(sketches, (q3, step), BLOCK))
                 step += 1
-            m0 = bits(at_most(b0, broadcast(limits, (q0,), BLOCK)))
-            m1 = bits(at_most(b1, broadcast(limits, (q1,), BLOCK)))
-            m2 = bits(at_most(b2, broadcast(limits, (q2,), BLOCK)))
-            m3 = bits(at_most(b3, broadcast(limits, (q3,), BLOCK)))
-            if step == tiles.numeric_steps:
-                store(found.bounds, (0, number * BLOCK), b0)
-                store(found.bounds, (1, number * BLOCK), b1)
-                store(found.bounds, (2, number * BLOCK), b2)
-                store(found.bounds, (3, number * BLOCK), b3)
-                break
-            if m0 | m1 | m2 | m3 == 0:
-                break
-        found.masks[0, number], found.masks[1, number] = m0, m1
-        found.masks[2, number], found.masks[3, number] = m2, m3
-        any_within |= m0 | m1 | m2 | m3
+            stage += 1
+            is_within = any_lane(
+                may_pass(b0, l0) | may_pass(b1, l1) | may_pass(b2, l2) | may_pass(b3, l3)
+            )
+        if is_within:
+            any_within = True
+            note(found, 0, number, b0, l0)
+            note(found, 1, number, b1, l1)
+            note(found, 2, number, b2, l2)
+            note(found, 3, number, b3, l3)
+        else:
+            for member in range(GROUP):
+                found.masks[member, number] = 0
     return any_within
+
+
+def may_pass(bounds: Any, limit: int) -> Any:
+    """Compare two rows in each lane, since flags that fill just one register are cheap to test."""
+    return at_most(lesser_half(bounds), lesser_half(repeat(limit, BLOCK)))
+
+
+def note(found: GroupBounds, member: int, number: int, bounds: Any, limit: int) -> None:
+    """Keep one query's bounds for the tile's block of this number."""
+    store(found.bounds, (member, number * BLOCK), bounds)
+    found.masks[member, number] = bits(at_most(bounds, repeat(limit, BLOCK)))
+
+
+def bound_categories(tiles: Tiles, block: int, sketches: np.ndarray, group: tuple) -> tuple:
+    """Return four queries' bounds from the codes alone. Each `int16` lane counts mismatches."""
+    q0, q1, q2, q3 = group
+    first = tiles.stage_ends[len(tiles.stage_ends) - 1]
+    m0 = m1 = m2 = m3 = pairs(repeat(np.int32((sketches.shape[1] - first) * ONES), BLOCK))
+    for step in range(first, sketches.shape[1]):
+        codes = load(tiles.blocks, (block, step * BLOCK), BLOCK)
+        m0 = less_matches(m0, codes, broadcast(sketches, (q0, step), BLOCK))
+        m1 = less_matches(m1, codes, broadcast(sketches, (q1, step), BLOCK))
+        m2 = less_matches(m2, codes, broadcast(sketches, (q2, step), BLOCK))
+        m3 = less_matches(m3, codes, broadcast(sketches, (q3, step), BLOCK))
+    gap = tiles.mismatch
+    return as_bounds(m0, gap), as_bounds(m1, gap), as_bounds(m2, gap), as_bounds(m3, gap)
+
+
+def less_matches(counts: Any, codes: Any, query: Any) -> Any:
+    """Take 1 from each count whose code is the query's."""
+    return where(equal(pairs(codes), pairs(query)), counts - pairs(repeat(ONES, BLOCK)), counts)
+
+
+def as_bounds(counts: Any, gap: int) -> Any:
+    """Turn pairs of counts of mismatches into bounds."""
+    mismatches = pair_products(counts, pairs(repeat(ONES, BLOCK)))
+    if NORM == INFINITY:
+        mismatches = minimum(mismatches, repeat(np.int32(1), BLOCK))
+    return mismatches * repeat(np.int32(gap * gap if NORM == 2 else gap), BLOCK)
 
 
 def add_step(bounds: Any, values: Any, query: Any) -> Any:
@@ -163,12 +195,6 @@ def add_step(bounds: Any, values: Any, query: Any) -> Any:
     if NORM == 2:
         return bounds + pair_products(pairs(values), pairs(query))
     return add_gaps(bounds, magnitude(pairs(values) - pairs(query)))
-
-
-def add_mismatches(bounds: Any, codes: Any, query: Any, mismatch: Any) -> Any:
-    """Add two categories."""
-    is_same = equal(pairs(codes), pairs(query))
-    return add_gaps(bounds, where(is_same, pairs(repeat(ZEROS, BLOCK)), mismatch))
 
 
 def add_gaps(bounds: Any, gaps: Any) -> Any:

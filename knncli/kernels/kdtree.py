@@ -14,10 +14,11 @@ from knncli.kernels.distance import (
     power_sum,
     sum_ceiling,
 )
-from knncli.kernels.lists import STRIDE, Lists, offer, reach
+from knncli.kernels.lists import Lists, offer, reach, settle
 from knncli.kernels.vectors import maximum, minimum
 
 GUESS_MARGIN = 1.15
+SHORTEST_GUESSED_LIST = 9
 
 
 class Tree(NamedTuple):
@@ -44,8 +45,9 @@ def search_tree(operands: Operands, lists: Lists, tree: Tree, scratch: TreeScrat
         beyond, within = -1.0, guess
         while beyond < sum_ceiling(reach(lists, query)):
             walk(operands, lists, tree, scratch, query, beyond, within)
+            settle(lists, query)
             beyond, within = within, INFINITY
-        if lists.distances.shape[1] > STRIDE:
+        if lists.distances.shape[1] >= SHORTEST_GUESSED_LIST:
             guess = sum_ceiling(reach(lists, query) * GUESS_MARGIN)
 
 

@@ -1,30 +1,55 @@
-"""Each query's best rows so far, by (distance, row): in order or, when long, as a heap."""
+"""Each query's best rows so far, in order of (distance, row).
 
-from typing import Any, NamedTuple
+A short list takes each new row at once. A long one lets new rows wait, and merges many at a time.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from knncli.kernels import machine
 from knncli.kernels.compiling import PER_JOB
-from knncli.kernels.vectors import below, equal, load, maximum, minimum, repeat, slid, store, where
-from knncli.neighbours import NO_ROW
+from knncli.kernels.sorting import precedes, sort_entries
+from knncli.kernels.vectors import (
+    below,
+    equal,
+    float_bits,
+    from_float_bits,
+    load,
+    maximum,
+    minimum,
+    repeat,
+    slid,
+    store,
+    where,
+)
 
-HEAP: bool = PER_JOB
+LONG_LISTS: bool = PER_JOB
 
-STRIDE = 8  # an ordered list is padded in front, with -infinity, to a multiple of this
+STRIDE = 8 if machine.has_wide_registers() else 4  # entries in one vector
 LAST_LANE = STRIDE - 1
-SHORT_LIST = 48
+
+
+class Backlog(NamedTuple):
+    """The rows that wait to enter long lists. The entries are those of `sorting.py`."""
+
+    counts: np.ndarray  # (queries,)
+    entries: np.ndarray  # (queries, k, 2)
+    scratch: np.ndarray  # for `sort_entries`
 
 
 class Lists(NamedTuple):
     """What a kernel has found.
 
     Args:
-        distances: (queries, k or a little more), with the worst in the last place.
+        distances: (queries, padding + k). The padding is -infinity. It makes a short list a
+            multiple of `STRIDE`, and gives a long one a first entry that nothing precedes.
         rows: The same shape.
         next_duplicate: (rows,) the next row with the same values, or -1. It may be empty.
         radii: (queries,), or empty. Only rows past its radius enter a query's list.
         ties: A count, and then `query << 32 | row` for as many as fit of the rows that lie exactly
             at a radius. Their duplicates are not listed.
+        backlog: Empty for short lists.
     """
 
     distances: np.ndarray
@@ -32,16 +57,17 @@ class Lists(NamedTuple):
     next_duplicate: np.ndarray
     radii: np.ndarray
     ties: np.ndarray
+    backlog: Backlog
 
 
 def reach(lists: Lists, query: int) -> float:
-    """Return the distance past which no row can enter the query's list."""
+    """Return a distance past which no row can enter the query's list."""
     return lists.distances[query, lists.distances.shape[1] - 1]
 
 
 def offer(lists: Lists, query: int, distance: float, row: int) -> None:
     """Put `row`, and then its duplicates, in the query's list for as long as they belong there."""
-    distances, rows, next_duplicate, radii, ties = lists
+    distances, rows, next_duplicate, radii, ties, backlog = lists
     if len(radii) and distance <= radii[query]:
         if distance == radii[query]:
             ties[0] += 1
@@ -50,8 +76,13 @@ def offer(lists: Lists, query: int, distance: float, row: int) -> None:
         return
     last = distances.shape[1] - 1
     while precedes(distance, row, distances[query, last], rows[query, last]):
-        if HEAP:
-            sift(distances, rows, query, distance, row, 0)
+        if LONG_LISTS:
+            count = backlog.counts[query]
+            backlog.entries[query, count, 0] = float_bits(distance)
+            backlog.entries[query, count, 1] = row
+            backlog.counts[query] = count + 1
+            if count + 1 == backlog.entries.shape[1]:
+                merge_backlog(distances, rows, backlog, query)
         else:
             insert(distances, rows, query, distance, row)
         if len(next_duplicate) == 0 or next_duplicate[row] < 0:
@@ -59,65 +90,48 @@ def offer(lists: Lists, query: int, distance: float, row: int) -> None:
         row = next_duplicate[row]
 
 
-def precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+def settle(lists: Lists, query: int) -> None:
+    """Bring a query's list, and so its reach, up to date with all that was offered."""
+    if LONG_LISTS:
+        merge_backlog(lists.distances, lists.rows, lists.backlog, query)
+
+
+def settle_all(lists: Lists) -> None:
+    """Bring every list up to date."""
+    for query in range(len(lists.rows)):
+        settle(lists, query)
 
 
 def insert(distances: np.ndarray, rows: np.ndarray, query: int, distance: float, row: int) -> None:
-    """Insert in order, and push the last entry out. A short list takes no branch on its values."""
-    start, length = 0, distances.shape[1]
-    if length > SHORT_LIST:
-        start = length - STRIDE
-        while start and precedes(
-            distance, row, distances[query, start - 1], rows[query, start - 1]
-        ):
-            start -= STRIDE
+    """Insert in order, and push the last entry out, with no branch on the values."""
     new, new_row = repeat(distance, STRIDE), repeat(np.int64(row), STRIDE)
-    earlier, earlier_rows = repeat(-np.inf, STRIDE), new_row
-    for place in range(start, length, STRIDE):
+    earlier, earlier_rows = new, new_row
+    for place in range(0, distances.shape[1], STRIDE):
         old, old_rows = load(distances, (query, place), STRIDE), load(rows, (query, place), STRIDE)
-        moved, moved_rows = slid(earlier, old, LAST_LANE), slid(earlier_rows, old_rows, LAST_LANE)
-        # Each place takes the middle one of its old entry, the entry before that, and the new one.
-        store(distances, (query, place), maximum(moved, minimum(old, new)))
-        first_rows = where(lanes_precede(old, old_rows, new, new_row), old_rows, new_row)
+        # An entry that precedes the new one stays. Each other place takes the later of the new
+        # entry and the one before it.
+        stays = below(old, new) | (equal(old, new) & below(old_rows, new_row))
+        later, later_rows = maximum(old, new), where(stays, new_row, old_rows)
+        store(distances, (query, place), minimum(old, slid(earlier, later, LAST_LANE)))
         store(
-            rows,
-            (query, place),
-            where(lanes_precede(moved, moved_rows, new, new_row), first_rows, moved_rows),
+            rows, (query, place), where(stays, old_rows, slid(earlier_rows, later_rows, LAST_LANE))
         )
-        if length > SHORT_LIST and rows[query, place + LAST_LANE] == NO_ROW:
-            break  # the rest is still empty
-        earlier, earlier_rows = old, old_rows
+        earlier, earlier_rows = later, later_rows
 
 
-def lanes_precede(distances: Any, rows: Any, other: Any, other_row: Any) -> Any:
-    return below(distances, other) | (equal(distances, other) & below(rows, other_row))
-
-
-def sift(
-    distances: np.ndarray, rows: np.ndarray, query: int, distance: float, row: int, first: int
-) -> None:
-    """Replace the root of a heap that runs backwards, from the list's last place to `first`."""
-    length = distances.shape[1]
-    place = length - 1
-    while 2 * place - length >= first:
-        child = 2 * place - length
-        other = maximum(child - 1, first)
-        child -= precedes(
-            distances[query, child], rows[query, child], distances[query, other], rows[query, other]
-        )
-        if not precedes(distance, row, distances[query, child], rows[query, child]):
-            break
-        distances[query, place], rows[query, place] = distances[query, child], rows[query, child]
-        place = child
-    distances[query, place], rows[query, place] = distance, row
-
-
-def sort_heaps(distances: np.ndarray, rows: np.ndarray) -> None:
-    """Sort each of the (queries, k) heaps, farthest first."""
-    last = distances.shape[1] - 1
-    for query in range(len(distances)):
-        for place in range(last):
-            distance, row = distances[query, place], rows[query, place]
-            distances[query, place], rows[query, place] = distances[query, last], rows[query, last]
-            sift(distances, rows, query, distance, row, place + 1)
+def merge_backlog(distances: np.ndarray, rows: np.ndarray, backlog: Backlog, query: int) -> None:
+    """Sort the waiting rows, and merge them into the list from the far end."""
+    count, entries = backlog.counts[query], backlog.scratch
+    backlog.counts[query] = 0
+    for at in range(count):
+        store(entries, (at, 0), load(backlog.entries, (query, at, 0), 2))
+    first = sort_entries(entries, count)
+    old, new = distances.shape[1] - 1, first + count - 1
+    while new >= first:
+        place = old + new - first + 1
+        old_bits, old_row = float_bits(distances[query, old]), rows[query, old]
+        is_old = precedes(entries[new, 0], entries[new, 1], old_bits, old_row)
+        if place < distances.shape[1]:
+            distances[query, place] = from_float_bits(maximum(old_bits, entries[new, 0]))
+            rows[query, place] = where(is_old, old_row, entries[new, 1])
+        old, new = old - is_old, new - 1 + is_old

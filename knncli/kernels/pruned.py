@@ -8,22 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.kernels.bounds import (
-    BLOCK,
-    GROUP,
-    NORM,
-    ZEROS,
-    GroupBounds,
-    Probes,
-    Tiles,
-    bound_tile,
-    reach_box,
-)
-from knncli.kernels.distance import COSINE, Operands, distance, sum_ceiling
-from knncli.kernels.lists import Lists, offer, reach
+from knncli.kernels.bounds import BLOCK, GROUP, GroupBounds, Probes, Tiles, bound_tile, reach_box
+from knncli.kernels.candidates import Candidates, Margins, limit_for, measure
+from knncli.kernels.distance import Operands
+from knncli.kernels.lists import Lists, reach
 from knncli.kernels.vectors import (
-    CACHE_LINE,
-    at_most,
+    bit_count,
     bits,
     equal,
     lane_numbers,
@@ -31,25 +21,11 @@ from knncli.kernels.vectors import (
     lowest_bit,
     maximum,
     minimum,
-    prefetch,
     repeat,
-    square_root,
     store,
-    total,
-    where,
 )
 
-NO_LIMIT = 2**31 - 1
 WORD = 64  # bits of a mask that are read at once
-FETCH_AHEAD = 4  # rows
-
-
-class Margins(NamedTuple):
-    """What turns a distance into a limit on bounds; derived in docs/search.md."""
-
-    stretch: float
-    slack: float
-    cosine_error: float
 
 
 class Route(NamedTuple):
@@ -61,16 +37,7 @@ class Route(NamedTuple):
 
     visits: np.ndarray  # (visits,)
     is_last: bool  # then no candidate may be left waiting
-
-
-class Candidates(NamedTuple):
-    """The rows that wait to be measured. There is room for `enough`, a tile and a block more."""
-
-    counts: np.ndarray  # (queries,)
-    bounds: np.ndarray  # (queries, room)
-    places: np.ndarray  # (queries, room) in `Tiles.row_ids`
-    k: int
-    enough: int  # how many are worth measuring
+    margins: Margins
 
 
 class TileScratch(NamedTuple):
@@ -78,8 +45,6 @@ class TileScratch(NamedTuple):
 
     active: np.ndarray  # (queries + GROUP,) the queries that the tile concerns
     found: GroupBounds
-    rows: np.ndarray  # (room,) the candidates that are being measured
-    distances: np.ndarray  # (room,)
 
 
 def search_tiles(
@@ -88,152 +53,86 @@ def search_tiles(
     tiles: Tiles,
     probes: Probes,
     route: Route,
-    margins: Margins,
     waiting: Candidates,
     scratch: TileScratch,
 ) -> None:
     """Gather candidates along the route, and measure them whenever a query has enough."""
-    queries, visits, active = len(operands.queries), route.visits, scratch.active
+    queries, (visits, is_last, margins), (active, found) = len(operands.queries), route, scratch
     for query in range(queries):
         probes.limits[query] = limit_for(reach(lists, query), margins)
-    for visit in range(len(visits) + route.is_last):
-        if visit < len(visits):
-            at_home, tile = visits[visit] < 0, maximum(visits[visit], ~visits[visit])
-            count = list_active(tiles, tile, probes, queries, at_home, active)
-            gather(tiles, tile, probes, count, waiting, scratch)
-            enough = waiting.k if at_home else waiting.enough
-        else:
-            count, enough = queries, 1
-            for query in range(queries):
-                active[query] = query
-        for at in range(count):
-            query = active[at]
-            if waiting.counts[query] >= enough:
-                limit = measure(operands, lists, tiles.row_ids, query, margins, waiting, scratch)
-                probes.limits[query], waiting.counts[query] = limit, 0
+    for visit in range(len(visits)):
+        at_home, tile = visits[visit] < 0, maximum(visits[visit], ~visits[visit])
+        count = list_active(tiles, tile, probes, queries, at_home, active)
+        enough = waiting.k if at_home else waiting.enough
+        for first in range(0, count, GROUP):
+            group = active[first], active[first + 1], active[first + 2], active[first + 3]
+            if not bound_tile(tiles, tile, probes, group, found):
+                continue
+            for member in range(minimum(count - first, GROUP)):
+                query = active[first + member]
+                ready = gather(found, member, tile, waiting, query, enough)
+                if ready:
+                    probes.limits[query] = measure(
+                        operands, lists, tiles.row_ids, query, margins, waiting, ready
+                    )
+    for query in range(queries * is_last):
+        measure(operands, lists, tiles.row_ids, query, margins, waiting, take_up(waiting, query))
 
 
 def list_active(
     tiles: Tiles, tile: int, probes: Probes, queries: int, at_home: bool, active: np.ndarray
 ) -> int:
     """List the queries that a visit concerns, and return how many they are."""
-    count = 0
-    for first in range(0, queries, BLOCK):
+    count = first = 0
+    while first < queries:
         mask = bits(equal(load(probes.homes, (first,), BLOCK), repeat(np.int32(tile), BLOCK)))
         if not at_home:
             mask = ~mask & reach_box(tiles, tile, probes, first)
-        mask &= first_lanes(queries - first)
+        mask &= (1 << minimum(queries - first, BLOCK)) - 1
         while mask:
             active[count] = first + lowest_bit(mask)
             count += 1
             mask &= mask - 1
-    for spare in range(GROUP):  # so that the last group is full
-        active[count + spare] = active[0]
+        first += BLOCK
+    store(active, (count,), repeat(active[0], GROUP))  # so that the last group is full
     return count
 
 
 def gather(
-    tiles: Tiles, tile: int, probes: Probes, count: int, waiting: Candidates, scratch: TileScratch
-) -> None:
-    """Add the tile's rows that are within their limits to the active queries' candidates."""
-    active, found = scratch.active, scratch.found
-    first_place = tile * found.bounds.shape[1]
-    for first in range(0, count, GROUP):
-        group = active[first], active[first + 1], active[first + 2], active[first + 3]
-        if not bound_tile(tiles, tile, probes, group, found):
-            continue
-        for member in range(minimum(count - first, GROUP)):
-            query = active[first + member]
-            end = waiting.counts[query]
-            for word in range(found.words.shape[1]):
-                mask, start = found.words[member, word], word * WORD
-                if mask == -1:  # as in all of a query's first tile
-                    places = repeat(np.int32(first_place + start), WORD) + lane_numbers(WORD)
-                    store(waiting.bounds, (query, end), load(found.bounds, (member, start), WORD))
-                    store(waiting.places, (query, end), places)
-                    mask, end = 0, end + WORD
-                while mask:
-                    row = start + lowest_bit(mask)
-                    waiting.bounds[query, end] = found.bounds[member, row]
-                    waiting.places[query, end] = first_place + row
-                    mask, end = mask & (mask - 1), end + 1
-            waiting.counts[query] = end
-
-
-def measure(
-    operands: Operands,
-    lists: Lists,
-    row_ids: np.ndarray,
-    query: int,
-    margins: Margins,
-    waiting: Candidates,
-    scratch: TileScratch,
+    found: GroupBounds, member: int, tile: int, waiting: Candidates, query: int, enough: int
 ) -> int:
-    """Offer a query its candidates, in rounds of rising bounds, and return its new limit."""
-    bounds, count, rows = waiting.bounds, waiting.counts[query], scratch.rows
-    store(bounds, (query, count), repeat(np.int32(NO_LIMIT), BLOCK))
-    lowest, wanted = -NO_LIMIT - 1, waiting.k
-    limit = limit_for(reach(lists, query), margins)
-    while lowest <= limit:
-        highest, chosen = cut_off(bounds, query, count, wanted, maximum(lowest, 0), limit), 0
-        for first in range(0, count, BLOCK):
-            some = load(bounds, (query, first), BLOCK)
-            is_above = at_most(repeat(np.int32(lowest), BLOCK), some)
-            mask = bits(is_above & at_most(some, repeat(np.int32(highest), BLOCK)))
-            mask &= first_lanes(count - first)
-            while mask:
-                rows[chosen] = row_ids[waiting.places[query, first + lowest_bit(mask)]]
-                chosen += rows[chosen] >= 0
-                mask &= mask - 1
-        # Measuring them all before any is offered lets the processor overlap the work.
-        ceiling = sum_ceiling(reach(lists, query))
-        for at in range(-FETCH_AHEAD, chosen):
-            if at + FETCH_AHEAD < chosen:
-                fetch_row(operands.rows, rows[at + FETCH_AHEAD])
-            if at >= 0:
-                scratch.distances[at] = distance(operands, rows[at], query, ceiling)
-        for at in range(chosen):
-            offer(lists, query, scratch.distances[at], rows[at])
-        lowest, wanted = highest + 1, 2 * wanted
-        limit = limit_for(reach(lists, query), margins)
-    return limit
+    """Add what a tile holds for one member of the group to that query's candidates.
+
+    If they are then enough, move them to where they are measured and return their number, else 0.
+    """
+    total = waiting.counts[query]
+    for word in range(found.words.shape[1]):
+        total += bit_count(found.words[member, word])
+    if total < enough:
+        end = waiting.first_place + query * waiting.enough + waiting.counts[query]
+        waiting.counts[query], total = total, 0
+    else:
+        end = take_up(waiting, query)
+    for word in range(found.words.shape[1]):
+        mask, start = found.words[member, word], word * WORD
+        first = tile * found.bounds.shape[1] + start
+        if mask == -1:  # as in all of a query's first tile
+            store(waiting.bounds, (end,), load(found.bounds, (member, start), WORD))
+            store(waiting.places, (end,), repeat(np.int32(first), WORD) + lane_numbers(WORD))
+            mask, end = 0, end + WORD
+        while mask:
+            waiting.bounds[end] = found.bounds[member, start + lowest_bit(mask)]
+            waiting.places[end] = first + lowest_bit(mask)
+            mask, end = mask & (mask - 1), end + 1
+    return total
 
 
-def cut_off(bounds: np.ndarray, query: int, count: int, wanted: int, low: int, high: int) -> int:
-    """Bisect for a value up to `high` that about `wanted` of a query's `count` bounds are within."""
-    value, ones = high, repeat(np.int32(1), BLOCK)
-    while True:
-        tallies = repeat(ZEROS, BLOCK)
-        for first in range(0, count, BLOCK):
-            is_within = at_most(load(bounds, (query, first), BLOCK), repeat(np.int32(value), BLOCK))
-            tallies = where(is_within, tallies + ones, tallies)
-        within = total(tallies)
-        if within < wanted:
-            low = value + 1
-        else:
-            high = value
-        if wanted <= within <= wanted + wanted // 4 + 1 or high - low <= high // 256:
-            return high
-        value = (low + high) // 2
-
-
-def fetch_row(rows: np.ndarray, row: int) -> None:
-    """Start fetching a row from memory."""
-    per_line = CACHE_LINE // rows.itemsize
-    for line in range((rows.shape[1] + per_line - 1) // per_line):
-        prefetch(rows, (row, line * per_line))
-
-
-def first_lanes(count: int) -> int:
-    """Return the mask of a block's first `count` lanes."""
-    return (1 << minimum(count, BLOCK)) - 1
-
-
-def limit_for(distance: float, margins: Margins) -> int:
-    """Return the largest bound that a row within `distance` can have."""
-    if COSINE:
-        distance = square_root(2 * (distance + margins.cosine_error))
-    limit = distance * margins.stretch + margins.slack
-    if NORM == 2:
-        limit *= limit
-    return int(limit) if limit < NO_LIMIT else NO_LIMIT
+def take_up(waiting: Candidates, query: int) -> int:
+    """Move a query's candidates to where they are measured, and return their number."""
+    count, start, at = waiting.counts[query], waiting.first_place + query * waiting.enough, 0
+    waiting.counts[query] = 0
+    while at < count:
+        store(waiting.bounds, (at,), load(waiting.bounds, (start + at,), BLOCK))
+        store(waiting.places, (at,), load(waiting.places, (start + at,), BLOCK))
+        at += BLOCK
+    return count

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from knncli.kernels.bounds import BLOCK, STAGE
+from knncli.kernels.bounds import BLOCK, ZEROS
 from knncli.kernels.compiling import PER_JOB
-from knncli.kernels.vectors import load, maximum, minimum, pair_products, pairs, store
+from knncli.kernels.vectors import load, maximum, minimum, pair_products, pairs, repeat, store
 
 ROUND: bool = PER_JOB
 
@@ -23,17 +23,23 @@ def place_points(
 
 
 def lay_out(
-    sketches: np.ndarray, members: np.ndarray, blocks: np.ndarray, squares: np.ndarray, steps: int
+    sketches: np.ndarray,
+    members: np.ndarray,
+    stage_ends: np.ndarray,
+    blocks: np.ndarray,
+    squares: np.ndarray,
 ) -> None:
-    """Fill (blocks, steps, BLOCK) with the (rows, steps) sketches that (blocks, BLOCK) names.
-
-    The squares of the first `steps` steps are added, a stage at a time, to `squares`.
-    """
+    """Fill `Tiles.blocks` and `Tiles.squares` from the (rows, steps) sketches of their members."""
     for block in range(len(blocks)):
         for lane in range(BLOCK):
             row = members[block, lane]
             for step in range(sketches.shape[1]):
-                blocks[block, step, lane] = sketches[row, step]
-        for step in range(steps):
-            values, at = pairs(load(blocks, (block, step, 0), BLOCK)), (block, step // STAGE, 0)
-            store(squares, at, load(squares, at, BLOCK) + pair_products(values, values))
+                blocks[block, step * BLOCK + lane] = sketches[row, step]
+        start = 0
+        for stage in range(len(stage_ends)):
+            sums = repeat(ZEROS, BLOCK)
+            for step in range(start, stage_ends[stage]):
+                values = pairs(load(blocks, (block, step * BLOCK), BLOCK))
+                sums = sums + pair_products(values, values)
+            store(squares, (block, stage * BLOCK), sums)
+            start = stage_ends[stage]

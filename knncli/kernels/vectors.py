@@ -113,6 +113,15 @@ def minimum(code: "Code", a: Any, b: Any) -> Any:
     return code.builder.select(code.compare("<", a, b), a, b)
 
 
+@_operation(lambda vector: Lanes(vector.dtype, vector.lanes // 2))
+def lesser_half(code: "Code", vector: Any) -> Any:
+    """Take the minimum of the lower and the upper half, lane by lane."""
+    half = code.result.count
+    return minimum.emit(
+        code, code.pick(vector, range(half)), code.pick(vector, range(half, 2 * half))
+    )
+
+
 @_operation(lambda vector: vector)
 def magnitude(code: "Code", vector: Any) -> Any:
     """Drop the sign of each `float64` or integer lane."""
@@ -145,6 +154,7 @@ def equal(code: "Code", a: Any, b: Any) -> Any:
 
 @_operation(lambda flags, a, b: a)
 def where(code: "Code", flags: Any, a: Any, b: Any) -> Any:
+    """Choose lane by lane, or between two plain numbers of one type, without a branch."""
     return code.builder.select(flags, a, b)
 
 
@@ -189,10 +199,32 @@ def bits(code: "Code", flags: Any) -> Any:
     return code.builder.zext(packed, code.result)
 
 
+@_operation(lambda flags: "boolean")
+def any_lane(code: "Code", flags: Any) -> Any:
+    """Tell whether any lane is true, which takes fewer instructions than `bits`."""
+    return code.call(f"llvm.vector.reduce.or.v{flags.type.count}i1", code.result, flags)
+
+
 @_operation(lambda mask: "int64")
 def lowest_bit(code: "Code", mask: Any) -> Any:
     """Give the number of the lowest set bit, in a mask that is not 0."""
     return code.builder.cttz(mask, code.integer(1)(1))
+
+
+@_operation(lambda mask: "int64")
+def bit_count(code: "Code", mask: Any) -> Any:
+    return code.builder.ctpop(mask)
+
+
+@_operation(lambda value: "int64")
+def float_bits(code: "Code", value: Any) -> Any:
+    """Read a `float64` as the integer with the same bits."""
+    return code.builder.bitcast(value, code.result)
+
+
+@_operation(lambda value: "float64")
+def from_float_bits(code: "Code", value: Any) -> Any:
+    return code.builder.bitcast(value, code.result)
 
 
 @_operation(lambda vector: Lanes("int16", 2 * vector.lanes))

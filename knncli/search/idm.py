@@ -132,7 +132,7 @@ class ImageDistortion:
             best.lists,
             costs,
             Gradients(of_query, of_row, aligned_empty((PATCH_LINES, STRIP), np.int32)),
-            HEAP=best.as_heaps,
+            LONG_LISTS=best.are_long,
             WARP=self.tuning.warp,
             CAP=self.tuning.cap,
         )

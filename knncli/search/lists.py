@@ -3,14 +3,21 @@
 import numpy as np
 
 from knncli.kernels.compiling import run
-from knncli.kernels.lists import STRIDE, Lists, sort_heaps
+from knncli.kernels.lists import STRIDE, Backlog, Lists, settle_all
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import NO_ROW, Neighbours
 from knncli.search.duplicates import Duplicates
 
-LONGEST_ORDERED_LIST = 512  # past this, a heap is faster
+LONGEST_SHORT_LIST = 12 * STRIDE
+
+
+def _backlog(queries: int, k: int) -> Backlog:
+    scratch = np.empty((2 << int(k).bit_length(), 2), np.int64)
+    return Backlog(np.zeros(queries, np.int64), np.empty((queries, k, 2), np.int64), scratch)
+
+
 # None in their place would be a further variant to compile.
-NO_NUMBERS, NO_RADII = np.empty(0, np.int64), np.empty(0)
+NO_NUMBERS, NO_RADII, NO_BACKLOG = np.empty(0, np.int64), np.empty(0), _backlog(0, 0)
 
 
 class BestRows:
@@ -25,24 +32,24 @@ class BestRows:
         most_ties: int = 0,
     ) -> None:
         """Any row within a query's entry in the (queries,) `reach` can enter its list."""
-        self.k, self.as_heaps = k, k > LONGEST_ORDERED_LIST
-        padding = 0 if self.as_heaps else -k % STRIDE
+        self.k, self.are_long = k, k > LONGEST_SHORT_LIST
+        padding = 1 if self.are_long else -k % STRIDE
         distances, rows = aligned_empty((2, len(reach), padding + k), np.float64)
         rows = rows.view(np.int64)
         distances[:], rows[:] = reach[:, None], NO_ROW
         distances[:, :padding] = -np.inf
         next_duplicate = duplicates.next_of if duplicates else NO_NUMBERS
-        if radii is None:
-            self.lists = Lists(distances, rows, next_duplicate, NO_RADII, NO_NUMBERS)
-        else:
+        ties, backlog = NO_NUMBERS, NO_BACKLOG
+        if radii is not None:
             ties = np.empty(1 + most_ties, np.int64)
             ties[0] = 0
-            self.lists = Lists(distances, rows, next_duplicate, radii, ties)
+        if self.are_long:
+            backlog = _backlog(len(reach), k)
+        radii = NO_RADII if radii is None else radii
+        self.lists = Lists(distances, rows, next_duplicate, radii, ties, backlog)
 
     def finish(self) -> Neighbours:
         """Return the (queries, k) lists, nearest first."""
-        distances, rows = self.lists.distances, self.lists.rows
-        if self.as_heaps:
-            run(sort_heaps, distances, rows)
-            return Neighbours(distances[:, ::-1], rows[:, ::-1])
-        return Neighbours(distances[:, -self.k :], rows[:, -self.k :])
+        if self.are_long:
+            run(settle_all, self.lists, LONG_LISTS=True)
+        return Neighbours(self.lists.distances[:, -self.k :], self.lists.rows[:, -self.k :])

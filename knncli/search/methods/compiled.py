@@ -93,7 +93,7 @@ class Compiled(Method):
             SCALED=space.units is not None,
             CATEGORIES=space.categories > 0,
             FEW_COLUMNS=columns if columns <= self.most_unrolled_columns else 0,
-            HEAP=best.as_heaps,
+            LONG_LISTS=best.are_long,
             **constants,
         )
 

@@ -9,6 +9,8 @@ import numpy as np
 WIDTHS = (32, 64, 96, 128, 160, 192, 256)
 PROBES = 32  # sample rows that stand in for queries
 FEWEST_ROWS = 8 * PROBES
+STAGE = 32  # the fewest coordinates between two looks at whether a block can be abandoned
+MOST_ALIVE = 0.2  # of the pairs, for the first look to pay
 LEAST_CORRELATION = 0.4  # for two groups of columns to be worth adding together
 ENOUGH_GROUPS = 100
 MOST_GROUPED_COLUMNS = 4096  # their correlations are a square matrix
@@ -62,6 +64,22 @@ def principal_directions(
         is_skewed = variances[: columns // 2].sum() > 0.8 * variances.sum()
         return directions if is_skewed else None
     return directions[:, :width] if totals[width] < unprojected_cost else None
+
+
+def stage_ends(points: np.ndarray, norm: float) -> np.ndarray:
+    """Choose the widths at which most pairs of the (rows, width) sample have just dropped out."""
+    widths = np.arange(STAGE, points.shape[1] - STAGE // 4, STAGE)
+    if norm != 2 or len(points) < FEWEST_ROWS or not len(widths):
+        return widths
+    points = points[: 3 * FEWEST_ROWS]
+    reach = _squared_distances(*np.split(points, [PROBES])).min(axis=1, keepdims=True)
+    bounds, is_useful, bar = np.zeros_like(reach), [], MOST_ALIVE
+    for width in widths:
+        bounds = bounds + _squared_distances(*np.split(points[:, width - STAGE : width], [PROBES]))
+        alive = (bounds < reach).mean()
+        is_useful.append(alive <= bar)
+        bar = 0.8 * alive if alive <= bar else bar
+    return widths[is_useful]
 
 
 def _orthonormal(vectors: np.ndarray) -> np.ndarray:

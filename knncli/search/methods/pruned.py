@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.kernels import machine
-from knncli.kernels.bounds import GROUP, STAGE, GroupBounds, Probes, Tiles
+from knncli.kernels.bounds import GROUP, GroupBounds, Probes, Tiles
+from knncli.kernels.candidates import Candidates, Margins
 from knncli.kernels.compiling import run
-from knncli.kernels.pruned import WORD, Candidates, Margins, Route, TileScratch, search_tiles
+from knncli.kernels.pruned import WORD, Route, TileScratch, search_tiles
 from knncli.kernels.sketch import lay_out
 from knncli.kernels.vectors import aligned_empty
 from knncli.search.methods.compiled import Compiled, answer_in
@@ -20,7 +21,9 @@ from knncli.search.threads import in_threads, single_threaded_blas, slices, unle
 from knncli.search.values import TrainingRows
 
 TILE_ROWS = 384
+TILE_BYTES = 3 * 2**16  # of sketches, which stay in the second-level cache
 TILE_BATCH = 256  # queries that share each read of a tile
+WAITING = 4  # times k candidates are gathered before they are measured
 HEAD_COLUMNS = 16  # sketch coordinates that tiles are cut by and boxed in
 FEWEST_NARROWED_COLUMNS = 64
 
@@ -51,7 +54,8 @@ class Pruned(Compiled):
         self.head = np.argsort(-sketcher.spreads, kind="stable")[:HEAD_COLUMNS]
         heads, is_code = sketches.take(self.head, axis=1), self.head >= sketcher.numeric_width
         weights = sketcher.cut_weights[self.head]
-        self.cells = cells = partition(heads, TILE_ROWS, self.threads, self.block, weights)
+        tile_rows = max(2 * self.block, min(TILE_ROWS, TILE_BYTES // sketches[0].nbytes))
+        self.cells = cells = partition(heads, tile_rows, self.threads, self.block, weights)
         self.centres = cells.points[:, ::16].mean(axis=1, dtype=np.float32) * weights
         box_rules = np.where(is_code, [[1], [sketcher.mismatch]], [[2**15 - 1], [1]])
         self.tiles = Tiles(
@@ -59,28 +63,24 @@ class Pruned(Compiled):
             self._row_ids(cells),
             cells.leaf_boxes().view(np.int32),
             box_rules.astype(np.int16).view(np.int32),
-            sketcher.numeric_width // 2,
+            sketcher.stage_ends // 2,
             sketcher.mismatch,
         )
 
     def _blocks(self, sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn the (rows, steps) sketches into the `blocks` and `squares` of `Tiles`."""
-        members, steps = (
-            self.cells.sources.reshape(-1, self.block),
-            self.sketcher.numeric_width // 2,
-        )
-        blocks = aligned_empty((len(members), sketches.shape[1], self.block), np.int32)
-        squares = aligned_empty((len(members), math.ceil(steps / STAGE), self.block), np.int32)
-        squares[:] = 0
+        members, ends = self.cells.sources.reshape(-1, self.block), self.sketcher.stage_ends // 2
+        blocks = aligned_empty((len(members), sketches.shape[1] * self.block), np.int32)
+        squares = aligned_empty((len(members), len(ends) * self.block), np.int32)
 
         def fill(part: slice) -> None:
             run(
                 lay_out,
                 sketches,
                 members[part],
+                ends,
                 blocks[part],
                 squares[part],
-                steps,
                 BLOCK=self.block,
             )
 
@@ -93,7 +93,7 @@ class Pruned(Compiled):
         question, sketcher = self._narrowed(question), self.sketcher
         sketches, rounding = sketcher.sketch(question.queries, self.threads)
         heads, numbers = sketches.take(self.head, axis=1), sketches[:, : sketcher.numeric_width]
-        stages = np.arange(0, numbers.shape[1], 2 * STAGE)
+        stages = np.append(0, sketcher.stage_ends[:-1])
         squares = np.add.reduceat(np.square(numbers, dtype=np.int32), stages, 1, np.int32)
         if sketcher.norm == 2:
             numbers *= -2
@@ -106,7 +106,7 @@ class Pruned(Compiled):
         count, k, rows = len(question.queries), question.k, len(self.rows)
         small = max(1, 2**18 // (rows + self.tiles.blocks.size + 3000 * k))
         # One visit may measure a tile and all that was waiting, for every query.
-        visit = (TILE_ROWS + 4 * k) * self.pair_cost + list_cost(k, rows)
+        visit = (TILE_ROWS + WAITING * k) * self.pair_cost + list_cost(k, rows)
         most = max(1, min(TILE_BATCH * small, int(LONGEST_CALL / visit)))
         batches = self.threads * math.ceil(count / most / self.threads)
         return max(min(32, most), math.ceil(count / batches))
@@ -123,28 +123,28 @@ class Pruned(Compiled):
             sketched.homes[padded],
             np.zeros(len(padded), np.int32),
         )
-        enough, tile_rows = min(4 * question.k + 32, len(self.rows)), self.cells.points.shape[1]
-        room = enough + tile_rows + block
-        bounds, places = np.empty((2, count, room), np.int32)
-        waiting = Candidates(np.zeros(count, np.intp), bounds, places, question.k, enough)
+        tile_rows = self.cells.points.shape[1]
         words = np.zeros((GROUP, math.ceil(tile_rows / WORD)), np.int64)
-        scratch = TileScratch(
-            np.empty(count + GROUP, np.intp),
-            GroupBounds(
-                aligned_empty((GROUP, tile_rows), np.int32), words.view(f"u{block // 8}"), words
-            ),
-            np.empty(room, np.intp),
-            np.empty(room),
-        )
+        bounds = aligned_empty((GROUP, tile_rows), np.int32)
+        found = GroupBounds(bounds, words.view(f"u{block // 8}"), words)
+        scratch = TileScratch(np.zeros(count + GROUP, np.intp), found)
+        waiting = self._no_candidates(count, question.k)
         visits = self._visits(sketched, members)
         worst_visit = max(1, count) * tile_rows * self.pair_cost
         for part in unless_abandoned(slices(len(visits), int(LONGEST_CALL / worst_visit))):
-            route = Route(visits[part], part.stop == len(visits))
-            arguments = self.tiles, probes, route, sketched.margins, waiting, scratch
+            route = Route(visits[part], part.stop == len(visits), sketched.margins)
+            arguments = self.tiles, probes, route, waiting, scratch
             self._run(
                 search_tiles, operands, best, *arguments, NORM=self.sketcher.norm, BLOCK=block
             )
         return answer_in(best)
+
+    def _no_candidates(self, queries: int, k: int) -> Candidates:
+        enough = self.block * math.ceil(min(WAITING * k + 16, len(self.rows)) / self.block)
+        first = enough + self.cells.points.shape[1] + self.block
+        bounds, places = aligned_empty((2, first + queries * enough), np.int32)
+        counts, rows = np.zeros(queries, np.intp), np.empty(first, np.intp)
+        return Candidates(counts, bounds, places, first, enough, k, rows, np.empty(first))
 
     def _visits(self, sketched: SketchedQueries, members: np.ndarray) -> np.ndarray:
         """List the batch's home tiles, and then all the tiles from the nearest to the farthest."""

@@ -28,6 +28,7 @@ class Sketcher:
         norm: The norm that sketches are compared in.
         stretch: How much longer a difference can be between sketches than between rows.
         mismatch: The gap that two different codes stand for.
+        stage_ends: (stages,) the widths at which to look whether a block can be abandoned.
         spreads: (width,) how much each coordinate tells rows apart.
         cut_weights: (width,) what makes the coordinates' own deviations comparable.
     """
@@ -56,6 +57,7 @@ class Sketcher:
         self.weights, self.mismatch = weights * scale, int(scale) if space.categories else 0
         self.numeric_width = max(2, projected.shape[1] + projected.shape[1] % 2)
         self.width = self.numeric_width + space.categories + space.categories % 2
+        self.stage_ends = np.append(directions.stage_ends(projected, self.norm), self.numeric_width)
         self.spreads, self.cut_weights = np.zeros(self.width), np.ones(self.width, np.float32)
         self.spreads[: projected.shape[1]] = projected.std(axis=0) * float(extent * scale)
         if space.categories:

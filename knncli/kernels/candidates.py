@@ -1,0 +1,142 @@
+"""Measure one query's candidates in rounds of rising bounds, until its limit rules out the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knncli.kernels.bounds import BLOCK, NORM, ZEROS
+from knncli.kernels.distance import COSINE, Operands, distance, sum_ceiling
+from knncli.kernels.lists import Lists, offer, reach, settle
+from knncli.kernels.vectors import (
+    CACHE_LINE,
+    at_most,
+    bits,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    prefetch,
+    repeat,
+    square_root,
+    store,
+    total,
+    where,
+)
+
+NO_LIMIT = 2**31 - 1
+FETCH_AHEAD = 4  # rows
+
+
+class Margins(NamedTuple):
+    """What turns a distance into a limit on bounds; derived in docs/search.md."""
+
+    stretch: float
+    slack: float
+    cosine_error: float
+
+
+class Candidates(NamedTuple):
+    """The rows that wait to be measured.
+
+    Args:
+        counts: (queries,) how many each query has.
+        bounds: (first_place + queries * enough,). Those being measured come first. They can be
+            `enough`, a tile and a block. From `first_place` on, each query has `enough` places.
+        places: The same shape: where the candidates are in `Tiles.row_ids`.
+        enough: How many are worth measuring, a multiple of `BLOCK`.
+        rows: (first_place,) working memory for one round.
+        distances: The same.
+    """
+
+    counts: np.ndarray
+    bounds: np.ndarray
+    places: np.ndarray
+    first_place: int
+    enough: int
+    k: int
+    rows: np.ndarray
+    distances: np.ndarray
+
+
+def measure(
+    operands: Operands,
+    lists: Lists,
+    row_ids: np.ndarray,
+    query: int,
+    margins: Margins,
+    waiting: Candidates,
+    count: int,
+) -> int:
+    """Offer a query what matters of the first `count` candidates, and return its new limit."""
+    rows, distances = waiting.rows, waiting.distances
+    store(waiting.bounds, (count,), repeat(np.int32(NO_LIMIT), BLOCK))
+    lowest, wanted = -NO_LIMIT - 1, waiting.k
+    while True:
+        limit = limit_for(reach(lists, query), margins)
+        if lowest > limit:
+            return limit
+        highest = cut_off(waiting.bounds, count, wanted, maximum(lowest, 0), limit)
+        chosen = pick_rows(waiting, count, lowest, highest, row_ids)
+        # Measuring them all before any is offered lets the processor overlap the work.
+        ceiling = sum_ceiling(reach(lists, query))
+        for at in range(-FETCH_AHEAD, chosen):
+            if at + FETCH_AHEAD < chosen:
+                fetch_row(operands.rows, rows[at + FETCH_AHEAD])
+            if at >= 0:
+                distances[at] = distance(operands, rows[at], query, ceiling)
+        for at in range(chosen):
+            offer(lists, query, distances[at], rows[at])
+        settle(lists, query)
+        lowest, wanted = highest + 1, 2 * wanted
+
+
+def cut_off(bounds: np.ndarray, count: int, wanted: int, low: int, high: int) -> int:
+    """Bisect for a value up to `high` that about `wanted` of the first `count` bounds are within."""
+    value, ones = high, repeat(np.int32(1), BLOCK)
+    while count > wanted:
+        tallies, first = repeat(ZEROS, BLOCK), 0
+        while first < count:
+            is_within = at_most(load(bounds, (first,), BLOCK), repeat(np.int32(value), BLOCK))
+            tallies, first = where(is_within, tallies + ones, tallies), first + BLOCK
+        within = total(tallies)
+        low, high = where(within < wanted, value + 1, low), where(within < wanted, high, value)
+        if (wanted <= within) & (within <= wanted + wanted // 8 + 2) | (high - low <= high // 256):
+            break
+        value = (low + high) // 2
+    return high
+
+
+def pick_rows(
+    waiting: Candidates, count: int, lowest: int, highest: int, row_ids: np.ndarray
+) -> int:
+    """List the rows whose bounds lie from `lowest` to `highest`, and return how many they are."""
+    chosen = first = 0
+    while first < count:
+        some = load(waiting.bounds, (first,), BLOCK)
+        is_above = at_most(repeat(np.int32(lowest), BLOCK), some)
+        mask = bits(is_above & at_most(some, repeat(np.int32(highest), BLOCK)))
+        mask &= (1 << minimum(count - first, BLOCK)) - 1
+        while mask:
+            row = row_ids[waiting.places[first + lowest_bit(mask)]]
+            waiting.rows[chosen] = row
+            chosen, mask = chosen + (row >= 0), mask & (mask - 1)
+        first += BLOCK
+    return chosen
+
+
+def fetch_row(rows: np.ndarray, row: int) -> None:
+    """Start fetching a row from memory."""
+    column = 0
+    while column < rows.shape[1]:
+        prefetch(rows, (row, column))
+        column += CACHE_LINE // rows.itemsize
+
+
+def limit_for(distance: float, margins: Margins) -> int:
+    """Return the largest bound that a row within `distance` can have."""
+    if COSINE:
+        distance = square_root(2 * (distance + margins.cosine_error))
+    limit = distance * margins.stretch + margins.slack
+    if NORM == 2:
+        limit *= limit
+    return int(limit) if limit < NO_LIMIT else NO_LIMIT
