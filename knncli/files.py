@@ -4,13 +4,20 @@ import os
 import shutil
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 ]
+
+Content = bytes | Iterable[bytes]
+"""It is a file's bytes, whole or as chunks that are made only as they are written."""
+
+
+def chunks_of(content: Content) -> Iterable[bytes]:
+    return [content] if isinstance(content, bytes) else content
 
 
 def cache_folder() -> Path:
@@ -21,14 +28,14 @@ def cache_folder() -> Path:
     return Path(os.path.expanduser(chosen))
 
 
-def write_atomically(contents: Mapping[Path, bytes]) -> None:
+def write_atomically(contents: Mapping[Path, Content]) -> None:
     """Write every file whole, replacing none until all of them are safely on the disk."""
     with drafting(contents):
         pass
 
 
 @contextmanager
-def drafting(contents: Mapping[Path, bytes]) -> Iterator[None]:
+def drafting(contents: Mapping[Path, Content]) -> Iterator[None]:
     """Write a draft beside each file. They replace the files only if the block ends well."""
     drafts: dict[Path, Path] = {}
     try:
@@ -40,7 +47,7 @@ def drafting(contents: Mapping[Path, bytes]) -> Iterator[None]:
                 with drafts[final].open("xb") as stream:
                     if final.exists():
                         shutil.copymode(final, drafts[final])
-                    stream.write(content)
+                    stream.writelines(chunks_of(content))
                     stream.flush()
                     os.fsync(stream.fileno())
         yield

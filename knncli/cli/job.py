@@ -38,9 +38,9 @@ class Job:
         return [path for path, _ in self.files]
 
     def write(self, result: Result, console: Console) -> None:
-        output.write_files({path: result.render(form) for path, form in self.files})
+        output.write_files({path: result.chunks(form) for path, form in self.files})
         if self.shown:
-            output.show(result.report() if self.shown == "report" else result.render(self.shown))
+            output.show(result.report() if self.shown == "report" else result.chunks(self.shown))
         if self.files:
             console.note(f"Wrote {', '.join(map(str, self.outputs))}.")
 

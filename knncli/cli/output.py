@@ -13,7 +13,7 @@ import click
 
 from knncli.console import Console
 from knncli.errors import InputError
-from knncli.files import blaming, draft_in, drafting
+from knncli.files import Content, blaming, chunks_of, draft_in, drafting
 from knncli.text import printable
 
 _DESCRIPTOR = re.compile(r"/dev/(std(out|err)|fd/\d+)|/proc/(self|\d+)/fd/\d+")
@@ -38,19 +38,20 @@ def standard_streams() -> Iterator[None]:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def show(result: str | bytes) -> None:
-    """Write a report, or the bytes of a file, to standard output."""
-    if isinstance(result, bytes) and sys.stdout.isatty():
-        lines = result.decode(errors="backslashreplace").removesuffix("\n").split("\n")
-        result = "\n".join(map(printable, lines))
-    if isinstance(result, str):
-        text = f"{result}\n".replace("\n", os.linesep) if result else ""
-        result = text.encode(sys.stdout.encoding or "utf-8", "backslashreplace")
+def show(result: str | Content) -> None:
+    """Write a report, or a file in chunks of whole lines, to standard output.
+
+    Once the reader has left, no more chunks are made.
+    """
+    chunks = [_as_printed(result)] if isinstance(result, str) else chunks_of(result)
+    if not isinstance(result, str) and sys.stdout.isatty():
+        chunks = map(_made_printable, chunks)
     with blaming("Standard output"), _until_the_reader_leaves():
-        rest = memoryview(result)
-        while rest:  # an unbuffered stream may take only a part
-            rest = rest[sys.stdout.buffer.write(rest) or 0 :]
-        sys.stdout.buffer.flush()
+        for chunk in chunks:
+            rest = memoryview(chunk)
+            while rest:  # an unbuffered stream may take only a part
+                rest = rest[sys.stdout.buffer.write(rest) or 0 :]
+            sys.stdout.buffer.flush()
 
 
 def error(message: str) -> None:
@@ -68,7 +69,7 @@ def about(failure: OSError) -> str:
     return f"{failure.filename or 'Input or output failed'}: {failure.strerror or failure}."
 
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
+def write_files(contents: Mapping[Path, Content]) -> None:
     """Replace all the files or none. Devices, pipes and open streams are added to instead."""
     files = {path: content for path, content in contents.items() if not _is_stream(path)}
     with drafting(files):
@@ -82,7 +83,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
                 show(content)
                 continue
             with blaming(path), path.open("ab") as stream:
-                stream.write(content)
+                stream.writelines(chunks_of(content))
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[str]) -> None:
@@ -112,6 +113,16 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[str]) -> None:
             raise InputError(
                 f"Cannot write '{path}': {failure.strerror}. Choose another place for the output."
             ) from failure
+
+
+def _as_printed(report: str) -> bytes:
+    text = f"{report}\n".replace("\n", os.linesep) if report else ""
+    return text.encode(sys.stdout.encoding or "utf-8", "backslashreplace")
+
+
+def _made_printable(chunk: bytes) -> bytes:
+    lines = chunk.decode(errors="backslashreplace").removesuffix("\n").split("\n")
+    return _as_printed("\n".join(map(printable, lines)))
 
 
 def _files_read(inputs: Iterable[str]) -> Iterator[os.stat_result]:

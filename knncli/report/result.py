@@ -3,7 +3,7 @@
 import base64
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -58,6 +58,10 @@ class Result:
         if form in CHART_FORMS:
             return self.figure().as_bytes(form)
         return as_json(self.document()) if form == "json" else as_csv(self.columns())
+
+    def chunks(self, form: str) -> Iterable[bytes]:
+        """Give the same bytes in pieces. A result that may outgrow memory makes each on request."""
+        return [self.render(form)]
 
     def __repr__(self) -> str:
         return self.report() or repr(self.table)
