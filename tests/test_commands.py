@@ -202,9 +202,21 @@ def test_boundary_picks_two_features_and_says_which(knn):
     assert len(read_csv("results/iris-boundary.csv")) == 3
 
 
-def test_mistakes(knn):
-    done = knn("plot mistakes --dataset mnist --train-rows 300 --test-rows 20 --k 3 --out m.svg")
-    assert done.code == 0
+def test_mistakes_draws_each_misread_image_beside_its_own_neighbours(knn):
+    import knncli
+
+    data = knncli.load("mnist", train_rows=300, test_rows=20)
+    train, test = (part.features.astype(float) for part in (data.train, data.test))
+    near = np.argsort(metrics.pairwise_distances(test, train), axis=1)[:, :3]
+    result = knncli.evaluate(data, k=3)
+    wrong = np.flatnonzero(~result.predictions.correct)
+    expected = [tile for row in wrong for tile in (test[row], *train[near[row]])]
+    drawn = [image.get_array().ravel() for image in result.figure("mistakes").axes[0].images]
+    assert len(wrong) > 1
+    np.testing.assert_array_equal(drawn, expected)
+    assert (
+        knn("plot mistakes --dataset mnist --train-rows 300 --test-rows 20 --out m.svg").code == 0
+    )
     assert b"<svg" in Path("m.svg").read_bytes()
 
 
@@ -259,3 +271,60 @@ def test_bad_input_exits_2_and_writes_nothing(knn, blobs, words, message):
     assert message in done.err
     assert "Search:" not in done.err
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_lists_of_columns_given_twice_add_up(knn):
+    words = "evaluate --dataset iris --ignore 1 --ignore petal_width --k 3 --k 3 --json"
+    assert knn(words).json["settings"]["features"] == ["sepal_width", "petal_length"]
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("sweep-k --k 1 --k 3", "--k 1,3"),
+        ("sweep-k --metric l1 --metric l2", "--metric l1,l2"),
+        ("sweep-k --seed 1 --seed 2", "Keep one"),
+        ("evaluate --dataset wine", "Keep one"),
+        ("evaluate --header --no-header", "Keep one"),
+    ],
+)
+def test_another_option_given_twice_is_refused(knn, words, advice):
+    done = knn(f"{words} --dataset iris")
+    assert (done.code, advice in done.err) == (2, True)
+    if advice.startswith("--"):
+        assert knn(f"sweep-k {advice} --dataset iris --no-plot").code == 0
+
+
+def test_a_spelling_is_suggested_only_when_it_is_close(knn, table):
+    table("train.csv", "x,label", [(1, "a"), (2, "b")])
+    assert "Did you mean 'train.csv'" in knn("evaluate --dataset trian.csv").err
+    for words in ("--dataset test.csv", "--dataset cifar", "--dataset iris --metric hamming"):
+        assert "Did you mean" not in knn(f"evaluate {words}").err
+
+
+def test_a_report_leaves_out_default_tie_rules_and_counts_of_zero(knn, blobs):
+    assert "tie" not in knn("evaluate --dataset blobs.csv --k 1").out
+    report = knn("evaluate --dataset blobs.csv --k 2 --vote-tie lowest").out
+    assert "vote ties: lowest" in report and "decided by a tied vote" in report
+
+
+@pytest.mark.parametrize(
+    ("flags", "shape"),
+    [
+        ("--k 1..6", (2, 3)),
+        ("--k 2,6 --metric l1,l2", (2, 2)),
+        ("--k 1,5,15 --scale none,standard", (2, 3)),
+        ("--k 1..6 --weights uniform,distance", (3, 4)),
+    ],
+)
+def test_boundary_panels_fit_a_slide(flags, shape):
+    from knncli.console import Console
+    from knncli.experiment.boundary import plan_boundary
+    from knncli.spec.jobs import BoundarySpec
+
+    words = flags.replace("--", "").split()
+    spec = BoundarySpec("iris", step=0.5, **dict(zip(words[::2], words[1::2], strict=True)))
+    panels = plan_boundary(spec, Console()).run().figure().axes
+    corners = np.array([panel.get_position().p0 for panel in panels]).round(6)
+    assert (len(set(corners[:, 1])), len(set(corners[:, 0]))) == shape
+    assert len({panel.get_title() for panel in panels}) == len(panels)

@@ -64,12 +64,62 @@ def test_data_frames_in_a_grid_search():
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{"weights": "gauss"}, {"p": 0}, {"n_neighbors": 0}, {"metric": "idm"}, {"n_jobs": 0}],
+    ("settings", "message"),
+    [
+        ({"weights": "gauss"}, "weights must be one of uniform"),
+        ({"p": 0}, "p must be above 0"),
+        ({"n_neighbors": 0}, "n_neighbors must be a whole number"),
+        ({"metric": "idm"}, "idm needs images"),
+        ({"n_jobs": 0}, "n_jobs must be a whole number"),
+        ({"algorithm": "tree"}, "algorithm must be one of auto"),
+        ({"metric_params": {"VI": 1}}, "takes no 'VI'"),
+        ({"metric_params": {"w": [1, 2]}}, "w must hold a number above 0 for each column"),
+    ],
 )
-def test_bad_parameters(settings):
-    with pytest.raises(ValueError, match=next(iter(settings))):
+def test_bad_parameters(settings, message):
+    with pytest.raises(ValueError, match=message):
         KNNClassifier(**settings).fit(X, LABELS)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"algorithm": "ball_tree", "leaf_size": 5},
+        {"algorithm": "kd_tree", "metric": "cityblock"},
+        {"p": 3, "weights": lambda distances: np.exp(-distances / distances.max(axis=1)[:, None])},
+        {"p": 1, "metric_params": {"w": np.arange(1.0, 9)}},
+        {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 9)}},
+    ],
+)
+def test_changing_the_import_is_enough(settings):
+    ours, theirs = (
+        kind(4, **settings).fit(X[:300], TARGETS[:300])
+        for kind in (KNNRegressor, KNeighborsRegressor)
+    )
+    np.testing.assert_allclose(ours.predict(QUERIES), theirs.predict(QUERIES))
+    assert ours.effective_metric_ == theirs.effective_metric_
+    np.testing.assert_equal(ours.effective_metric_params_, theirs.effective_metric_params_)
+    assert theirs.get_params().keys() <= ours.get_params().keys()
+    for arguments in ((), (QUERIES, 2, "distance")):
+        graphs = (model.kneighbors_graph(*arguments).toarray() for model in (ours, theirs))
+        np.testing.assert_allclose(*graphs)
+
+
+def test_tied_votes_of_two_classes_rank_as_scikit_learns_do():
+    ours, theirs = (
+        kind(4).fit(X[:500], LABELS[:500] == "a") for kind in (KNNClassifier, KNeighborsClassifier)
+    )
+    assert (theirs.predict_proba(QUERIES) == 0.5).any()
+    np.testing.assert_array_equal(ours.predict_proba(QUERIES), theirs.predict_proba(QUERIES))
+
+
+@pytest.mark.parametrize("kind", [KNNClassifier, KNNRegressor])
+def test_editing_the_training_array_after_fit_changes_nothing(method, kind):
+    rows, targets = X[:900].copy(), np.arange(900) % 3.0
+    model = kind(search=method).fit(rows, targets)
+    before = model.predict(QUERIES)
+    rows[:], targets[:] = rows[::-1] * 3, 0
+    np.testing.assert_array_equal(model.predict(QUERIES), before)
 
 
 def test_a_missing_target():

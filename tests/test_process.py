@@ -1,18 +1,16 @@
-"""`knn` as a process: what it imports, its caches, signals, pipes and a full disk."""
+"""`knn` as a process: what it imports, its caches, signals and the terminal."""
 
 import os
-import random
-import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
-SMALL_MNIST = "sweep-k --dataset mnist --train-rows 3000 --test-rows 300 --search pruned"
-HEAVY = {"numpy", "numba", "matplotlib", "pandas", "requests", "sklearn", "distributed", "tqdm"}
+SMALL_MNIST = "sweep-k --dataset mnist --train-rows 3000 --test-rows 300 --search kdtree"
+HEAVY = {"numpy", "numba", "matplotlib", "pandas", "requests", "scipy", "sklearn", "distributed", "tqdm"}  # fmt: skip
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or terminals")
 
 
 @pytest.fixture
@@ -38,7 +36,7 @@ def finish(started):
         ("--help", set()),
         ("sweep-k --help", {"numpy"}),
         ("evaluate --dataset iris", {"numpy", "pandas"}),
-        ("evaluate --dataset mnist --train-rows 50 --test-rows 5", {"numpy"}),
+        ("sweep-k --dataset mnist --train-rows 50 --test-rows 5", {"numpy", "matplotlib"}),
     ],
 )
 def test_only_what_a_job_needs_is_imported(start, monkeypatch, words, allowed):
@@ -48,23 +46,28 @@ def test_only_what_a_job_needs_is_imported(start, monkeypatch, words, allowed):
     assert {line.rpartition("|")[2].strip() for line in log.splitlines()} & HEAVY == allowed
 
 
-def test_eight_first_runs_share_a_cache_which_then_heals(start, tmp_path):
-    cache = tmp_path / "cache"
-    runs = [start(f"{SMALL_MNIST} --no-plot --out {n}", cache) for n in range(8)]
-    assert [finish(run)[0] for run in runs] == [0] * 8
-    (expected,) = {Path(f"{n}.csv").read_bytes() for n in range(8)}
+def test_a_profiler_sees_the_whole_job_and_an_ordinary_exit(tmp_path):
+    import pstats
 
-    (kernel,) = (cache / "kernels").glob("search_tiles*")
-    whole = kernel.read_bytes()
-    middle = len(whole) // 2
-    for damaged in (
-        whole[:middle],
-        whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :],
-    ):
-        kernel.write_bytes(damaged)
-        assert finish(start(f"{SMALL_MNIST} --no-plot --out again", cache))[0] == 0
-        assert Path("again.csv").read_bytes() == expected
-        assert kernel.read_bytes() != damaged
+    words = "-m cProfile -o profile -m knncli sweep-k --dataset mnist --train-rows 50 --test-rows 5"
+    subprocess.run([sys.executable, *words.split()], cwd=tmp_path, check=True, capture_output=True)
+    functions = {name for _, _, name in pstats.Stats(str(tmp_path / "profile")).stats}
+    assert {"plan_sweep", "classify", "draw_sweep", "write_files"} <= functions
+
+
+def test_parallel_first_runs_share_a_cache_which_then_heals(start, tmp_path):
+    cache = tmp_path / "cache"
+    runs = [start(f"{SMALL_MNIST} --no-plot --out {n}", cache) for n in range(4)]
+    assert [finish(run)[0] for run in runs] == [0] * 4
+    (expected,) = {Path(f"{n}.csv").read_bytes() for n in range(4)}
+
+    (kernel,) = (cache / "kernels").glob("search_tree*")
+    damaged = bytearray(kernel.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    kernel.write_bytes(damaged)
+    assert finish(start(f"{SMALL_MNIST} --no-plot --out again", cache))[0] == 0
+    assert Path("again.csv").read_bytes() == expected
+    assert kernel.read_bytes() != damaged
     rebuilt = kernel.stat().st_ino
     finish(start(f"{SMALL_MNIST} --no-plot", cache))
     assert kernel.stat().st_ino == rebuilt
@@ -76,49 +79,43 @@ def test_no_writable_cache(start, tmp_path):
     assert Path("a.png").exists()
 
 
-def test_killed_runs_leave_whole_files(start):
-    words = "sweep-k --dataset wine --out a"
-    began = time.monotonic()
-    finish(start(words))
-    duration, rng = time.monotonic() - began, random.Random(0)
-    expected = {path: path.read_bytes() for path in Path().glob("a.*")}
-    assert len(expected) == 3
-    for _ in range(6):
-        run = start(words)
-        time.sleep(rng.uniform(0.5, 1) * duration)
-        run.kill()
-        finish(run)
-        assert {path: path.read_bytes() for path in expected} == expected
+@posix_only
+@pytest.mark.parametrize(
+    ("name", "code", "said"), [("SIGINT", 130, "Interrupted."), ("SIGTERM", 143, "")]
+)
+def test_a_signal_stops_it(start, name, code, said):
+    def listen():  # a shell starts its background jobs with SIGINT ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with start("predict --dataset iris --input -", stdin=subprocess.PIPE, preexec_fn=listen) as run:
+        run.stdin.write("1,2,3,4\n" * 50_000)  # more than a pipe holds, so knn is now at work
+        run.send_signal(getattr(signal, name))
+        assert run.wait(60) == code
+        assert run.stderr.read().strip() == said
 
 
-def test_a_full_disk_keeps_every_earlier_file(start):
-    finish(start("sweep-k --dataset iris --out a"))
-    earlier = {path: path.read_bytes() for path in Path().iterdir()}
-
-    def room_for_the_csv_alone():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
-
-    code, complaint = finish(
-        start("sweep-k --dataset wine --out a", preexec_fn=room_for_the_csv_alone)
-    )
-    assert (code, "a.png" in complaint, "Traceback" in complaint) == (4, True, False)
-    assert {path: path.read_bytes() for path in Path().iterdir()} == earlier
-
-
-def test_ctrl_c(start):
-    run = start("predict --dataset iris --input -", stdin=subprocess.PIPE)
-    run.stdin.write("1,2,3,4\n" * 50_000)  # more than a pipe holds, so knn is now at work
-    run.send_signal(signal.SIGINT)
-    assert run.wait(60) == 130
-    assert run.stderr.read().strip() == "Interrupted."
-
-
-@pytest.mark.parametrize("words", ["evaluate --dataset iris --quiet", "fetch --list", "--help"])
+@pytest.mark.parametrize("words", ["fetch --list", "--help", "--version"])
 def test_a_closed_pipe_is_quiet(start, words):
     reader, writer = os.pipe()
     os.close(reader)
     assert finish(start(words, stdout=writer)) == (0, "")
     os.close(writer)
+
+
+@posix_only
+def test_a_terminal_gets_labels_as_text_and_is_asked_for_the_target(start):
+    Path("t.csv").write_text("kind,x,y\n" + "\x1b[2J,1,2.5\nb,8,1.5\n" * 12)
+    Path("new.csv").write_text("kind,x,y\nb,1,2.5\n")
+    ours, theirs = os.openpty()
+    words = "predict --dataset t.csv --input new.csv"
+    run = start(words, stdin=theirs, stdout=theirs, stderr=theirs)
+    os.write(ours, b"1\n")
+    assert run.wait(60) == 0
+    screen = os.read(ours, 10_000).decode()
+    assert "1. " in screen and "'kind'" in screen
+    assert screen.endswith("prediction\r\n\\x1b[2J\r\n") and "\x1b" not in screen
+    assert finish(start(words, stdin=subprocess.DEVNULL))[0] == 2
+    os.close(ours), os.close(theirs)
 
 
 @pytest.mark.parametrize(

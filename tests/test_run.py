@@ -34,6 +34,7 @@ def test_check(knn):
     stored = Path("results/a.csv").read_bytes()
     changed = knn("run a.toml --check")
     assert (changed.code, "differs at line" in changed.err) == (3, True)
+    assert "in the columns correct, accuracy, ci_low, ci_high:" in changed.err
     assert Path("results/a.csv").read_bytes() == stored
 
 
@@ -62,6 +63,9 @@ def test_a_missed_gate_lets_the_other_runs_finish(knn):
         (SWEEP + 'features = "stem"', "stem"),
         (SWEEP + 'deskew = "no"', "true or false"),
         (SWEEP + 'out = "../x"', "within --out-dir"),
+        (SWEEP + 'out = "/x"', "within --out-dir"),
+        (SWEEP + "out = '\\x'", "within --out-dir"),
+        (SWEEP + 'out = "C:x"', "within --out-dir"),
         (SWEEP + 'out = "a"', "both be written"),
         (SWEEP + "k = 1..20", "line 5"),
         (SWEEP.replace("sweep-k", "sweep"), "Did you mean 'sweep-k'"),
