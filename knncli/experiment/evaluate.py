@@ -105,7 +105,7 @@ def plan_evaluation(spec: EvaluateSpec, console: Console) -> EvaluationPlan:
         raise InputError("This command takes one size of sample; `knn sweep-k` compares several.")
     split = with_sample(experiment.split, sample)
     if len(spec.k) > 1:
-        split = _for_nested_choice(split)
+        split = _for_nested_choice(split, experiment.models[0].reads_labels)
     where = "of the sample" if sample else f"(split: {split.name})"
     check_k(spec.k[-1], split.fewest_voters(), where)
     check_memory(len(split.positions), spec.k[-1])
@@ -116,11 +116,12 @@ def plan_evaluation(spec: EvaluateSpec, console: Console) -> EvaluationPlan:
     return EvaluationPlan(spec, console, replace(experiment, split=split), choices)
 
 
-def _for_nested_choice(split: Split) -> Split:
+def _for_nested_choice(split: Split, learns: bool) -> Split:
     """A row's k must be chosen without that row, so in leave-one-out each is a fold of its own."""
     train = split.data.train
     folds = len(train.rows) if split.leaves_own_out else max(1, len(split.held_out or ()))
     each = 1 if train.groups is None and train.times is None else DEFAULT_FOLDS // 2
+    each = DEFAULT_FOLDS if learns else each  # each of its searches begins with a fit
     if folds * each > MOST_NESTED_SEARCHES:
         raise InputError(
             f"Choosing k again in each of {folds:,} folds would take too long (the limit is "

@@ -146,14 +146,12 @@ class Split:
     def fewest_voters(self) -> int:
         return min(fold.voters(self.data) for fold in self.folds())
 
-    def unseen_by_steps(self, seed: int) -> "Split":
+    def unseen_by_steps(self, seed: int, folds: int = FITTING_FOLDS) -> "Split":
         """Make leave-one-out fit its steps in folds, each without the rows that it tests."""
         if not self.leaves_own_out or self.held_out is not None:
             return self
         rows = self.positions
-        parts = splits.stratified_folds(
-            strata(self.data)[rows], min(FITTING_FOLDS, len(rows)), seed
-        )
+        parts = splits.stratified_folds(strata(self.data)[rows], min(folds, len(rows)), seed)
         return replace(self, held_out=[rows[part] for part in parts])
 
     def _rest(self, test: np.ndarray) -> np.ndarray:

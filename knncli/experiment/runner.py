@@ -10,6 +10,7 @@ import numpy as np
 
 from knncli.console import Console
 from knncli.data.dataset import Dataset
+from knncli.errors import InputError
 from knncli.experiment.folds import Fold, PartName
 from knncli.model.decision import RULES, Surroundings
 from knncli.model.model import Model
@@ -113,6 +114,10 @@ class Runner:
         shared, fitted_on = self._shared, fold.train
         if fold.unseen is not None and model.reads_labels:
             fitted_on = np.setdiff1d(fold.training_positions(data), fold.unseen, assume_unique=True)
+            if not len(fitted_on):
+                raise InputError(
+                    "No row of the sample is left to learn from. Use a larger --sample."
+                )
         stored, tested = shared.features("train"), shared.features(fold.part)
         steps, space = model.steps[len(per_row) :], shared.pipeline.space
         pipeline = fit_steps(steps, stored, data.train.targets, fitted_on, space, threads)

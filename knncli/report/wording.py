@@ -34,6 +34,7 @@ _PHRASES = {
     "repeats": "mean of {} samples",
     "weights": "{} weights",
     "scale": "{} scaling",
+    "pca": "{} principal directions",
     "deskew": "deskewed",
     "edges": "edges",
     "rule": "{} rule",
@@ -53,6 +54,8 @@ def phrase(name: str, value: Any) -> str:
             return str(value)
     if (name, value) == ("scale", "none"):
         return "unscaled"
+    if name == "learn":
+        return {"weights": "learned column weights", "full": "learned linear map"}.get(value, value)
     plain = name.replace("_", " ")
     return _PHRASES.get(name, plain if value is True else f"{plain}: {{}}").format(value)
 

@@ -65,6 +65,18 @@ class SharedModelSpec(Spec):
         "Rows at the k-th distance share the last votes, or the earliest take them.",
         "share",
     )
+    pca: Option[int] = Option(
+        Section.MODEL,
+        values.whole(0),
+        "Project onto the N directions in which the scaled training rows vary most.",
+        0,
+    )
+    learn: Option[str] = Option(
+        Section.MODEL,
+        values.one_of(("none", "weights", "full")),
+        "Learn from the training rows a weight for each column, or a full linear map.",
+        "none",
+    )
     deskew: Option[bool] = Option(
         Section.MODEL, values.SWITCH, "Straighten and centre each image.", False
     )

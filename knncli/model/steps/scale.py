@@ -22,13 +22,13 @@ FEWEST_VECTOR_VALUES = 32  # from this width, an array is an embedding with a sc
 
 def by_range(train: Training) -> tuple[np.ndarray, np.ndarray]:
     """Give each column's lowest value and range, as (columns,). A constant one's range is 1."""
-    low, high = _extremes(train)
+    low, high = extremes(train)
     return low, np.where(high > low, high - low, 1.0)
 
 
 def by_deviation(train: Training) -> tuple[np.ndarray, np.ndarray]:
     """Give each column's mean and standard deviation, with the same bits in any row order."""
-    (low, high), count = _extremes(train), train.rows.shape[0]
+    (low, high), count = extremes(train), train.rows.shape[0]
     width = np.where(high > low, high - low, 1.0)
 
     def mean(term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -42,8 +42,41 @@ def by_deviation(train: Training) -> tuple[np.ndarray, np.ndarray]:
     return low + middle * width, np.where(high > low, np.sqrt(variance) * width, 1.0)
 
 
-SCALES = {"standard": by_deviation, "minmax": by_range}
+def by_rank(train: Training) -> tuple[np.ndarray, np.ndarray]:
+    """Give the (columns,) middle and range of the ranks that `Rank` has made of the values."""
+    count, width = train.rows.shape
+    whole = np.full(width - train.space.categories, max(count - 1.0, 1.0))
+    return whole / 2, whole
+
+
+SCALES = {"standard": by_deviation, "minmax": by_range, "quantile": by_rank}
 """Each gives the (columns,) centres and units of the numeric columns."""
+
+
+class Rank(Step):
+    """A number becomes its rank among the training rows, from 0. Equal ones share their mean rank.
+
+    A new value is placed between its two neighbours, or at the end that it lies beyond.
+    """
+
+    @staticmethod
+    def is_wanted(model: "ModelSpec", data: Dataset) -> bool:
+        return model.scale == "quantile" and Scale.is_wanted(model, data)
+
+    def fit(self, train: Training) -> Space:
+        extremes(train)  # a gap between two values must fit a float
+        rows, self.ranks = train.rows[:], []
+        for column in rows.T[: rows.shape[1] - train.space.categories]:
+            values, counts = np.unique(column.astype(float), return_counts=True)
+            self.ranks.append((values, counts.cumsum() - (counts + 1) / 2))
+        return train.space
+
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        result = rows.astype(float)
+        for column, (values, ranks) in zip(result.T, self.ranks, strict=False):
+            order = np.argsort(column)  # in order, each is found next to the one before
+            column[order] = np.interp(column[order], values, ranks)
+        return result
 
 
 class Scale(Step):
@@ -85,7 +118,8 @@ def automatic_scale(data: Dataset, metric: Metric, train: np.ndarray | None) -> 
     return "standard" if is_uneven else "none"
 
 
-def _extremes(train: Training) -> tuple[np.ndarray, np.ndarray]:
+def extremes(train: Training) -> tuple[np.ndarray, np.ndarray]:
+    """Give each numeric column's lowest and highest value, as (columns,)."""
     low, high = np.array(np.inf), np.array(-np.inf)
     for chunk in train.numeric_chunks():
         low, high = np.fmin(low, np.fmin.reduce(chunk)), np.fmax(high, np.fmax.reduce(chunk))

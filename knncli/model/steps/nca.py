@@ -1,0 +1,141 @@
+"""Neighbourhood components analysis (Goldberger and others, 2004), a small batch at a time.
+
+Each row of a batch picks another at random, with a chance that falls as exp(-distance²). The
+distance is moved so that the picked row is likely to have the same class or, in regression, so
+that the expected target is close (Weinberger and Tesauro, 2007). The work does not grow with the
+number of rows, and the noise of small batches keeps the fit from following single rows.
+"""
+
+import numpy as np
+
+FEWEST_STEPS, MOST_STEPS = 40, 120
+ROWS_PER_STEP = 50  # more rows can support a longer fit
+SMALLEST_BATCH, LARGEST_BATCH = 256, 1024
+ROWS_PER_CLASS = 8  # a row learns nothing from a batch that holds no other of its class
+STARTING_VARIANCE = 4.0  # summed over the columns; at this, every row has many likely picks
+WEIGHT_RATE, SHARPNESS_RATE, MIXING_RATE = 0.15, 0.1, 0.04
+WEIGHT_PULL, MIXING_PULL = 1.0, 10.0  # back to the plain distance, against the loss of all rows
+LEAST_CHANCE = 0.01  # added to a row's chance, so that a wrong label cannot pull without limit
+LEAST_RIDGE, RIDGE_ROWS = 0.01, 10  # with this many rows a column, whitening is half trusted
+SLICES = 8
+LOWEST_LOGIT = -40  # lower ones would make denormal numbers, which are slow
+
+
+class Adam:
+    """This moves an array against its gradients, in steps of about `rate` (Kingma and Ba, 2015)."""
+
+    def __init__(self, start: np.ndarray, rate: float, *, moves_as_one: bool = False) -> None:
+        """If the array `moves_as_one`, entries with faint gradients take shorter steps."""
+        self.value, self.rate, self.moves_as_one = start.astype(np.float32), rate, moves_as_one
+        self.mean, self.square, self.steps = np.zeros_like(self.value), np.float32(0), 0
+
+    def step(self, gradient: np.ndarray, pace: float) -> None:
+        self.steps += 1
+        square = np.square(gradient).mean() if self.moves_as_one else np.square(gradient)
+        self.mean, self.square = (
+            0.8 * self.mean + 0.2 * gradient,
+            0.99 * self.square + 0.01 * square,
+        )
+        size = np.sqrt(self.square / (1 - 0.99**self.steps)) + 1e-8
+        self.value -= self.rate * pace / (1 - 0.8**self.steps) * self.mean / size
+
+
+def learn_weights(points: np.ndarray, targets: np.ndarray, *, has_classes: bool) -> np.ndarray:
+    """Learn (width,) weights from (rows, width) centred points and their (rows,) targets."""
+    return _descend(points, targets, has_classes, mixes=False)[0]
+
+
+def learn_map(points: np.ndarray, targets: np.ndarray, *, has_classes: bool) -> np.ndarray:
+    """Learn a (width, width) matrix that such points are to be multiplied by."""
+    start = _whitening(points, targets, has_classes)
+    weights, mixing = _descend(points @ start, targets, has_classes, mixes=True)
+    return (start * weights) @ mixing
+
+
+def _descend(
+    points: np.ndarray, targets: np.ndarray, has_classes: bool, *, mixes: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the (width,) weights and, if it `mixes`, the (width, width) matrix that follows them."""
+    count, width = points.shape
+    identity = np.eye(width if mixes else 0, dtype=np.float32)
+    variance = float(np.square(points).sum()) / count
+    if variance == 0 or targets.min() == targets.max():
+        return np.ones(width), identity
+    points = (points * np.sqrt(STARTING_VARIANCE / variance)).astype(np.float32)
+    size, slopes_of = SMALLEST_BATCH, _class_slopes if has_classes else _amount_slopes
+    if has_classes:
+        size = min(max(size, ROWS_PER_CLASS * len(np.unique(targets))), LARGEST_BATCH)
+    else:
+        targets = (targets - targets.min()) / np.ptp(targets)
+        targets = ((targets - targets.mean()) / targets.std()).astype(np.float32)
+
+    log_weights, log_sharpness = (
+        Adam(np.zeros(width), WEIGHT_RATE),
+        Adam(np.zeros(1), SHARPNESS_RATE),
+    )
+    mixing = Adam(identity, MIXING_RATE, moves_as_one=True)
+    steps = min(max(FEWEST_STEPS, count // ROWS_PER_STEP), MOST_STEPS)
+    random = np.random.RandomState(0)
+    for step in range(steps):
+        batch = random.permutation(count)[:size]
+        weighted = points[batch] * np.exp(log_weights.value + log_sharpness.value)
+        mapped = weighted @ mixing.value if mixes else weighted
+        gradient = _point_gradient(mapped, slopes_of(_chances(mapped), targets[batch]))
+        by_weight = ((gradient @ mixing.value.T if mixes else gradient) * weighted).sum(axis=0)
+        pace = min(1.0, 2 * (1 - step / steps))  # the second half slows down, to settle
+        log_weights.step(by_weight + WEIGHT_PULL / count * log_weights.value, pace)
+        log_sharpness.step(by_weight.sum(keepdims=True), pace)
+        if mixes:
+            pull = MIXING_PULL / count * (mixing.value - identity)
+            mixing.step(weighted.T @ gradient + pull, pace)
+    return np.exp(log_weights.value.astype(float)), mixing.value
+
+
+def _whitening(points: np.ndarray, targets: np.ndarray, has_classes: bool) -> np.ndarray:
+    """Give a (width, width) matrix that evens out how (rows, width) points vary within a class.
+
+    A full map starts from it, since gradients do not find a telling direction that is thin. The
+    fewer the rows for each column, the less it changes. Amounts are first cut into a few classes.
+    """
+    count, width = points.shape
+    if not has_classes:
+        targets = np.quantile(targets, np.arange(1, SLICES) / SLICES).searchsorted(targets)
+    _, labels, sizes = np.unique(targets, return_inverse=True, return_counts=True)
+    means = np.column_stack([np.bincount(labels, column) / sizes for column in points.T])
+    offsets = points - means[labels]
+    spreads, directions = np.linalg.eigh(offsets.T @ offsets)
+    if not spreads.mean() > 0:
+        return np.eye(width)
+    ridge = LEAST_RIDGE + RIDGE_ROWS * width / count
+    return (directions / np.sqrt(spreads / spreads.mean() + ridge)) @ directions.T
+
+
+def _chances(points: np.ndarray) -> np.ndarray:
+    """Give the (n, n) chance that each of (n, width) points picks each other one."""
+    logits = (2 * points) @ points.T
+    logits -= np.square(points).sum(axis=1)  # a row's own length is the same for all its picks
+    np.fill_diagonal(logits, -np.inf)
+    logits -= logits.max(axis=1, keepdims=True)
+    chances = np.exp(np.maximum(logits, LOWEST_LOGIT, out=logits), out=logits)
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances
+
+
+def _class_slopes(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Differentiate -log(the chance of picking one's own class) by the (n, n) logits."""
+    right = chances * (labels[:, None] == labels)
+    own = right.sum(axis=1, keepdims=True)
+    return (chances * own - right) / (own + LEAST_CHANCE)
+
+
+def _amount_slopes(chances: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Differentiate the log of the mean squared error by the (n, n) logits."""
+    expected = (chances * targets).sum(axis=1, keepdims=True)
+    errors = expected - targets[:, None]
+    return chances * (targets - expected) * (errors / (np.square(errors).mean() + 1e-6))
+
+
+def _point_gradient(points: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Carry (n, n) slopes, whose rows sum to 0, back to the (n, width) points, as a mean."""
+    pulls = slopes @ points + slopes.T @ points - slopes.sum(axis=0)[:, None] * points
+    return pulls * (2 / len(points))

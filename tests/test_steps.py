@@ -1,0 +1,222 @@
+"""`--scale quantile`, `--pca` and `--learn`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import rankdata
+from sklearn.decomposition import PCA
+
+import knncli
+from knncli.errors import InputError
+from knncli.experiment.runner import Runner
+from knncli.model.steps import nca
+from knncli.model.steps.learn import LearnWeights
+
+STEPS = [{"scale": "quantile"}, {"pca": 3}, {"learn": "weights"}, {"learn": "full"}]
+
+
+def distances(data, queries, **options):
+    """Give the (queries, training rows) distances that a model comes to."""
+    count = len(data[0] if isinstance(data, tuple) else data)
+    table = knncli.predict(data, input=queries, k=count, explain=True, quiet=True, **options).table
+    rows, found = (table.filter(regex=rf"\d+_{name}$").to_numpy() for name in ("row", "distance"))
+    return np.take_along_axis(found, rows.argsort(axis=1), axis=1)
+
+
+def noisy_table(rows=300, noise=12, seed=0):
+    """Make a table whose class is the sign of `a` times the sign that `kind` stands for."""
+    random = np.random.RandomState(seed)
+    table = pd.DataFrame(random.normal(size=(rows, noise))).add_prefix("noise")
+    table["a"], table["kind"] = random.normal(size=rows), random.choice(list("pqrs"), rows)
+    table["colour"] = random.choice(["red", "green", "blue"], rows)
+    table["label"] = np.where((table["a"] > 0) == table["kind"].isin(["p", "q"]), "yes", "no")
+    return table
+
+
+def test_quantile_compares_ranks_and_places_new_values_between_them():
+    rows = np.random.RandomState(0).poisson(4, (30, 3)) ** 3.0
+    ranks, data = (rankdata(rows, axis=0) - 1) / 29, (rows, np.arange(30) % 2)
+    assert distances(data, rows, scale="quantile") == pytest.approx(cdist(ranks, ranks))
+    line = np.array([[0.0], [10], [1000]]), np.array([0, 1, 1])
+    found = distances(line, np.array([[-5.0], [5], [505], [2000]]), scale="quantile")
+    assert found[:, 0].tolist() == [0, 0.25, 0.75, 1]
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (12, 30)])
+@pytest.mark.parametrize("metric", ["l1", "l2", "cosine"])
+def test_pca_agrees_with_scikit_learn_after_scaling(shape, metric):
+    random = np.random.RandomState(1)
+    rows, queries = np.split(random.normal(size=(shape[0] + 5, shape[1])), [shape[0]])
+    units = 10 ** random.uniform(-3, 3, shape[1])
+    centre, spread = rows.mean(axis=0), rows.std(axis=0)
+    oracle = PCA(3, svd_solver="full").fit((rows - centre) / spread)
+    points = (oracle.transform((part - centre) / spread) for part in (queries, rows))
+    expected = cdist(*points, {"l1": "cityblock", "l2": "euclidean"}.get(metric, metric))
+    data = (rows * units + 7, np.arange(len(rows)) % 2)
+    found = distances(data, queries * units + 7, pca=3, scale="standard", metric=metric)
+    assert found == pytest.approx(expected, abs=1e-7)
+
+
+def test_all_principal_directions_keep_the_distances_of_a_table_with_categories():
+    table = noisy_table(40, noise=1)
+    queries = table.drop(columns="label")[:5]
+    plain = distances(table, queries, scale="standard")
+    assert distances(table, queries, scale="standard", pca=9) == pytest.approx(plain, abs=1e-7)
+
+
+@pytest.mark.parametrize("learn", ["weights", "full"])
+def test_learning_finds_the_columns_that_matter_among_noise(learn):
+    def score(table, name, **options):
+        return knncli.evaluate(table, folds=3, scale="standard", quiet=True, **options).row[name]
+
+    table = noisy_table()
+    assert score(table, "accuracy") < 0.7
+    assert score(table, "accuracy", learn=learn) > 0.9
+    table["label"] = np.abs(table["a"]) + (table["kind"] == "p")
+    assert score(table, "rmse", learn=learn) < 0.4 * score(table, "rmse")
+
+
+def test_a_full_map_finds_a_direction_that_no_weights_can():
+    random = np.random.RandomState(0)
+    labels = np.arange(300) % 2
+    rows = 30 * random.normal(size=(300, 1)) + random.normal(size=(300, 2)) * 0.1
+    rows[:, 0] += labels
+    rows = np.column_stack([rows, random.normal(size=(300, 2)) * 30])
+    weights, full = (
+        knncli.evaluate((rows, labels), folds=3, learn=learn, quiet=True).row["accuracy"]
+        for learn in ("weights", "full")
+    )
+    assert full > weights + 0.1
+
+
+@pytest.mark.parametrize("has_classes", [True, False])
+def test_the_gradient_is_that_of_the_stated_loss(has_classes):
+    random = np.random.RandomState(0)
+    points = random.normal(size=(12, 3))
+    targets = np.arange(12) % 3 if has_classes else random.normal(size=12)
+
+    def loss(points):
+        chances = np.exp(-cdist(points, points, "sqeuclidean")) * (1 - np.eye(12))
+        chances /= chances.sum(axis=1, keepdims=True)
+        if has_classes:
+            own = (chances * (targets[:, None] == targets)).sum(axis=1)
+            return -np.log(own + nca.LEAST_CHANCE).mean()
+        return np.log(np.square(chances @ targets - targets).mean()) / 2
+
+    slopes = (nca._class_slopes if has_classes else nca._amount_slopes)(
+        nca._chances(points), targets
+    )
+    nudges = 1e-6 * np.eye(36).reshape(36, 12, 3)
+    expected = [(loss(points + nudge) - loss(points - nudge)) / 2e-6 for nudge in nudges]
+    assert nca._point_gradient(points, slopes).ravel() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("step", STEPS, ids=str)
+def test_identical_rows_stay_identical_and_row_order_changes_no_digit(step):
+    table = noisy_table(61, noise=37)
+    table = pd.concat([table, table[:10]], ignore_index=True)
+    queries = table.drop(columns="label")
+    found = distances(table, queries, **step)
+    assert (found.diagonal() == 0).all() and (found[:, :10] == found[:, 61:]).all()
+    assert (distances(table, queries[7:8], **step) == found[7:8]).all()
+    order = np.random.RandomState(0).permutation(len(table))
+    shuffled = table.iloc[order].reset_index(drop=True)
+    assert (distances(shuffled, queries, **step) == found[:, order]).all()
+
+
+@pytest.mark.parametrize("step", STEPS, ids=str)
+def test_any_search_and_threads_give_the_same_bytes(step):
+    table = noisy_table(400, noise=6)
+    options = {"input": table.drop(columns="label"), "explain": True, "quiet": True} | step
+    results = [
+        knncli.predict(table, search=search, threads=threads, **options).table
+        for search, threads in [("auto", 1), ("scan", 3), ("auto", 2)]
+    ]
+    assert results[0].equals(results[1]) and results[0].equals(results[2])
+
+
+SPLITS = [
+    {},
+    {"folds": "loo"},
+    {"folds": "loo", "sample": 20},
+    {"folds": 3, "sample_per_class": 9},
+    {"test_size": 0.3},
+    {"group": "person"},
+    {"group": "person", "folds": "loo"},
+    {"time": "day", "folds": 2},
+]
+
+
+@pytest.mark.parametrize("split", SPLITS, ids=str)
+@pytest.mark.parametrize(
+    ("job", "k"), [(knncli.evaluate, 3), (knncli.evaluate, "1..3"), (knncli.sweep, "1..3")]
+)
+def test_no_row_is_scored_by_a_step_that_saw_its_label(job, k, split, monkeypatch):
+    table = pd.DataFrame({"x": np.arange(30) + 0.5, "label": list("ab") * 15})
+    table["person"], table["day"] = np.arange(30) // 5, np.arange(30) // 2
+    seen, checked, prepare = [], [], Runner.prepare
+
+    def fit(step, train):
+        seen.append(set(train.rows[:][:, 0]))
+        return train.space
+
+    def checking(runner, data, fold, model):
+        rows, queries = prepare(runner, data, fold, model)
+        checked.append(bool(seen[-1]) and seen[-1].isdisjoint(queries[:, 0]))
+        return rows, queries
+
+    monkeypatch.setattr(LearnWeights, "fit", fit)
+    monkeypatch.setattr(LearnWeights, "transform", lambda step, rows: rows)
+    monkeypatch.setattr(Runner, "prepare", checking)
+    job(table, features="x", k=k, learn="weights", quiet=True, **split)
+    assert checked and all(checked)
+
+
+@pytest.mark.parametrize("options", [{"folds": "loo"}, {"folds": 3, "k": "1..9"}], ids=str)
+def test_learning_from_pure_noise_scores_at_chance(options):
+    random = np.random.RandomState(0)
+    data = random.normal(size=(300, 100)), np.arange(300) % 2
+    row = knncli.evaluate(data, learn="full", quiet=True, **options).row
+    assert row["accuracy"] < 0.62
+    # Fitted on the rows that it scores, the same step is fooled, so this test can fail.
+    own = knncli.sweep(data, learn="full", k=5, folds=2, train_score=True, quiet=True)
+    assert own.rows[0]["train_accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("step", STEPS, ids=str)
+@pytest.mark.parametrize("metric", ["l1", "cosine"])
+@pytest.mark.parametrize("size", [0, 1e-200, 1e200])
+def test_constant_tiny_and_huge_columns_are_served(step, metric, size):
+    labels = np.arange(40) % 2
+    rows = (np.eye(4)[labels] + np.random.RandomState(0).uniform(0, 0.1, (40, 4))) * size
+    row = knncli.evaluate((rows, labels), folds=2, metric=metric, quiet=True, **step).row
+    assert row["accuracy"] > 0.7 if size else row["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "message"),
+    [
+        ((20, 4), {"pca": 5}, "Use 4 or less"),
+        ((20, 2500), {"learn": "full"}, "Add --pca"),
+        ((20, 4, 4), {"pca": 2, "metric": "idm"}, "Leave out --pca"),
+        ((20, 4, 4), {"learn": "weights", "metric": "idm"}, "Leave out --learn"),
+        (
+            (20, 4),
+            {"learn": "full", "folds": "loo", "sample": 2, "k": 1, "seed": 1},
+            "larger --sample",
+        ),
+    ],
+)
+def test_what_cannot_work_is_refused(shape, options, message):
+    data = np.random.RandomState(0).uniform(size=shape), np.arange(20) % 2
+    with pytest.raises(InputError, match=message):
+        knncli.evaluate(data, quiet=True, **options)
+
+
+@pytest.mark.parametrize("step", STEPS, ids=str)
+def test_nan_in_an_array_is_refused_by_its_row(step):
+    rows = np.random.RandomState(0).uniform(size=(80, 4))
+    rows[57, 1] = np.nan
+    with pytest.raises(InputError, match="57"):
+        knncli.evaluate((rows, np.arange(80) % 2), quiet=True, **step)
