@@ -39,7 +39,9 @@ def takes(
             return job(spec_type(*data, **given))
 
         parameters = inspect.signature(spec_type).parameters.values()
-        untyped = [each.replace(annotation=each.empty) for each in parameters]
+        untyped = [
+            each.replace(annotation=each.empty) for each in parameters if each.name in options
+        ]
         vars(call)["__signature__"] = inspect.signature(job).replace(parameters=untyped)
         listing = (f"        {name}: {option.help}" for name, option in options.items())
         call.__doc__ = "\n".join([(job.__doc__ or "").rstrip(), "", "    Args:", *listing])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from inspect import getattr_static
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import click
 
@@ -72,11 +72,19 @@ class Option(Generic[Value]):
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """Subclasses declare options, and combine by inheritance."""
+    """Subclasses declare options, and combine by inheritance.
+
+    Attributes:
+        omitted: Inherited options that mean nothing to this job. Nobody is offered them, so they
+            keep their defaults.
+    """
+
+    omitted: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def options(cls) -> dict[str, Option]:
-        return {field.name: getattr_static(cls, field.name) for field in fields(cls)}
+        names = (field.name for field in fields(cls) if field.name not in cls.omitted)
+        return {name: getattr_static(cls, name) for name in names}
 
     @classmethod
     def of(cls, other: "Spec", **changes: Any) -> Self:
