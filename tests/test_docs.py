@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -50,6 +51,7 @@ def test_the_reference_is_current_and_every_help_has_an_example():
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
 )
+@pytest.mark.skipif(not shutil.which("sh"), reason="the examples need a POSIX shell")
 def test_examples_run(page, tmp_path):
     (tmp_path / "flowers.csv").write_bytes(REGISTRY["iris"].table.read_bytes())
     (tmp_path / "new.csv").write_text(
@@ -65,6 +67,12 @@ def test_examples_run(page, tmp_path):
             [*runner, "example"], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, code + done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_command_has_a_comment_which_zsh_and_windows_would_take_for_arguments(page):
+    blocks = re.findall(r"^```(?:sh|shell|powershell)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+    assert [line for block in blocks for line in block.splitlines() if re.search(r"(^|\s)#", line)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -340,6 +340,11 @@ def test_wide_arrays_keep_their_own_scale_and_tables_do_not(width, scale):
     assert knncli.evaluate(pd.DataFrame(rows).assign(label=labels)).row["scale"] == "standard"
 
 
+def test_two_columns_in_different_units_are_standardised():
+    rows = np.random.default_rng(0).random((40, 2)) * [1, 9]
+    assert knncli.evaluate((rows, np.arange(40) % 2)).row["scale"] == "standard"
+
+
 def test_held_out_rows_do_not_decide_the_scale():
     from sklearn.model_selection import train_test_split
 

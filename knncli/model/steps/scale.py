@@ -113,8 +113,10 @@ def automatic_scale(data: Dataset, metric: Metric, train: np.ndarray | None) -> 
         ranges = np.fmax.reduce(rows).astype(float) - np.fmin.reduce(rows)
     numeric = len(ranges) - data.categories
     ranges[numeric:] = ranges[numeric:] > 0
-    ranges = ranges[ranges > 0].clip(max=np.finfo(float).max)
-    is_uneven = len(ranges) > 1 and ranges.max() / UNEVEN_RANGES > np.quantile(ranges, 0.25)
+    ranges = ranges[ranges > 0]
+    # An interpolated quartile of two columns would always be over a quarter of the wider one.
+    ranges.sort()
+    is_uneven = len(ranges) > 1 and ranges[-1] / UNEVEN_RANGES > ranges[(len(ranges) - 1) // 4]
     return "standard" if is_uneven else "none"
 
 
