@@ -9,36 +9,36 @@ import pytest
 
 import knncli
 from knncli.experiment.runner import Runner
-from knncli.model.plane import PENALTY, SHARPNESS
+from knncli.model.plane import PENALTY
 
 
-def best_weights(offsets, penalty):
-    """Minimise |w @ offsets|² + penalty |w|² over weights that sum to 1. Give them and the cost."""
-    terms = np.vstack([offsets.T, np.sqrt(penalty) * np.eye(len(offsets))])
+def best_weights(offsets):
+    """Minimise |w @ offsets|² and a penalty, over weights that sum to 1. Give both."""
+    terms = np.vstack([offsets.T, np.sqrt(PENALTY) * np.diag(np.linalg.norm(offsets, axis=1))])
     others = np.linalg.lstsq(terms[:, 1:] - terms[:, :1], -terms[:, 0], rcond=None)[0]
     weights = np.append(1 - others.sum(), others)
     return weights, np.square(terms @ weights).sum()
 
 
-def by_the_book(rows, targets, query, k, p=2, regress=False, first=False):
+def by_the_book(rows, targets, query, k, p=2, regress=False, first=False, columns=None):
     """Give the shares of the classes, or the predicted amount."""
     offsets = rows - query
     distances = np.linalg.norm(offsets, p, axis=1).round(11)
     order = np.argsort(distances, kind="stable")
     used, nearest = order[:k], np.flatnonzero(distances == distances.min())
     if first:
-        nearest = nearest[:k] if distances.min() == 0 else nearest[:1]
+        nearest = nearest[:k]
     elif k < len(rows):
         used = used[distances[used] < distances[order[k]]]
     if distances.min() == 0 or not len(used):
         plain = targets[nearest]
         return plain.mean() if regress else np.bincount(plain, minlength=3) / len(plain)
-    penalty = PENALTY * np.square(offsets[nearest]).sum(axis=1).min()
     if regress:
-        return best_weights(offsets[used], penalty)[0] @ targets[used]
+        return best_weights(offsets[used])[0] @ targets[used]
     members = [used[targets[used] == label] for label in range(3)]
-    fits = np.array([1 / best_weights(offsets[m], penalty)[1] if len(m) else 0 for m in members])
-    return fits**SHARPNESS / (fits**SHARPNESS).sum()
+    fits = np.array([1 / best_weights(offsets[m])[1] if len(m) else 0 for m in members])
+    votes = fits ** (columns or len(query)) ** 0.25
+    return votes / votes.sum()
 
 
 def shares(rows, labels, queries, **options):
@@ -91,7 +91,7 @@ def test_scales_and_categories_place_the_rows_as_the_distance_does():
     colours = np.random.default_rng(1).integers(0, 4, len(numbers))
     frame = pd.DataFrame(numbers, columns=["a", "b"]).assign(colour=[f"c{n}" for n in colours])
     points = np.hstack([numbers / numbers[:80].std(axis=0), np.eye(4)[colours] / np.sqrt(2)])
-    expected = [by_the_book(points[:80], labels, query, 25) for query in points[80:]]
+    expected = [by_the_book(points[:80], labels, query, 25, columns=3) for query in points[80:]]
     found = shares(frame[:80], labels, frame[80:], k=25, scale="standard")
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
@@ -116,7 +116,7 @@ def test_the_unit_of_the_rows_does_not_matter(unit):
 def test_a_query_almost_on_a_row_takes_its_class():
     rows, labels, _ = sample("floats", 2)
     found = shares(rows, labels, rows[:20] * (1 + 1e-14), k=60)
-    np.testing.assert_allclose(found, np.eye(3)[labels[:20]], atol=1e-9)
+    np.testing.assert_allclose(found, np.eye(3)[labels[:20]], atol=1e-12)
 
 
 def test_a_query_between_two_rows_goes_to_their_class_though_another_is_nearer():

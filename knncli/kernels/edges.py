@@ -20,8 +20,8 @@ from knncli.kernels.vectors import (
 
 STRIP = 32  # pixels of a line handled at once
 LANES = 16  # one for each direction, and the rest are 0
-WINDOW_SUM = 2**12  # of the weights of one window
-LINE_DIVISOR = 2**8  # keeps the sums over both axes within 31 bits
+LANE_PAIRS = 2 * LANES
+WINDOW_SUM = 2**12  # of the weights of one window; their products then stay within 31 bits
 FRACTION_BITS = 32
 
 
@@ -35,7 +35,8 @@ class Windows(NamedTuple):
 class Recipe(NamedTuple):
     """All that decides an image's edges, as `search/edges.py` makes it."""
 
-    borders: np.ndarray  # (2, 2 * LANES) normals to the direction before each, and the one after
+    borders: np.ndarray  # (2, LANE_PAIRS) normals to the direction before each, and the one after
+    gains: np.ndarray  # what a gradient is multiplied by, for each value of |across| + |down|
     down: Windows
     across: Windows
     squared_length: int  # of an image's edges, as a vector
@@ -46,7 +47,7 @@ class Sums(NamedTuple):
     """Working memory, in `int32`."""
 
     gradients: np.ndarray  # (padded pixels,)
-    of_pixels: np.ndarray  # (width, LANES) for one line
+    of_pixels: np.ndarray  # (1, width, LANES) for one line
     of_lines: np.ndarray  # (cells across, height, LANES)
     of_cells: np.ndarray  # (cells down * cells across, LANES)
 
@@ -54,30 +55,39 @@ class Sums(NamedTuple):
 def describe_edges(padded: np.ndarray, recipe: Recipe, sums: Sums, result: np.ndarray) -> None:
     """Fill the (images, cells, directions) `result`, from flat images with a border of 1 pixel."""
     gradients, of_pixels, of_lines, of_cells = sums
-    width, columns, height = len(of_pixels), len(of_lines), of_lines.shape[1]
-    before, after = load(recipe.borders, (0, 0), 32), load(recipe.borders, (1, 0), 32)
-    nothing, divisor = repeat(np.int32(0), LANES), repeat(np.int32(LINE_DIVISOR), LANES)
+    width, columns, height = of_pixels.shape[1], len(of_lines), of_lines.shape[1]
     for image in range(len(padded)):
         sobel(padded, image, width + 2, gradients)
         for y in range(height):
             for x in range(width):
-                gradient = pairs(broadcast(gradients, ((y + 1) * (width + 2) + x + 1,), LANES))
-                inside = minimum(pair_products(gradient, before), pair_products(gradient, after))
-                store(of_pixels, (x, 0), maximum(inside, nothing))
+                gradient = gradients[(y + 1) * (width + 2) + x + 1]
+                store(of_pixels, (0, x, 0), by_direction(gradient, recipe))
             for column in range(columns):
-                summed, start = nothing, recipe.across.starts[column]
-                for at in range(recipe.across.weights.shape[1]):
-                    weight = broadcast(recipe.across.weights, (column, at), LANES)
-                    summed = summed + weight * load(of_pixels, (start + at, 0), LANES)
-                store(of_lines, (column, y, 0), summed / divisor)
+                store(of_lines, (column, y, 0), window_mean(of_pixels, 0, recipe.across, column))
         for line in range(len(recipe.down.starts)):
             for column in range(columns):
-                summed, start = nothing, recipe.down.starts[line]
-                for at in range(recipe.down.weights.shape[1]):
-                    weight = broadcast(recipe.down.weights, (line, at), LANES)
-                    summed = summed + weight * load(of_lines, (column, start + at, 0), LANES)
-                store(of_cells, (line * columns + column, 0), summed / divisor)
+                mean = window_mean(of_lines, column, recipe.down, line)
+                store(of_cells, (line * columns + column, 0), mean)
         take_roots(of_cells, recipe, result, image)
+
+
+def by_direction(gradient: int, recipe: Recipe) -> Any:
+    """Split a gradient between the two directions that it lies between. Each part is below 2^19."""
+    both = pairs(repeat(np.int32(gradient), LANES))
+    past_before = pair_products(both, load(recipe.borders, (0, 0), LANE_PAIRS))
+    short_of_after = pair_products(both, load(recipe.borders, (1, 0), LANE_PAIRS))
+    parts = maximum(minimum(past_before, short_of_after), repeat(np.int32(0), LANES))
+    strength = abs(np.int64(np.int16(gradient))) + abs(gradient >> 16)
+    return parts * broadcast(recipe.gains, (strength,), LANES)
+
+
+def window_mean(amounts: np.ndarray, line: int, windows: Windows, cell: int) -> Any:
+    """Average one line of the (lines, pixels, LANES) amounts over a cell's window."""
+    summed, start = repeat(np.int32(0), LANES), windows.starts[cell]
+    for at in range(windows.weights.shape[1]):
+        weight = broadcast(windows.weights, (cell, at), LANES)
+        summed = summed + weight * load(amounts, (line, start + at, 0), LANES)
+    return summed / repeat(np.int32(WINDOW_SUM), LANES)
 
 
 def take_roots(of_cells: np.ndarray, recipe: Recipe, result: np.ndarray, image: int) -> None:
@@ -85,10 +95,10 @@ def take_roots(of_cells: np.ndarray, recipe: Recipe, result: np.ndarray, image: 
     everything = 0
     for cell in range(len(of_cells)):
         everything += total(load(of_cells, (cell, 0), LANES))
-    gain = (recipe.squared_length << FRACTION_BITS) // maximum(everything, np.int64(1))
+    scale = (recipe.squared_length << FRACTION_BITS) // maximum(everything, np.int64(1))
     for cell in range(len(of_cells)):
         for direction in range(result.shape[2]):
-            square = of_cells[cell, direction] * gain >> FRACTION_BITS
+            square = of_cells[cell, direction] * scale >> FRACTION_BITS
             result[image, cell, direction] = recipe.roots[minimum(square, len(recipe.roots) - 1)]
 
 

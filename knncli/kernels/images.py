@@ -1,16 +1,15 @@
 """Loops over grey images: straightening, and the image distortion model."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from knncli.kernels.compiling import PER_JOB
+from knncli.kernels.edges import STRIP, sobel
 from knncli.kernels.lists import Lists, offer, reach
 from knncli.kernels.vectors import (
     CACHE_LINE,
-    as_int16,
-    interleaved,
     load,
     maximum,
     minimum,
@@ -22,8 +21,7 @@ from knncli.kernels.vectors import (
     store,
 )
 
-STRIP = 32  # pixels of a line handled at once; the last two only give context to the others
-PATCH_LINES = 7
+PATCH_LINES = 7  # a patch is a `STRIP` wide; its last two pixels only give context to the others
 
 ROUND: bool = PER_JOB
 WARP: int = PER_JOB
@@ -128,24 +126,6 @@ def distortion_costs(
                     break
             costs[query, place] = cost
             offer(lists, query, float(cost), candidates[query, place])
-
-
-def sobel(images: np.ndarray, image: int, pitch: int, gradients: np.ndarray) -> None:
-    """Fill the gradients of one of the (images, pixels), all but its outermost pixels."""
-    last = images.shape[1] - pitch - 1 - STRIP
-    for start in range(pitch + 1, last + STRIP, STRIP):
-        at = minimum(start, last)
-        falling = difference(images, image, at, pitch + 1)
-        rising = difference(images, image, at, 1 - pitch)
-        level, upright = difference(images, image, at, 1), difference(images, image, at, pitch)
-        across, down = falling + rising + level + level, falling - rising + upright + upright
-        store(gradients, (at,), interleaved(across, down))
-
-
-def difference(images: np.ndarray, image: int, at: int, step: int) -> Any:
-    """Subtract the pixels `step` before a strip from those `step` after it."""
-    after, before = load(images, (image, at + step), STRIP), load(images, (image, at - step), STRIP)
-    return as_int16(after) - as_int16(before)
 
 
 def best_shifts(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.model.pipeline import PreparedRows
+from knncli.model.steps.images import edges
 from knncli.search.definition import Space
 from knncli.search.threads import slices
 
@@ -28,14 +29,22 @@ def offsets_of(rows: PreparedRows, chosen: np.ndarray, queries: np.ndarray) -> O
     """Measure from each of the (queries, columns) to its (queries, k) chosen rows."""
     (count, k), space = chosen.shape, rows.pipeline.space
     products, units = np.empty((count, k, k)), np.empty((count, k))
-    for part in slices(count, VALUES_AT_ONCE // (k * rows.shape[1])):
-        neighbours = rows[chosen[part].ravel()].reshape(-1, k, rows.shape[1])
+    queries = _as_points(space, queries)
+    for part in slices(count, VALUES_AT_ONCE // (k * max(rows.shape[1], queries.shape[1]))):
+        neighbours = _as_points(space, rows[chosen[part].ravel()]).reshape(-1, k, queries.shape[1])
         products[part], units[part] = _dot_products(space, neighbours, queries[part, None])
     lengths = np.sqrt(products.diagonal(axis1=1, axis2=2))
     inverses = np.divide(1, lengths, out=np.zeros(lengths.shape), where=lengths > 0)
     products *= inverses[:, :, None]
     products *= inverses[:, None, :]
     return Offsets(products, lengths * units)
+
+
+def _as_points(space: Space, rows: np.ndarray) -> np.ndarray:
+    """Images that match once they are warped lie far apart as pixels, so take their edges."""
+    if space.metric.warps_images and space.image_shape:
+        return edges(rows, space.image_shape, threads=1)
+    return rows
 
 
 def _dot_products(
@@ -65,12 +74,23 @@ def _dot_products(
     units = _magnitudes(offsets)
     offsets /= units
     products = offsets[:, :, :numeric] @ offsets[:, :, :numeric].swapaxes(1, 2)
-    # A column's categories are all 1 apart, so steps to two different ones are at 60 degrees.
-    for column in range(numeric, rows.shape[2]):
-        steps, codes = offsets[:, :, column], rows[:, :, column]
-        cosines = np.where(codes[:, :, None] == codes[:, None, :], 1.0, 0.5)
-        products += steps[:, :, None] * steps[:, None, :] * cosines
+    if space.categories:
+        products += _category_products(offsets[:, :, numeric:], rows[:, :, numeric:])
     return products, units[:, :, 0]
+
+
+def _category_products(steps: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Give the (n, k, k) products of (n, k, columns) steps to the categories of those codes.
+
+    A column's categories are all equally far apart, so steps to two different ones are at 60
+    degrees. Their product is half that of two steps to the same one.
+    """
+    count, k, columns = steps.shape
+    same = np.zeros((count, k, k), np.min_scalar_type(columns))
+    for ends in np.where(steps > 0, codes, np.nan).transpose(2, 0, 1).astype(np.float32, order="C"):
+        same += ends[:, :, None] == ends[:, None, :]
+    sizes = steps.max(axis=2, keepdims=True)
+    return (steps @ steps.swapaxes(1, 2) + same * sizes * sizes.swapaxes(1, 2)) / 2
 
 
 def _magnitudes(vectors: np.ndarray) -> np.ndarray:

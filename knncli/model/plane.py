@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.model.offsets import Offsets, offsets_of
+from knncli.model.offsets import offsets_of
 from knncli.model.predictions import Verdicts
 from knncli.model.votes import Poll, decide, regress
 from knncli.model.weights import WEIGHTS
@@ -29,10 +29,8 @@ if TYPE_CHECKING:
     from knncli.model.model import Model
     from knncli.spec.model import ModelSpec
 
-PENALTY = 0.3  # on the squared weights, in units of the nearest row's squared distance
-SHARPNESS = 4  # a class's share of the vote goes with this power of its fit
+PENALTY = 0.3  # on a neighbour's squared weight, in units of its own squared distance
 LARGEST_K = 1000  # the time for a query grows with the cube of k
-ROUNDING_MARGIN = 2.0**-30  # keeps G positive definite where the penalty is lost in rounding
 PAIRS_AT_ONCE = 2**19
 
 _WITHOUT_A_PLANE = WEIGHTS["distance"]
@@ -63,7 +61,7 @@ def vote(around: "Surroundings", model: "Model", ks: Sequence[int]) -> Iterator[
         batches = slices(len(targets), PAIRS_AT_ONCE // ks[-1] ** 2)
         solved = np.concatenate(list(in_threads(solve, batches, around.threads)), axis=1)
     if has_classes:
-        return _classify(poll, targets, solved[0] ** 2, ks)
+        return _classify(poll, targets, solved[0] ** 2, _sharpness(around.rows.shape[1]), ks)
     return _regress(poll, solved[0] ** 2, solved[0] * solved[1], targets[:, 0], ks)
 
 
@@ -71,10 +69,13 @@ def _solve(
     around: "Surroundings", targets: np.ndarray, has_classes: bool, batch: slice
 ) -> np.ndarray:
     """Give z as (1, batch, k). In regression, L⁻¹ of the targets less the nearest's follows it."""
-    poll, targets = around.poll, targets[batch]
-    k = targets.shape[1]
-    offsets = offsets_of(around.rows, poll.near.rows[batch, :k], around.queries[batch])
-    products, nearness = _penalised(offsets, is_nearest=poll.firsts[:k, batch].T == 0)
+    targets = targets[batch]
+    chosen, places = around.poll.near.rows[batch, : targets.shape[1]], np.arange(targets.shape[1])
+    products, lengths = offsets_of(around.rows, chosen, around.queries[batch])
+    products[:, places, places] = 1 + PENALTY
+    # Each offset is measured in its own length, so that no range of distances can overflow.
+    # That turns G into cosines, and the vector of ones into this.
+    nearness = np.divide(lengths[:, :1], lengths, out=np.zeros(lengths.shape), where=lengths > 0)
     if has_classes:
         # With no products between classes, one matrix holds all their planes.
         products *= targets[:, :, None] == targets[:, None, :]
@@ -82,19 +83,6 @@ def _solve(
     else:
         sides = np.stack([nearness, nearness * (targets - targets[:, :1])])
     return _substituted(np.linalg.cholesky(products), sides)
-
-
-def _penalised(offsets: Offsets, is_nearest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give G as (queries, k, k) and the vector of ones as (queries, k), both scaled row by row.
-
-    Each offset is measured in its own length, so that no range of distances can overflow.
-    """
-    cosines, lengths = offsets
-    nearest = np.where(is_nearest, lengths, np.inf).min(axis=1, keepdims=True)
-    nearness = np.divide(nearest, lengths, out=np.zeros(lengths.shape), where=lengths > 0)
-    places = np.arange(lengths.shape[1])
-    cosines[:, places, places] = 1 + ROUNDING_MARGIN + PENALTY * nearness**2
-    return cosines, nearness
 
 
 def _substituted(lower: np.ndarray, sides: np.ndarray) -> np.ndarray:
@@ -117,8 +105,18 @@ def _in_plane(poll: Poll, k: int) -> np.ndarray:
     return np.where(poll.near.distances[:, 0] > 0, np.where(end > k, start, k), 0)
 
 
+def _sharpness(columns: int) -> float:
+    """Give the power of its fit that a class's share of the vote goes with.
+
+    It never changes which fit is best. The more columns there are, the more alike all distances
+    become, and the more a small lead means. This root kept the Brier score near its least both on
+    tables, where the best power was about 2, and on images, where it was about 6.
+    """
+    return columns**0.25
+
+
 def _classify(
-    poll: Poll, classes: np.ndarray, gains: np.ndarray, ks: Sequence[int]
+    poll: Poll, classes: np.ndarray, gains: np.ndarray, sharpness: float, ks: Sequence[int]
 ) -> Iterator[Verdicts]:
     """Yield the verdicts, given what each of the (queries, k) neighbours adds to its class's fit."""
     count, places, order = len(classes), np.arange(classes.shape[1]), poll.tie_order()
@@ -129,7 +127,7 @@ def _classify(
         is_used = places < _in_plane(poll, k)[:, None]
         fits = np.bincount(totals[is_used], gains[is_used], len(order))
         has_planes = np.bincount(poll.queries, fits, count) > 0
-        votes = np.where(has_planes[poll.queries], fits**SHARPNESS, plain_votes)[order]
+        votes = np.where(has_planes[poll.queries], fits**sharpness, plain_votes)[order]
         yield decide(queries, bins, poll.rule.balanced(votes, bins), count, poll.rule)
 
 

@@ -14,7 +14,9 @@ from knncli.kernels.edges import LANES, STRIP, WINDOW_SUM, Recipe, Sums, Windows
 from knncli.kernels.vectors import aligned_empty
 from knncli.search.threads import in_threads, slices
 
-UNIT = 30  # the length of a direction's vector; at 30 degrees it is very nearly (26, 15)
+UNIT = 26  # the length of a direction's vector; at 22.5 degrees it is very nearly (24, 10)
+STRONGEST = 6 * 255  # the largest |across| + |down| of a Sobel gradient
+LEAST_GAIN = 20  # the most that keeps a gradient's parts below 2^19, for 8 directions or more
 PIXELS_PER_TASK = 2**19
 
 
@@ -22,32 +24,32 @@ class EdgeTuning(NamedTuple):
     """These settings were chosen on training rows alone, by `benchmarks/tune_images.py`."""
 
     directions: int = 12
-    cells: int = 7  # along each side of the image
-    reach: int = 120  # from a window's middle to its end, in hundredths of a cell
+    cells: int = 8  # along each side of the image
+    reach: int = 100  # from a window's middle to its end, in hundredths of a cell
+    damps: bool = True  # a gradient counts by the square root of its strength
     length: int = 1024  # of an image's edges, as a vector
 
 
-def edges_of(
-    images: np.ndarray,
-    threads: int,
-    tuning: EdgeTuning = EdgeTuning(),  # noqa: B008
-) -> np.ndarray:
+TUNING = EdgeTuning()
+
+
+def edges_of(images: np.ndarray, threads: int) -> np.ndarray:
     """Turn (images, height, width) bytes into (images, cells * directions) bytes."""
     count, height, width = images.shape
-    recipe = _recipe(height, width, tuning)
+    recipe = _recipe(height, width, TUNING)
     lines, columns = len(recipe.down.starts), len(recipe.across.starts)
-    result = np.empty((count, lines * columns, tuning.directions), np.uint8)
+    result = np.empty((count, lines * columns, TUNING.directions), np.uint8)
 
     def describe(chunk: slice) -> None:
         padded = _padded(images[chunk])
-        shapes = [(padded.shape[1],), (width, LANES), (columns, height, LANES)]
+        shapes = [(padded.shape[1],), (1, width, LANES), (columns, height, LANES)]
         shapes.append((lines * columns, LANES))
         sums = Sums(*(aligned_empty(shape, np.int32) for shape in shapes))
         run(describe_edges, padded, recipe, sums, result[chunk])
 
     describe(slice(0))  # compiles on this thread
     list(in_threads(describe, slices(count, PIXELS_PER_TASK // (height * width)), threads))
-    return result.reshape(count, lines * columns * tuning.directions)
+    return result.reshape(count, lines * columns * TUNING.directions)
 
 
 def _padded(images: np.ndarray) -> np.ndarray:
@@ -64,7 +66,10 @@ def _padded(images: np.ndarray) -> np.ndarray:
 def _recipe(height: int, width: int, tuning: EdgeTuning) -> Recipe:
     roots = np.arange(256, dtype=np.uint8).repeat(2 * np.arange(256) + 1)[: 255**2 + 1]
     down, across = _windows(height, tuning), _windows(width, tuning)
-    return Recipe(_borders(tuning.directions), down, across, tuning.length**2, roots)
+    gains = np.full(STRONGEST + 1, LEAST_GAIN, np.int32)
+    if tuning.damps:
+        gains[1:] = [math.isqrt(LEAST_GAIN**2 * STRONGEST // n) for n in range(1, len(gains))]
+    return Recipe(_borders(tuning.directions), gains, down, across, tuning.length**2, roots)
 
 
 def _borders(directions: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The image distortion model: an L2 shortlist, ranked again by a distance that forgives warping.
+"""The image distortion model: a shortlist by edges, ranked again by a distance that forgives warping.
 
 After Keysers, Deselaers, Gollan and Ney, "Deformation Models for Image Recognition", 2007.
 """
@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.kernels.compiling import run
-from knncli.kernels.images import PATCH_LINES, STRIP, Gradients, PaddedImages, distortion_costs
+from knncli.kernels.edges import STRIP
+from knncli.kernels.images import PATCH_LINES, Gradients, PaddedImages, distortion_costs
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import Ballots, Neighbours
 from knncli.search.definition import PLAIN_L2
+from knncli.search.edges import edges_of
 from knncli.search.lists import BestRows
 from knncli.search.open import open_searcher
 from knncli.search.searcher import Progress, Rows, SearchOptions, Ties
@@ -26,12 +28,14 @@ PIXELS_PER_TASK = 2**26  # compared in about a tenth of a second, so that Ctrl-C
 
 
 class Tuning(NamedTuple):
-    """These settings were chosen on training rows alone, by `benchmarks/tune_idm.py`."""
+    """These settings were chosen on training rows alone, by `benchmarks/tune_images.py`."""
 
-    shortlist: int = 2000
-    blur: int = 3  # passes of a [1, 2, 1] filter over the images that the shortlist is taken on
+    shortlist: int = 100
     warp: int = 2  # pixels that a pixel may move each way
     cap: int = 2**21  # on one pixel's cost
+
+
+TUNING = Tuning()
 
 
 class Shortlists(NamedTuple):
@@ -46,28 +50,27 @@ class ImageDistortion:
     """A `Searcher` of grey images. A row that is not on a query's shortlist is infinitely far."""
 
     def __init__(
-        self,
-        rows: Rows,
-        shape: tuple[int, int],
-        options: SearchOptions,
-        total_queries: int | None,
-        tuning: Tuning = Tuning(),  # noqa: B008
+        self, rows: Rows, shape: tuple[int, int], options: SearchOptions, total_queries: int | None
     ) -> None:
         """`rows` are (rows, height * width) pixels."""
-        self.shape, self.options, self.tuning = shape, options, tuning
+        self.shape, self.options = shape, options
         pixels = as_pixels(rows[:], options.threads, "training rows")
         self.levels = (0.0, 255.0)
         if pixels.dtype != np.uint8:
             self.levels = float(pixels.min()), float(pixels.max())
-        self.images, self.patches = self._padded(pixels), _patches(*shape)
-        blurred = self._blurred(self.images)
-        self.shortlister = open_searcher(PLAIN_L2, blurred, options, total_queries=total_queries)
+        greys = self._greys(pixels)
+        self.images, self.patches = _padded(greys), _patches(*shape)
+        self.length = min(TUNING.shortlist, len(greys))
+        edges = edges_of(greys, options.threads)
+        self.shortlister = open_searcher(PLAIN_L2, edges, options, total_queries=total_queries)
 
     @property
     def method(self) -> str:
         return self.shortlister.method
 
     def nearest(self, queries: np.ndarray, k: int, progress: Progress | None = None) -> Neighbours:
+        # A long k needs a longer shortlist, and `ties` and `measure` must then see the same one.
+        self.length = min(max(k, TUNING.shortlist), len(self.images))
         result = Neighbours(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
         for batch, (found, _) in self._ranked(queries, k):
             result.distances[batch.members], result.rows[batch.members] = found
@@ -77,20 +80,19 @@ class ImageDistortion:
 
     def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
         farther, parts = no_ties(len(queries), beyond).beyond, []
-        whole_list = min(self.tuning.shortlist, len(self.images))
-        for batch, ((costs, rows), _) in self._ranked(queries, whole_list):
+        for batch, ((costs, rows), _) in self._ranked(queries, self.length):
             first, radius = batch.members.start, radii[batch.members, None]
             tied, ranks = np.nonzero(costs == radius)
             parts.append(tally(first + tied, rows[tied, ranks], ballots))
             ranks = (costs <= radius).sum(axis=1, keepdims=True) + np.arange(beyond)
-            asking, places = np.nonzero(ranks < whole_list)
+            asking, places = np.nonzero(ranks < self.length)
             farther.distances[first + asking, places] = costs[asking, ranks[asking, places]]
             farther.rows[first + asking, places] = rows[asking, ranks[asking, places]]
         return Ties(*added(parts), farther)
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
         result = np.empty(rows.shape)
-        for batches in self._shortlists(queries, self.tuning.shortlist):
+        for batches in self._shortlists(queries):
             for batch in batches:
                 asked = rows[batch.members]
                 _, costs = self._rank(batch._replace(rows=asked), asked.shape[1])
@@ -98,14 +100,15 @@ class ImageDistortion:
                 result[batch.members] = np.where(is_listed, costs, np.inf)
         return result
 
-    def _shortlists(self, queries: np.ndarray, length: int) -> Iterator[list[Shortlists]]:
+    def _shortlists(self, queries: np.ndarray) -> Iterator[list[Shortlists]]:
         """Yield the batches for as many of the (queries, pixels) at a time as memory allows."""
-        queries = as_pixels(queries, self.options.threads, "queries")
-        length = min(length, len(self.images))
+        length, threads = self.length, self.options.threads
+        queries = as_pixels(queries, threads, "queries")
         size = min(self.options.batch_size or 32, PIXELS_PER_TASK // (length * queries.shape[1]))
         for part in slices(len(queries), CANDIDATES_AT_ONCE // length):
-            images = self._padded(queries[part])
-            rows = self.shortlister.nearest(self._blurred(images), length).rows
+            greys = self._greys(queries[part])
+            images = _padded(greys)
+            rows = self.shortlister.nearest(edges_of(greys, threads), length).rows
             yield [
                 Shortlists(slice(part.start + at.start, part.start + at.stop), images[at], rows[at])
                 for at in slices(len(images), size)
@@ -114,7 +117,7 @@ class ImageDistortion:
     def _ranked(self, queries: np.ndarray, k: int) -> Iterator[tuple[Shortlists, tuple]]:
         """Yield each batch with what `_rank` makes of it, working on all the threads."""
         rank = partial(self._rank, k=k)
-        for batches in self._shortlists(queries, max(k, self.tuning.shortlist)):
+        for batches in self._shortlists(queries):
             rank(Shortlists(slice(0), batches[0].images[:0], batches[0].rows[:0]))  # compiles here
             yield from zip(batches, in_threads(rank, batches, self.options.threads), strict=True)
 
@@ -133,36 +136,23 @@ class ImageDistortion:
             costs,
             Gradients(of_query, of_row, aligned_empty((PATCH_LINES, STRIP), np.int32)),
             LONG_LISTS=best.are_long,
-            WARP=self.tuning.warp,
-            CAP=self.tuning.cap,
+            WARP=TUNING.warp,
+            CAP=TUNING.cap,
         )
         return best.finish(), costs
 
-    def _padded(self, pixels: np.ndarray) -> np.ndarray:
-        """Turn (rows, pixels) into images of 256 greys over the training range, with a black border."""
+    def _greys(self, pixels: np.ndarray) -> np.ndarray:
+        """Turn (rows, pixels) into (rows, height, width) images, of 256 greys over the training range."""
         low, high = self.levels
         if pixels.dtype != np.uint8 or self.levels != (0, 255):
             pixels = np.rint(np.clip((pixels - low) / ((high - low) or 1), 0, 1) * 255)
-        border = (self.tuning.warp + 2,) * 2
-        images = pixels.astype(np.uint8, copy=False).reshape(-1, *self.shape)
-        return np.pad(images, [(0, 0), border, border])
+        return pixels.astype(np.uint8, copy=False).reshape(-1, *self.shape)
 
-    def _blurred(self, padded: np.ndarray) -> np.ndarray:
-        """Smooth padded images, and return them as (rows, pixels) without their border."""
-        border, pitch = self.tuning.warp + 2, padded.shape[2]
-        result = np.empty((len(padded), *self.shape), np.uint8)
 
-        def blur(chunk: slice) -> None:
-            flat = padded[chunk].astype(np.uint16).ravel()
-            for _ in range(self.tuning.blur):
-                for step in (1, pitch):
-                    flat[step:-step] = flat[: -2 * step] + 2 * flat[step:-step] + flat[2 * step :]
-                flat += 8
-                flat >>= 4
-            result[chunk] = flat.reshape(padded[chunk].shape)[:, border:-border, border:-border]
-
-        list(in_threads(blur, slices(len(padded), 2**18 // padded[0].size), self.options.threads))
-        return result.reshape(len(padded), -1)
+def _padded(images: np.ndarray) -> np.ndarray:
+    """Give (images, height, width) a black border, wide enough for any shift of a pixel's context."""
+    border = (TUNING.warp + 2,) * 2
+    return np.pad(images, [(0, 0), border, border])
 
 
 def _patches(height: int, width: int) -> np.ndarray:

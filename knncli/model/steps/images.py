@@ -87,13 +87,17 @@ class Edges(Step):
         return replace(train.space, image_shape=None)
 
     def transform(self, rows: np.ndarray) -> np.ndarray:
-        from knncli.search.edges import edges_of
-
-        greys = in_bytes(as_pixels(rows, self.threads, "images"))
-        return edges_of(greys.reshape(-1, *self.shape), self.threads)
+        return edges(rows, self.shape, self.threads)
 
 
-def in_bytes(pixels: np.ndarray) -> np.ndarray:
+def edges(rows: np.ndarray, shape: tuple[int, int], threads: int) -> np.ndarray:
+    """Describe (n, pixels) images by their edges, as (n, cells * directions) bytes."""
+    from knncli.search.edges import edges_of
+
+    return edges_of(_in_bytes(as_pixels(rows, threads, "images")).reshape(-1, *shape), threads)
+
+
+def _in_bytes(pixels: np.ndarray) -> np.ndarray:
     """Spread each of (n, pixels) images over 256 greys, unless its own values are bytes already."""
     if pixels.dtype == np.uint8:
         return pixels
