@@ -19,33 +19,51 @@ def correct_by_k(neighbour_labels, truths):
         yield (counts.argmax(axis=1) == truths).sum()
 
 
-def write_sweep(accuracies, total):
+def write_sweep(accuracies, total, xs=KS):
     from matplotlib.figure import Figure
 
-    np.savetxt("peer.csv", np.column_stack([KS, accuracies]), "%.9g", ",", header="k,accuracy")
+    np.savetxt("peer.csv", np.column_stack([xs, accuracies]), "%.9g", ",", header="x,accuracy")
     half = 1.96 * np.sqrt(accuracies * (1 - accuracies) / total)
     axes = Figure().subplots()
-    axes.plot(KS, accuracies, marker="o")
-    axes.fill_between(KS, accuracies - half, accuracies + half, alpha=0.2)
-    axes.set(xlabel="k", ylabel="accuracy", title="Accuracy against k", xticks=KS)
+    axes.plot(xs, accuracies, marker="o")
+    axes.fill_between(xs, accuracies - half, accuracies + half, alpha=0.2)
+    axes.set(xlabel="k", ylabel="accuracy", title="Accuracy against k")
     axes.figure.savefig("peer.png", dpi=150)
 
 
-def mnist_sweep(peer):
+def read_mnist(packed):
+    """From the gzipped files, as on a first run; or from arrays that were unpacked before."""
     import gzip
 
+    def read(name, dimensions):
+        if not packed:
+            return np.load(f"{name}.npy")
+        path = EMBEDDED / "mnist" / f"{name}-idx{dimensions}-ubyte.gz"
+        return np.frombuffer(
+            gzip.decompress(path.read_bytes()), np.uint8, offset=4 + 4 * dimensions
+        )
+
+    for part in ("train", "t10k"):
+        yield read(f"{part}-images", 3).reshape(-1, 784).astype("f4")
+        yield read(f"{part}-labels", 1)
+
+
+def mnist_sweep(peer, packed=""):
     import peers
 
-    def read(name, offset):
-        content = gzip.decompress((EMBEDDED / "mnist" / f"{name}-ubyte.gz").read_bytes())
-        return np.frombuffer(content, np.uint8, offset=offset)
-
-    train, test = (
-        read(f"{p}-images-idx3", 16).reshape(-1, 784).astype("f4") for p in ("train", "t10k")
-    )
-    labels, truths = (read(f"{part}-labels-idx1", 8) for part in ("train", "t10k"))
+    train, labels, test, truths = read_mnist(packed)
     rows = getattr(peers, peer)(train, test, max(KS))
     write_sweep(np.fromiter(correct_by_k(labels[rows], truths), int) / len(test), len(test))
+
+
+def mnist_curve():
+    import peers
+
+    (train, labels, test, truths), sizes, best = read_mnist(""), (100, 1000, 10_000, 60_000), []
+    for size in sizes:
+        search = peers.faiss_panorama if size > 10_000 else peers.faiss_flat
+        best.append(max(correct_by_k(labels[search(train[:size], test, 5)], truths)))
+    write_sweep(np.array(best) / len(test), len(test), sizes)
 
 
 def read_table(path):
@@ -61,25 +79,81 @@ def ten_folds():
     return StratifiedKFold(10, shuffle=True, random_state=0)
 
 
-def grid_search(path):
-    from sklearn.model_selection import GridSearchCV
-    from sklearn.neighbors import KNeighborsClassifier
+def neighbour_labels(x, y, k):
+    """Standardise each fold, and search it once with scikit-learn's fastest method here."""
+    import peers
 
-    x, y = read_table(path)
-    search = GridSearchCV(
-        KNeighborsClassifier(), {"n_neighbors": KS}, cv=ten_folds(), n_jobs=2, refit=False
-    )
-    write_sweep(search.fit(x, y).cv_results_["mean_test_score"], len(y))
+    labels = np.empty((len(y), k), int)
+    for train, test in ten_folds().split(x, y):
+        scaled = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
+        labels[test] = y[train][peers.scikit_learn(scaled[train], scaled[test], k)]
+    return labels
 
 
 def search_once_a_fold(path):
-    import peers
+    x, y = read_table(path)
+    write_sweep(np.fromiter(correct_by_k(neighbour_labels(x, y, max(KS)), y), int) / len(y), len(y))
+
+
+def rare_sweep(path):
+    x, y = read_table(path)
+    ks = np.arange(1, 101)
+    finds = neighbour_labels(x, y, 100).cumsum(axis=1) / ks > y.mean()
+    write_sweep((finds[y == 1].mean(axis=0) + 1 - finds[y == 0].mean(axis=0)) / 2, len(y), ks)
+
+
+def evaluate_table(path):
+    from sklearn.metrics import classification_report, confusion_matrix
 
     x, y = read_table(path)
-    labels = np.empty((len(y), max(KS)), int)
-    for train, test in ten_folds().split(x, y):
-        labels[test] = y[train][peers.scikit_learn(x[train], x[test], max(KS))]
-    write_sweep(np.fromiter(correct_by_k(labels, y), int) / len(y), len(y))
+    predictions = np.eye(y.max() + 1)[neighbour_labels(x, y, 5)].sum(axis=1).argmax(axis=1)
+    print(classification_report(y, predictions), confusion_matrix(y, predictions))
+
+
+def evaluate_arrays(path):
+    from sklearn.neighbors import KNeighborsClassifier
+
+    data = np.load(path)
+    model = KNeighborsClassifier(n_jobs=-1).fit(data["x_train"], data["y_train"])
+    print(model.score(data["x_test"], data["y_test"]))
+
+
+def probe(folder):
+    import faiss
+
+    train, labels, test, truths = (
+        np.load(f"{folder}/{name}.npy") for name in ("x_train", "y_train", "x_test", "y_test")
+    )
+    faiss.normalize_L2(train)
+    faiss.normalize_L2(test)
+    similarities, rows = faiss.knn(test, train, 200, faiss.METRIC_INNER_PRODUCT)
+    cells, weights = (
+        np.arange(len(test))[:, None] * 1000 + labels[rows],
+        np.exp(similarities / 0.07),
+    )
+    for k in (10, 20, 100, 200):
+        votes = np.bincount(cells[:, :k].ravel(), weights[:, :k].ravel(), len(test) * 1000)
+        votes = votes.reshape(len(test), -1)
+        ranks = (votes > votes[np.arange(len(test)), truths, None]).sum(axis=1)
+        print(k, (ranks < 1).mean(), (ranks < 5).mean())
+
+
+def fit_cars():
+    import pandas as pd
+    from sklearn.metrics import PredictionErrorDisplay
+    from sklearn.model_selection import KFold, cross_val_predict
+    from sklearn.neighbors import KNeighborsRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    cars = pd.read_csv(EMBEDDED / "auto-mpg.csv")
+    x, model = (
+        pd.get_dummies(cars.iloc[:, :-2]),
+        make_pipeline(StandardScaler(), KNeighborsRegressor()),
+    )
+    predicted = cross_val_predict(model, x, cars.mpg, cv=KFold(10, shuffle=True, random_state=0))
+    shown = PredictionErrorDisplay.from_predictions(cars.mpg, predicted, kind="actual_vs_predicted")
+    shown.figure_.savefig("peer.png", dpi=150)
 
 
 def evaluate_iris(draw=""):
@@ -112,8 +186,9 @@ def iris_boundary():
 def predict(path, new_path):
     from sklearn.neighbors import KNeighborsClassifier
 
-    model = KNeighborsClassifier(n_jobs=-1).fit(*read_table(path))
-    np.savetxt("peer.csv", model.predict(read_table(new_path)[0]), "%d", header="prediction")
+    (x, y), (new, _) = read_table(path), read_table(new_path)
+    model = KNeighborsClassifier(algorithm="brute", n_jobs=-1).fit(x / x.std(axis=0), y)
+    np.savetxt("peer.csv", model.predict(new / x.std(axis=0)), "%d", header="prediction")
 
 
 def compare(baseline, candidate):

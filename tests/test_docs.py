@@ -71,8 +71,12 @@ def test_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_no_command_has_a_comment_which_zsh_and_windows_would_take_for_arguments(page):
-    blocks = re.findall(r"^```(?:sh|shell|powershell)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
-    assert [line for block in blocks for line in block.splitlines() if re.search(r"(^|\s)#", line)] == []
+    blocks = re.findall(
+        r"^```(?:sh|shell|powershell)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M
+    )
+    assert [
+        line for block in blocks for line in block.splitlines() if re.search(r"(^|\s)#", line)
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
