@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.kernels.bounds import BLOCK, NORM, ZEROS
+from knncli.kernels.compiling import out_of_line
 from knncli.kernels.distance import COSINE, Operands, distance, sum_ceiling
 from knncli.kernels.lists import Lists, offer, reach, settle
 from knncli.kernels.vectors import (
@@ -58,6 +59,7 @@ class Candidates(NamedTuple):
     distances: np.ndarray
 
 
+@out_of_line
 def measure(
     operands: Operands,
     lists: Lists,

@@ -14,12 +14,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from knncli.kernels import machine, store
 from knncli.kernels.signals import signals_held
+
+Function = TypeVar("Function", bound=Callable)
 
 PER_JOB: Any = object()
 """Marks a global whose value each call of `run` must give."""
@@ -43,6 +45,12 @@ class Variant(NamedTuple):
 _ENTRY_TYPE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_char_p)  # a call releases the GIL
 _loaded: dict[Variant, tuple[Callable, object]] = {}  # each entry point, and its code's owner
 _loading = threading.Lock()
+
+
+def out_of_line(function: Function) -> Function:
+    """Mark a long function with several callers, so that each of them need not get its own copy."""
+    vars(function)["is_out_of_line"] = True
+    return function
 
 
 def run(kernel: Callable, *arguments: Any, **constants: Any) -> float:

@@ -62,8 +62,14 @@ class Code:
         compare = self.builder.fcmp_ordered if self.is_float(a) else self.builder.icmp_signed
         return compare(relation, a, b)
 
+    def select(self, flags: Any, a: Any, b: Any) -> Any:
+        """Choose, and keep LLVM from turning the choice into a branch."""
+        choice = self.builder.select(flags, a, b)
+        choice.set_metadata("unpredictable", self.builder.module.add_metadata([]))
+        return choice
+
     def larger(self, a: Any, b: Any) -> Any:
-        return self.builder.select(self.compare(">", a, b), a, b)
+        return self.select(self.compare(">", a, b), a, b)
 
     def fold(self, vector: Any, combine: Callable) -> Any:
         """Combine the lower half with the upper half until one lane is left."""

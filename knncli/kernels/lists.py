@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.kernels import machine
-from knncli.kernels.compiling import PER_JOB
-from knncli.kernels.sorting import precedes, sort_entries
+from knncli.kernels.compiling import PER_JOB, out_of_line
+from knncli.kernels.sorting import ENTRY, sort_entries
 from knncli.kernels.vectors import (
     below,
     equal,
@@ -18,6 +18,7 @@ from knncli.kernels.vectors import (
     load,
     maximum,
     minimum,
+    pair_below,
     repeat,
     slid,
     store,
@@ -33,8 +34,8 @@ LAST_LANE = STRIDE - 1
 class Backlog(NamedTuple):
     """The rows that wait to enter long lists. The entries are those of `sorting.py`."""
 
-    counts: np.ndarray  # (queries,)
-    entries: np.ndarray  # (queries, k, 2)
+    lengths: np.ndarray  # (queries,) in words
+    words: np.ndarray  # (queries, k * ENTRY)
     scratch: np.ndarray  # for `sort_entries`
 
 
@@ -42,8 +43,8 @@ class Lists(NamedTuple):
     """What a kernel has found.
 
     Args:
-        distances: (queries, padding + k). The padding is -infinity. It makes a short list a
-            multiple of `STRIDE`, and gives a long one a first entry that nothing precedes.
+        distances: (queries, padding + k). The padding is row 0 at distance 0, which nothing
+            precedes. It makes a short list a multiple of `STRIDE`, and ends the merge of a long one.
         rows: The same shape.
         next_duplicate: (rows,) the next row with the same values, or -1. It may be empty.
         radii: (queries,), or empty. Only rows past its radius enter a query's list.
@@ -75,13 +76,14 @@ def offer(lists: Lists, query: int, distance: float, row: int) -> None:
                 ties[ties[0]] = query << 32 | row
         return
     last = distances.shape[1] - 1
-    while precedes(distance, row, distances[query, last], rows[query, last]):
+    while pair_below(
+        float_bits(distance), row, float_bits(distances[query, last]), rows[query, last]
+    ):
         if LONG_LISTS:
-            count = backlog.counts[query]
-            backlog.entries[query, count, 0] = float_bits(distance)
-            backlog.entries[query, count, 1] = row
-            backlog.counts[query] = count + 1
-            if count + 1 == backlog.entries.shape[1]:
+            end = backlog.lengths[query]
+            backlog.words[query, end], backlog.words[query, end + 1] = float_bits(distance), row
+            backlog.lengths[query] = end + ENTRY
+            if end + ENTRY == backlog.words.shape[1]:
                 merge_backlog(distances, rows, backlog, query)
         else:
             insert(distances, rows, query, distance, row)
@@ -119,19 +121,20 @@ def insert(distances: np.ndarray, rows: np.ndarray, query: int, distance: float,
         earlier, earlier_rows = later, later_rows
 
 
+@out_of_line
 def merge_backlog(distances: np.ndarray, rows: np.ndarray, backlog: Backlog, query: int) -> None:
     """Sort the waiting rows, and merge them into the list from the far end."""
-    count, entries = backlog.counts[query], backlog.scratch
-    backlog.counts[query] = 0
-    for at in range(count):
-        store(entries, (at, 0), load(backlog.entries, (query, at, 0), 2))
-    first = sort_entries(entries, count)
-    old, new = distances.shape[1] - 1, first + count - 1
+    length, words = backlog.lengths[query], backlog.scratch
+    backlog.lengths[query] = 0
+    for at in range(length):
+        words[at] = backlog.words[query, at]
+    first = sort_entries(words, length)
+    old, new = distances.shape[1] - 1, first + length - ENTRY
+    place = old + length // ENTRY
     while new >= first:
-        place = old + new - first + 1
         old_bits, old_row = float_bits(distances[query, old]), rows[query, old]
-        is_old = precedes(entries[new, 0], entries[new, 1], old_bits, old_row)
+        is_old = pair_below(words[new], words[new + 1], old_bits, old_row)
         if place < distances.shape[1]:
-            distances[query, place] = from_float_bits(maximum(old_bits, entries[new, 0]))
-            rows[query, place] = where(is_old, old_row, entries[new, 1])
-        old, new = old - is_old, new - 1 + is_old
+            distances[query, place] = from_float_bits(maximum(old_bits, words[new]))
+            rows[query, place] = is_old & old_row | ~is_old & words[new + 1]
+        old, new, place = old - (is_old & 1), new - (~is_old & ENTRY), place - 1

@@ -104,7 +104,7 @@ def _jit(function: Callable, constants: tuple, options: tuple) -> Any:
     copy = FunctionType(function.__code__, scope)
     # numba links by name, so two jobs' versions of a function must not share one.
     copy.__qualname__ = f"{function.__name__}_{next(_serial_numbers)}"
-    return numba.njit(copy, forceinline=True, **dict(options))
+    return numba.njit(copy, forceinline=not hasattr(function, "is_out_of_line"), **dict(options))
 
 
 class _Between(event.Listener):

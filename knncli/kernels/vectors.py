@@ -110,7 +110,7 @@ def maximum(code: "Code", a: Any, b: Any) -> Any:
 @_operation(lambda a, b: a)
 def minimum(code: "Code", a: Any, b: Any) -> Any:
     """Take the smaller, of vectors or of plain numbers of one type."""
-    return code.builder.select(code.compare("<", a, b), a, b)
+    return code.select(code.compare("<", a, b), a, b)
 
 
 @_operation(lambda vector: Lanes(vector.dtype, vector.lanes // 2))
@@ -152,10 +152,25 @@ def equal(code: "Code", a: Any, b: Any) -> Any:
     return code.compare("==", a, b)
 
 
+@_operation(lambda first, second, other_first, other_second: "int64")
+def pair_below(code: "Code", *words: Any) -> Any:
+    """Compare two pairs of `int64` as tuples, by one subtraction, and give all ones or 0.
+
+    LLVM would turn a choice by a flag into a branch, but not one by this mask. No word may be
+    negative.
+    """
+    builder, wide = code.builder, code.integer(128)
+    one, other = (
+        builder.or_(builder.shl(builder.zext(high, wide), wide(64)), builder.zext(low, wide))
+        for high, low in (words[:2], words[2:])
+    )
+    return builder.trunc(builder.ashr(builder.sub(one, other), wide(127)), code.result)
+
+
 @_operation(lambda flags, a, b: a)
 def where(code: "Code", flags: Any, a: Any, b: Any) -> Any:
     """Choose lane by lane, or between two plain numbers of one type, without a branch."""
-    return code.builder.select(flags, a, b)
+    return code.select(flags, a, b)
 
 
 @_operation(lambda base, exponent: base)

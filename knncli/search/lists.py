@@ -4,6 +4,7 @@ import numpy as np
 
 from knncli.kernels.compiling import run
 from knncli.kernels.lists import STRIDE, Backlog, Lists, settle_all
+from knncli.kernels.sorting import ENTRY
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import NO_ROW, Neighbours
 from knncli.search.duplicates import Duplicates
@@ -12,8 +13,8 @@ LONGEST_SHORT_LIST = 12 * STRIDE
 
 
 def _backlog(queries: int, k: int) -> Backlog:
-    scratch = np.empty((2 << int(k).bit_length(), 2), np.int64)
-    return Backlog(np.zeros(queries, np.int64), np.empty((queries, k, 2), np.int64), scratch)
+    scratch = np.empty(2 * ENTRY << int(k).bit_length(), np.int64)
+    return Backlog(np.zeros(queries, np.int64), np.empty((queries, k * ENTRY), np.int64), scratch)
 
 
 # None in their place would be a further variant to compile.
@@ -37,7 +38,7 @@ class BestRows:
         distances, rows = aligned_empty((2, len(reach), padding + k), np.float64)
         rows = rows.view(np.int64)
         distances[:], rows[:] = reach[:, None], NO_ROW
-        distances[:, :padding] = -np.inf
+        distances[:, :padding] = rows[:, :padding] = 0
         next_duplicate = duplicates.next_of if duplicates else NO_NUMBERS
         ties, backlog = NO_NUMBERS, NO_BACKLOG
         if radii is not None:
