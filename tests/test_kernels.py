@@ -3,15 +3,18 @@
 import os
 import subprocess
 import sys
+from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from knncli import nearest
-from knncli.kernels import compiling, lowering, machine, pipeline
+from knncli.kernels import compiling, lowering, machine, pipeline, vectors
 from knncli.kernels.compiling import run
 from knncli.kernels.images import deskew_images
 from knncli.kernels.sketch import place_points
+from knncli.kernels.vectors import broadcast_pair, load_pairs, pair_products, store
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners, modes and links")
 
@@ -140,6 +143,23 @@ def test_the_image_kernels_can_be_stored(folder, monkeypatch):
     nearest(pictures, pictures, 1, metric="idm")
     run(deskew_images, pictures, pictures.copy(), np.zeros((6, 14)), ROUND=True)
     assert sorted(path.name[:6] for path in folder.iterdir()) == ["deskew", "distor"]
+
+
+@pytest.mark.parametrize("triple", ["x86_64", "arm64"])
+def test_the_products_written_for_either_processor(folder, triple, monkeypatch):
+    """Both forms are plain LLVM, so any processor can check them."""
+    monkeypatch.setattr(compiling, "_loaded", {})
+    monkeypatch.setattr(lowering, "_jit", cache(lowering._jit.__wrapped__))
+    described = SimpleNamespace(processor=lambda: SimpleNamespace(triple=triple))
+    monkeypatch.setattr(vectors, "machine", described)
+    a, b = np.random.default_rng(0).integers(-(2**15), 2**15, (2, 32), np.int16)
+    result = np.zeros(16, np.int32)
+    run(products_with_first_pair, a.view(np.int32), b.view(np.int32), result)
+    np.testing.assert_array_equal(result, a.reshape(16, 2).astype(int) @ b[:2])
+
+
+def products_with_first_pair(a, b, result):
+    store(result, (0,), pair_products(load_pairs(a, (0,), 16), broadcast_pair(b, (0,), 16)))
 
 
 def test_a_later_run_needs_no_numba_and_narrow_registers_change_nothing():

@@ -29,6 +29,7 @@ def awkward_rows(kind, rng, count, columns):
         "offset": small + 1.7e15,
         "mixed": rng.normal(size=shape) * np.logspace(-9, 9, columns),
         "outliers": smooth * np.where(rng.random((count, 1)) < 0.01, 1e30, 1),
+        "sentinels": np.where(rng.random(shape) < 0.04, -999999, smooth),
         "far clusters": smooth * 1e-6 + rng.integers(0, 3, (count, 1)) * 1e6,
         "huge": small * 2.0**600,
         "tiny": small * 2.0**-1060,
@@ -37,7 +38,7 @@ def awkward_rows(kind, rng, count, columns):
     }[kind]
 
 
-KINDS = ["ties", "duplicates", "offset", "mixed", "outliers", "far clusters", "huge", "tiny", "low rank", "constant"]  # fmt: skip
+KINDS = ["ties", "duplicates", "offset", "mixed", "outliers", "sentinels", "far clusters", "huge", "tiny", "low rank", "constant"]  # fmt: skip
 
 
 def by_definition(space, train, queries, k):

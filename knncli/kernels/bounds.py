@@ -17,9 +17,11 @@ from knncli.kernels.vectors import (
     at_most,
     bits,
     broadcast,
+    broadcast_pair,
     equal,
     lesser_half,
     load,
+    load_pairs,
     magnitude,
     maximum,
     minimum,
@@ -109,16 +111,19 @@ def reach_box(tiles: Tiles, tile: int, probes: Probes, first: int) -> int:
     return bits(at_most(bounds, load(probes.limits, (first,), BLOCK)))
 
 
-def bound_tile(tiles: Tiles, tile: int, probes: Probes, group: tuple, found: GroupBounds) -> bool:
-    """Bound a tile's rows for four queries, and tell whether any pair is within its limit."""
-    (sketches, squares, _, _, limits), (q0, q1, q2, q3) = probes, group
+def bound_tile(
+    tiles: Tiles, tile: int, probes: Probes, active: np.ndarray, first: int, found: GroupBounds
+) -> bool:
+    """Bound a tile's rows for four queries from `active[first]` on. Tell whether any are in reach."""
+    sketches, squares, limits = probes.sketches, probes.squares, probes.limits
+    q0, q1, q2, q3 = active[first], active[first + 1], active[first + 2], active[first + 3]
     l0, l1, l2, l3 = limits[q0], limits[q1], limits[q2], limits[q3]
     blocks, any_within = len(tiles.blocks) // len(tiles.boxes), False
     for number in range(blocks):
         block = tile * blocks + number
         b0 = b1 = b2 = b3 = repeat(ZEROS, BLOCK)
         if CATEGORIES:
-            b0, b1, b2, b3 = bound_categories(tiles, block, sketches, group)
+            b0, b1, b2, b3 = bound_categories(tiles, block, sketches, (q0, q1, q2, q3))
         stage = step = 0
         is_within = True
         while is_within and stage < len(tiles.stage_ends):
@@ -129,11 +134,11 @@ def bound_tile(tiles: Tiles, tile: int, probes: Probes, group: tuple, found: Gro
                 b2 = b2 + (row_squares + broadcast(squares, (q2, stage), BLOCK))
                 b3 = b3 + (row_squares + broadcast(squares, (q3, stage), BLOCK))
             while step < tiles.stage_ends[stage]:
-                values = load(tiles.blocks, (block, step * BLOCK), BLOCK)
-                b0 = add_step(b0, values, broadcast(sketches, (q0, step), BLOCK))
-                b1 = add_step(b1, values, broadcast(sketches, (q1, step), BLOCK))
-                b2 = add_step(b2, values, broadcast(sketches, (q2, step), BLOCK))
-                b3 = add_step(b3, values, broadcast(sketches, (q3, step), BLOCK))
+                values = load_pairs(tiles.blocks, (block, step * BLOCK), BLOCK)
+                b0 = add_step(b0, values, broadcast_pair(sketches, (q0, step), BLOCK))
+                b1 = add_step(b1, values, broadcast_pair(sketches, (q1, step), BLOCK))
+                b2 = add_step(b2, values, broadcast_pair(sketches, (q2, step), BLOCK))
+                b3 = add_step(b3, values, broadcast_pair(sketches, (q3, step), BLOCK))
                 step += 1
             stage += 1
             is_within = any_lane(
@@ -141,25 +146,22 @@ def bound_tile(tiles: Tiles, tile: int, probes: Probes, group: tuple, found: Gro
             )
         if is_within:
             any_within = True
-            note(found, 0, number, b0, l0)
-            note(found, 1, number, b1, l1)
-            note(found, 2, number, b2, l2)
-            note(found, 3, number, b3, l3)
-        else:
-            for member in range(GROUP):
-                found.masks[member, number] = 0
+            store(found.bounds, (0, number * BLOCK), b0)
+            store(found.bounds, (1, number * BLOCK), b1)
+            store(found.bounds, (2, number * BLOCK), b2)
+            store(found.bounds, (3, number * BLOCK), b3)
+        for member in range(GROUP):
+            mask = 0
+            if is_within:
+                bounds = load(found.bounds, (member, number * BLOCK), BLOCK)
+                mask = bits(at_most(bounds, broadcast(limits, (active[first + member],), BLOCK)))
+            found.masks[member, number] = mask
     return any_within
 
 
 def may_pass(bounds: Any, limit: int) -> Any:
     """Compare two rows in each lane, since flags that fill just one register are cheap to test."""
     return at_most(lesser_half(bounds), lesser_half(repeat(limit, BLOCK)))
-
-
-def note(found: GroupBounds, member: int, number: int, bounds: Any, limit: int) -> None:
-    """Keep one query's bounds for the tile's block of this number."""
-    store(found.bounds, (member, number * BLOCK), bounds)
-    found.masks[member, number] = bits(at_most(bounds, repeat(limit, BLOCK)))
 
 
 def bound_categories(tiles: Tiles, block: int, sketches: np.ndarray, group: tuple) -> tuple:
@@ -193,8 +195,8 @@ def as_bounds(counts: Any, gap: int) -> Any:
 def add_step(bounds: Any, values: Any, query: Any) -> Any:
     """Add two coordinates. L2 needs only -2xq here, since (x - q)² = x² + q² - 2xq."""
     if NORM == 2:
-        return bounds + pair_products(pairs(values), pairs(query))
-    return add_gaps(bounds, magnitude(pairs(values) - pairs(query)))
+        return bounds + pair_products(values, query)
+    return add_gaps(bounds, magnitude(values - query))
 
 
 def add_gaps(bounds: Any, gaps: Any) -> Any:

@@ -102,9 +102,11 @@ def cut_off(bounds: np.ndarray, count: int, wanted: int, low: int, high: int) ->
             tallies, first = where(is_within, tallies + ones, tallies), first + BLOCK
         within = total(tallies)
         low, high = where(within < wanted, value + 1, low), where(within < wanted, high, value)
-        if (wanted <= within) & (within <= wanted + wanted // 8 + 2) | (high - low <= high // 256):
+        if (wanted <= within) & (within <= wanted + wanted // 8 + 2) | (
+            high - low <= high // 256 + 1
+        ):
             break
-        value = (low + high) // 2
+        value = int(square_root((low + 1.0) * high))  # bounds can be of any size
     return high
 
 

@@ -15,8 +15,19 @@ from knncli.kernels.distance import (
     sum_ceiling,
 )
 from knncli.kernels.lists import Lists, offer, reach, settle
-from knncli.kernels.vectors import maximum, minimum
+from knncli.kernels.vectors import (
+    assume,
+    at_most,
+    below,
+    bits,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    repeat,
+)
 
+CHUNK = 32  # rows of a leaf that are compared with the reach at once
 GUESS_MARGIN = 1.15
 SHORTEST_GUESSED_LIST = 9
 
@@ -32,12 +43,15 @@ class TreeScratch(NamedTuple):
     """The working memory of one walk."""
 
     stack: np.ndarray  # (depth + 1, 2) the nodes put off until later, with their bounds
-    sums: np.ndarray  # (leaf size,) the sums of powers of a leaf's near rows
-    places: np.ndarray  # (leaf size,) where those rows are
+    sums: np.ndarray  # (leaf size + CHUNK,) the sums of powers of a leaf's rows, and then NaN
 
 
 def search_tree(operands: Operands, lists: Lists, tree: Tree, scratch: TreeScratch) -> None:
     """Fill the list of every query."""
+    if FEW_COLUMNS:
+        assume(operands.rows.shape[1] == FEW_COLUMNS)
+        assume(tree.boxes.shape[2] == FEW_COLUMNS)
+    assume(tree.boxes.shape[1] == 2)
     guess = INFINITY
     for query in range(len(operands.queries)):
         # Neighbours tend to lie about as far off as the last query's did. Looking only that far
@@ -61,8 +75,9 @@ def walk(
     within: float,
 ) -> None:
     """Offer the rows whose sum of powers is above `beyond` and at most `within`."""
-    (row_ids, boxes), (stack, sums, places) = tree, scratch
+    (row_ids, boxes), (stack, sums) = tree, scratch
     leaves = len(boxes) // 2
+    leaf_size = len(row_ids) // leaves
     stack[0, 0], stack[0, 1], waiting = 1, 0, 1
     while waiting:
         waiting -= 1
@@ -76,15 +91,19 @@ def walk(
             waiting += maximum(left, right) <= ceiling
         if bound > ceiling:
             continue
-        # Picking out the near rows without a branch saves a misprediction for each of them.
-        first, near = (node - leaves) * len(sums), 0
-        for place in range(first, first + len(sums)):
-            powers = power_sum(operands, place, query, 1.0)
-            sums[near], places[near] = powers, place
-            near += (beyond < powers) & (powers <= ceiling) & (row_ids[place] >= 0)
-        for at in range(near):
-            measured = distance_from_sum(operands, places[at], query, sums[at])
-            offer(lists, query, measured, row_ids[places[at]])
+        # This loop has no branch, so it is compiled to measure several rows at a time.
+        first = (node - leaves) * leaf_size
+        for at in range(leaf_size):
+            sums[at] = power_sum(operands, first + at, query, 1.0)
+        for start in range(0, leaf_size, CHUNK):
+            some = load(sums, (start,), CHUNK)
+            mask = bits(at_most(some, repeat(ceiling, CHUNK)))
+            mask &= bits(below(repeat(beyond, CHUNK), some))
+            while mask:
+                at, mask = start + lowest_bit(mask), mask & (mask - 1)
+                if row_ids[first + at] >= 0:
+                    measured = distance_from_sum(operands, first + at, query, sums[at])
+                    offer(lists, query, measured, row_ids[first + at])
 
 
 def box_bound(operands: Operands, query: int, boxes: np.ndarray, node: int) -> float:

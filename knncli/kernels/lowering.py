@@ -22,11 +22,12 @@ _serial_numbers = count()
 
 def to_llvm(variant: Variant, between_passes: Callable[[], None]) -> Program:
     """Translate the kernel without optimising it. This needs numba's private API."""
-    from knncli.kernels.pipeline import TranslateOnly
+    from knncli.kernels.pipeline import TranslateOnly, shortcuts
 
     options = {"pipeline_class": TranslateOnly, "_nrt": False}
     inner = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    entry = _compile(variant, between_passes, options, inner)
+    with shortcuts():
+        entry = _compile(variant, between_passes, options, inner)
     return Program(entry.inspect_llvm(), entry.native_name)
 
 

@@ -5,12 +5,16 @@ caller. That takes most of its time, and `machine.assemble` does it once for the
 Nothing that this compiler makes is run by numba, so a change in that API can only raise an error.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from numba.core import typed_passes, untyped_passes
+from numba.core import typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
+from numba.np import linalg
 
 
 class _TextLibrary(JITCodeLibrary):
@@ -50,7 +54,6 @@ PASSES = (
     untyped_passes.ReconstructSSA,
     typed_passes.NopythonTypeInference,
     typed_passes.PreLowerStripPhis,
-    typed_passes.IRLegalization,
     typed_passes.NativeLowering,
     _OfferToCallers,
     typed_passes.NoPythonBackend,
@@ -69,3 +72,36 @@ class TranslateOnly(CompilerBase):
             manager.add_pass(each)
         manager.finalize()
         return [manager]
+
+
+@contextmanager
+def shortcuts() -> Iterator[None]:
+    """Spare numba two chores that take a third of a first compile. No other thread compiles meanwhile.
+
+    As it loads, it imports all of `scipy.linalg` only to learn that SciPy is installed. And it tries
+    every overload of an operator at each use, though the same types always give the same answer.
+    """
+    resolve, answers = types.Function.get_call_type, {}
+
+    def remembered(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
+        key = function, tuple(arguments), tuple(dict(keywords).items())
+        if key not in answers:
+            answers[key] = resolve(function, context, arguments, keywords)
+        return answers[key]
+
+    with global_compiler_lock:
+        with _replaced(linalg, "ensure_blas", lambda: None):
+            from numba.np import arraymath
+        arraymath.ensure_blas = linalg.ensure_blas
+        with _replaced(types.Function, "get_call_type", remembered):
+            yield
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)

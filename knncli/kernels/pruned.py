@@ -65,8 +65,7 @@ def search_tiles(
         count = list_active(tiles, tile, probes, queries, at_home, active)
         enough = waiting.k if at_home else waiting.enough
         for first in range(0, count, GROUP):
-            group = active[first], active[first + 1], active[first + 2], active[first + 3]
-            if not bound_tile(tiles, tile, probes, group, found):
+            if not bound_tile(tiles, tile, probes, active, first, found):
                 continue
             for member in range(minimum(count - first, GROUP)):
                 query = active[first + member]

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from knncli.files import STOP_SIGNALS
+
 
 @contextmanager
 def signals_held() -> Iterator[Callable[[], None]]:
-    """Hold back Ctrl-C and SIGTERM until the yielded function is called, or the block ends."""
+    """Hold back Ctrl-C and its kin until the yielded function is called, or the block ends."""
     handlers: dict[int, Any] = {}
     held: list[int] = []
 
@@ -20,7 +22,7 @@ def signals_held() -> Iterator[Callable[[], None]]:
 
     try:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in STOP_SIGNALS:
                 if callable(handler := signal.getsignal(number)):
                     handlers[number] = handler
                     signal.signal(number, lambda caught, _: held.append(caught))

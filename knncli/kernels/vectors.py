@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from knncli.kernels import machine
+
 if TYPE_CHECKING:
     from knncli.kernels.intrinsics import Code
 
@@ -54,6 +56,19 @@ def broadcast(code: "Code", array: Any, index: Any, lanes: Any) -> Any:
     return code.repeat(value, code.result.count)
 
 
+@_operation(lambda array, index, lanes: Lanes("int16", 2 * lanes.literal_value))
+def load_pairs(code: "Code", array: Any, index: Any, lanes: Any) -> Any:
+    """Read `lanes` consecutive `int32` elements as the `int16` values that they hold."""
+    return load.emit(code, array, index, lanes)
+
+
+@_operation(lambda array, index, lanes: Lanes("int16", 2 * lanes.literal_value))
+def broadcast_pair(code: "Code", array: Any, index: Any, lanes: Any) -> Any:
+    """Read the two `int16` values in `array[index]`, and repeat them `lanes` times."""
+    pair = code.builder.load(code.address(array, index, code.vector(code.integer(16), 2)), align=1)
+    return code.pick(pair, [0, 1] * (code.result.count // 2))
+
+
 @_operation(lambda array, index, vector: "none")
 def store(code: "Code", array: Any, index: Any, vector: Any) -> Any:
     """Write the lanes from `array[index]` on."""
@@ -66,6 +81,13 @@ def prefetch(code: "Code", array: Any, index: Any) -> Any:
     """Start fetching `array[index]` from memory, to be read soon."""
     address = code.address(array, index, code.integer(8))
     code.call("llvm.prefetch.p0", None, address, *map(code.integer(32), (0, 2, 1)))
+    return code.nothing
+
+
+@_operation(lambda fact: "none")
+def assume(code: "Code", fact: Any) -> Any:
+    """Tell the compiler something that is always true, such as the length of a loop."""
+    code.call("llvm.assume", None, fact)
     return code.nothing
 
 
@@ -251,10 +273,18 @@ def pairs(code: "Code", vector: Any) -> Any:
 @_operation(lambda a, b: Lanes("int32", a.lanes // 2))
 def pair_products(code: "Code", a: Any, b: Any) -> Any:
     """Compute `a[2i] * b[2i] + a[2i+1] * b[2i+1]`, which is one instruction on x86."""
-    lanes = range(a.type.count)
-    wide = code.vector(code.integer(32), len(lanes))
-    products = code.builder.mul(code.builder.sext(a, wide), code.builder.sext(b, wide))
-    return code.builder.add(code.pick(products, lanes[::2]), code.pick(products, lanes[1::2]))
+    builder, lanes = code.builder, range(a.type.count)
+    halves = lanes[::2], lanes[1::2]
+    if machine.processor().triple.startswith("x86"):  # LLVM knows the instruction by this form
+        wide = code.vector(code.integer(32), len(lanes))
+        products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
+        return builder.add(*(code.pick(products, half) for half in halves))
+    # ARM parts the lanes as it loads them, and then multiplies and adds each half in one step.
+    even, odd = (
+        builder.mul(*(builder.sext(code.pick(both, half), code.result) for both in (a, b)))
+        for half in halves
+    )
+    return builder.add(even, odd)
 
 
 @_operation(lambda vector: Lanes("int32", vector.lanes // 2))

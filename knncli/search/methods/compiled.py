@@ -62,10 +62,12 @@ class Compiled(Method):
             rows, queries if in_bytes else queries.astype(float, copy=False), self.units
         )
 
-    def _best_rows(self, question: Question, members: np.ndarray) -> BestRows:
-        """Start the batch's lists. One query's ties always fit."""
+    def _best_rows(
+        self, question: Question, members: np.ndarray, horizon: float = math.inf
+    ) -> BestRows:
+        """Start the batch's lists, for rows up to `horizon` away. One query's ties always fit."""
         return BestRows(
-            question.reach[members],
+            np.minimum(question.reach[members], horizon),
             question.k,
             self.duplicates,
             None if question.radii is None else question.radii[members],
@@ -81,6 +83,7 @@ class Compiled(Method):
         **constants: Any,
     ) -> float:
         space, columns = self.space, self.rows.shape[1]
+        is_cheap = space.metric.is_lp and space.metric.p in (1, 2, math.inf)  # so unrolling pays
         return run(
             kernel,
             operands,
@@ -92,7 +95,7 @@ class Compiled(Method):
             BYTES=operands.queries.dtype == np.uint8,
             SCALED=space.units is not None,
             CATEGORIES=space.categories > 0,
-            FEW_COLUMNS=columns if columns <= self.most_unrolled_columns else 0,
+            FEW_COLUMNS=columns if is_cheap and columns <= self.most_unrolled_columns else 0,
             LONG_LISTS=best.are_long,
             **constants,
         )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from knncli.kernels.kdtree import Tree, TreeScratch, search_tree
+from knncli.kernels.kdtree import CHUNK, Tree, TreeScratch, search_tree
 from knncli.search.methods.compiled import Compiled, answer_in
 from knncli.search.methods.method import SHORTEST_TASK, Answer, Question, Workload
 from knncli.search.methods.partition import partition
@@ -48,7 +48,7 @@ class KdTree(Compiled):
     def search(self, question: Question, members: np.ndarray) -> Answer:
         operands = self._operands(self.points, question, members)
         best, leaf_size = self._best_rows(question, members), self.cells.points.shape[1]
-        scratch = TreeScratch(np.empty((64, 2)), np.empty(leaf_size), np.empty(leaf_size, np.intp))
+        scratch = TreeScratch(np.empty((64, 2)), np.full(leaf_size + CHUNK, np.nan))
         self._run(search_tree, operands, best, self.tree, scratch)
         return answer_in(best)
 

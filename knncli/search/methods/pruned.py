@@ -12,6 +12,7 @@ from knncli.kernels.compiling import run
 from knncli.kernels.pruned import WORD, Route, TileScratch, search_tiles
 from knncli.kernels.sketch import lay_out
 from knncli.kernels.vectors import aligned_empty
+from knncli.neighbours import NO_ROW
 from knncli.search.methods.compiled import Compiled, answer_in
 from knncli.search.methods.method import LONGEST_CALL, Answer, Question, Workload
 from knncli.search.methods.partition import partition
@@ -22,8 +23,8 @@ from knncli.search.values import TrainingRows
 
 TILE_ROWS = 384
 TILE_BYTES = 3 * 2**16  # of sketches, which stay in the second-level cache
-TILE_BATCH = 256  # queries that share each read of a tile
-WAITING = 4  # times k candidates are gathered before they are measured
+TILE_BATCH = 512  # queries that share each read of a tile
+WAITING = 2  # times k candidates are gathered before they are measured
 HEAD_COLUMNS = 16  # sketch coordinates that tiles are cut by and boxed in
 FEWEST_NARROWED_COLUMNS = 64
 
@@ -43,13 +44,13 @@ class Pruned(Compiled):
     most_unrolled_columns = 0
 
     @single_threaded_blas()
-    def __init__(self, training: TrainingRows, workload: Workload) -> None:
+    def __init__(self, training: TrainingRows, workload: Workload, spans_all: bool = False) -> None:
         if training.values.shape[1] >= FEWEST_NARROWED_COLUMNS:
             training = training.narrowed()
         super().__init__(training, workload)
         training.check()
         rows, self.block = self._distinct_rows(), 32 if machine.has_wide_registers() else 16
-        self.sketcher = sketcher = Sketcher(self.space, rows, workload.queries)
+        self.sketcher = sketcher = Sketcher(self.space, rows, workload.queries, spans_all)
         sketches, self.rounding = sketcher.sketch(rows, self.threads)
         self.head = np.argsort(-sketcher.spreads, kind="stable")[:HEAD_COLUMNS]
         heads, is_code = sketches.take(self.head, axis=1), self.head >= sketcher.numeric_width
@@ -58,6 +59,10 @@ class Pruned(Compiled):
         self.cells = cells = partition(heads, tile_rows, self.threads, self.block, weights)
         self.centres = cells.points[:, ::16].mean(axis=1, dtype=np.float32) * weights
         box_rules = np.where(is_code, [[1], [sketcher.mismatch]], [[2**15 - 1], [1]])
+        self.coarse = None
+        if sketcher.horizon < math.inf and not self.space.metric.is_angle:
+            few = workload._replace(queries=1 + workload.queries // 8)
+            self.coarse = Pruned(training, few, spans_all=True)
         self.tiles = Tiles(
             *self._blocks(sketches.view(np.int32)),
             self._row_ids(cells),
@@ -112,9 +117,24 @@ class Pruned(Compiled):
         return max(min(32, most), math.ceil(count / batches))
 
     def search(self, question: Question, members: np.ndarray) -> Answer:
+        """Where many rows have wild values, coarse sketches serve the queries far from all rows."""
+        if self.coarse is None or question.radii is not None:
+            return self._search(question, members, math.inf)
+        horizon = self.sketcher.horizon
+        found = self._search(question, members, horizon).neighbours
+        far = np.flatnonzero((found.rows[:, -1] == NO_ROW) & (question.reach[members] > horizon))
+        if len(far):
+            rest = Question(
+                question.queries[members[far]], question.k, question.reach[members[far]]
+            )
+            again = self.coarse.search(self.coarse.prepare(rest)[0], np.arange(len(far)))
+            found.distances[far], found.rows[far] = again.neighbours
+        return Answer(found)
+
+    def _search(self, question: Question, members: np.ndarray, horizon: float) -> Answer:
         sketched, count, block = question.prepared, len(members), self.block
         operands = self._operands(self.rows, question, members)
-        best = self._best_rows(question, members)
+        best = self._best_rows(question, members, horizon)
         padded = np.append(members, np.zeros(-count % block, np.intp))
         probes = Probes(
             sketched.sketches[members],

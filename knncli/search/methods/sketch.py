@@ -16,6 +16,8 @@ from knncli.search.threads import in_threads, slices
 SAMPLE_ROWS = 2304
 SAMPLE_VALUES = 2**22
 CHUNK_VALUES = 2**17  # a chunk of floats stays in the processor's cache
+WILD = 256  # times the usual size, as a sentinel such as -999999 is
+HEADROOM = 3  # how much farther out than the ordinary rows such values are clipped
 
 
 class Sketcher:
@@ -27,13 +29,17 @@ class Sketcher:
     Attributes:
         norm: The norm that sketches are compared in.
         stretch: How much longer a difference can be between sketches than between rows.
+        horizon: The distance past which clipping makes the bounds useless, if it often does.
         mismatch: The gap that two different codes stand for.
         stage_ends: (stages,) the widths at which to look whether a block can be abandoned.
         spreads: (width,) how much each coordinate tells rows apart.
         cut_weights: (width,) what makes the coordinates' own deviations comparable.
     """
 
-    def __init__(self, space: Space, rows: np.ndarray, expected_queries: int) -> None:
+    def __init__(
+        self, space: Space, rows: np.ndarray, expected_queries: int, spans_all: bool
+    ) -> None:
+        """Fit to (rows, columns). Only if it `spans_all` do wild values help to set the scale."""
         self.space = space
         p, columns = space.metric.p, rows.shape[1]
         self.norm = 1.0 if p < 1.5 else 2.0 if p <= 8 else math.inf
@@ -43,16 +49,15 @@ class Sketcher:
         sample = frame.numeric_points(space, chosen)
         self.centre, weights = frame.centre_and_weights(space, sample)
         sample = (sample - self.centre) * weights
-        # The bulk of the rows sets the scale, so that an outlier cannot blur all the others.
-        extents = np.sort(np.abs(sample).max(axis=1, initial=0))
-        extent = max(extents[int(0.98 * count)] or extents[-1] or 1.0, 1e-290)
+        extent, clips_many = _extent(np.abs(sample), spans_all)
         sample = (np.clip(sample, -2 * extent, 2 * extent) / extent).astype(np.float32)
         sample -= sample.mean(axis=0)
 
         self.matrix = self._projection(sample, rows, expected_queries)
         projected = sample if self.matrix is None else sample @ self.matrix
         length = math.sqrt(np.einsum("ij,ij->i", projected, projected).max())
-        scale = LARGEST / math.hypot(extent * 1.25 * max(length, 1.0), math.sqrt(space.categories))
+        span = math.hypot(extent * 1.25 * max(length, 1.0), math.sqrt(space.categories))
+        scale = LARGEST / span / (HEADROOM if clips_many else 1)
         scale = min(scale, 1e300 / weights.max(initial=1))
         self.weights, self.mismatch = weights * scale, int(scale) if space.categories else 0
         self.numeric_width = max(2, projected.shape[1] + projected.shape[1] % 2)
@@ -73,6 +78,7 @@ class Sketcher:
             self.product_error = math.expm1((len(exact) + 4) * 2.0**-24)
             self.product_error *= math.sqrt(gram.diagonal().max())
         self.cosine_error = frame.cosine_error(columns)
+        self.horizon = 0.75 * LARGEST / self.stretch if clips_many else math.inf
 
     def sketch(self, rows: np.ndarray, threads: int) -> tuple[np.ndarray, float]:
         """Return the (rows, width) sketches, and how far rounding can have moved any one of them."""
@@ -132,3 +138,22 @@ class Sketcher:
         projected = (points @ self.matrix).clip(-LARGEST, LARGEST)
         sketches[:, : projected.shape[1]] = np.rint(projected, out=projected)
         return math.sqrt(squares) * math.exp(points.shape[1] * 2.0**-23)
+
+
+def _extent(sizes: np.ndarray, spans_all: bool) -> tuple[float, bool]:
+    """Return the size that most values of a (rows, columns) sample stay within.
+
+    The bulk sets the scale, so that outliers cannot blur all the other rows. Also tell whether
+    many rows have wild values, which are then left out of account.
+    """
+    usual = np.sort(sizes[:256], axis=0)[int(0.9 * min(len(sizes), 256))].max(initial=0)
+    extents = sizes.max(axis=1, initial=0)
+    is_wild = extents / WILD > usual
+    has_wild = bool(usual > 0 and is_wild.mean() > 0.01)
+    if has_wild and spans_all:
+        extents = extents[is_wild]
+    elif has_wild:
+        extents = np.where(sizes / WILD > usual, 0, sizes).max(axis=1)
+    extents = np.sort(extents)
+    extent = extents[int(0.98 * len(extents))] or extents[-1] or 1.0
+    return max(float(extent), 1e-290), has_wild and not spans_all
