@@ -1,7 +1,9 @@
 """A spec is a frozen record of options, each of which checks the value that it is given."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
+from functools import cache
 from inspect import getattr_static
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -82,7 +84,8 @@ class Spec:
     omitted: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def options(cls) -> dict[str, Option]:
+    @cache
+    def options(cls) -> Mapping[str, Option]:
         names = (field.name for field in fields(cls) if field.name not in cls.omitted)
         return {name: getattr_static(cls, name) for name in names}
 
