@@ -24,7 +24,7 @@ from knncli.data.wording import counted, quoted
 from knncli.errors import InputError
 
 SAMPLE_IMAGES = 500
-VISIBLE = 0.2  # fainter ink does not count toward its size
+VISIBLE = 0.1  # fainter ink does not count toward its size
 STEADY = 0.06  # as a share of the frame, the most that a steady size or centre varies
 DETAIL = 5  # strokes are thickened at this many times the final size
 
@@ -187,21 +187,26 @@ class Frame:
         found = _measure(ink)
         whole = min(np.divide(self.shape, ink.shape))  # the scale that fits the whole canvas
         size = found.size * whole if self.sizes is None else self.sizes[1]
-        detail = _resampled(
-            ink, found.box_centre, DETAIL * size / found.size, [2 * DETAIL * size] * 2
-        )
-        # A pen on a large canvas draws far thinner lines than the training images have.
-        for _ in range(DETAIL * round(self.stroke)):
-            if _measure(detail).stroke * size / _measure(detail).size >= self.stroke:
-                break
-            detail = np.asarray(Image.fromarray(detail).filter(ImageFilter.MaxFilter(3)))
-        found = _measure(detail)
+        if self.stroke:
+            ink = self._thickened(ink, found, size)
+            found = _measure(ink)
         scale = size / found.size
         middle = (np.array(self.shape) - 1) / 2
         wanted = middle if self.centres is None else self.centres[1]
-        return _resampled(
-            detail, self._centre(found) + (middle - wanted) / scale, scale, self.shape
-        )
+        centre = self._centre(found) + (middle - wanted) / scale
+        return _resampled(ink, centre, scale, self.shape)
+
+    def _thickened(self, ink: np.ndarray, found: Measures, size: float) -> np.ndarray:
+        """A pen on a large canvas draws far thinner lines than the training images have."""
+        side = DETAIL * size
+        detail = _resampled(ink, found.box_centre, side / found.size, (2 * side, 2 * side))
+        detail = detail / (detail.max() or 1)
+        for _ in range(DETAIL * round(self.stroke)):
+            drawn = _measure(detail)
+            if drawn.stroke * size / drawn.size >= self.stroke:
+                break
+            detail = np.asarray(Image.fromarray(detail).filter(ImageFilter.MaxFilter(3)))
+        return detail
 
     def _centre(self, ink: Measures) -> np.ndarray:
         return ink.mass_centre if self.by_mass else ink.box_centre
@@ -221,7 +226,7 @@ def _ink_of(levels: np.ndarray) -> tuple[np.ndarray, float]:
     if not contrast:
         return differences, 0
     ink = differences / contrast
-    noise = min(0.5, -1.5 * float(np.percentile(ink, 0.5)))  # paper and JPEG stray either way
+    noise = min(0.5, -2.5 * float(np.percentile(ink, 0.5)))  # paper and JPEG stray either way
     return np.where(ink > noise, ink, 0).clip(0), contrast
 
 
@@ -239,7 +244,7 @@ def _measure(ink: np.ndarray) -> Measures:
 
 
 def _resampled(ink: np.ndarray, centre: np.ndarray, scale: float, shape: ArrayLike) -> np.ndarray:
-    """Scale the ink, and cut out a frame around `centre`. Its darkest pixel is then 1."""
+    """Scale the ink, and cut out a frame around `centre`."""
     height, width = (max(1, round(side)) for side in np.asarray(shape).tolist())
     half = np.array([height, width]) / scale / 2
     start, stop = centre + 0.5 - half, centre + 0.5 + half
@@ -247,6 +252,4 @@ def _resampled(ink: np.ndarray, centre: np.ndarray, scale: float, shape: ArrayLi
     # Cropping first fills with 0 wherever the frame reaches past the canvas.
     around = Image.fromarray(ink.astype(np.float32)).crop((*corner[::-1], *np.ceil(stop)[::-1]))
     box = (*(start - corner)[::-1], *(stop - corner)[::-1])
-    method = Image.Resampling.BOX if scale < 1 else Image.Resampling.BICUBIC
-    drawn = np.asarray(around.resize((width, height), method, box)).clip(0)
-    return drawn / (drawn.max() or 1)
+    return np.asarray(around.resize((width, height), Image.Resampling.LANCZOS, box)).clip(0, 1)
