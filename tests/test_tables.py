@@ -256,6 +256,18 @@ def test_a_late_line_is_read_as_an_early_one_is(read, late):
     assert outcomes[0] == outcomes[1]
 
 
+@pytest.mark.parametrize("late", ["7 1", "7 1 a b", "7 1\n7 1 a b", '7 1\n7 1 "a b"'])
+def test_a_late_ragged_row_between_spaces(read, late):
+    with pytest.raises(InputError, match="line 302 has"):
+        read("x y label\n" + " 1  2.5 a\n3\t4 b \n" * 150 + late + "\n5 6 a\n")
+
+
+def test_an_input_keeps_a_row_of_totals(read, tmp_path):
+    (tmp_path / "new.csv").write_text("town,x\np,1\nq,2\nTotal,3\n")
+    dataset = read("town,x,label\np,1,a\nq,2,b\n", input=str(tmp_path / "new.csv"))
+    assert dataset.queries.features[:, 0].tolist() == [1, 2, 3]
+
+
 def test_a_quoted_separator_does_not_hide_a_short_row(read):
     with pytest.raises(InputError, match="line 303 has 2 cells"):
         read("label,x,town\n" + "a,1,p\nb,2,q\n" * 150 + 'a,3,"p, q"\nb,4\n\n')

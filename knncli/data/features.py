@@ -15,7 +15,7 @@ from knncli.data.vocabulary import Vocabulary
 from knncli.data.wording import counted, first_few, listed, quoted
 from knncli.errors import InputError
 
-COLUMNS_AT_ONCE = 64  # rows are then written a cache line at a time
+TILE_ROWS, TILE_COLUMNS = 4096, 64  # columns are turned into rows in tiles that fit the cache
 
 
 def learn(
@@ -135,9 +135,11 @@ def _side_by_side(blocks: Sequence[np.ndarray], dtype: np.dtype) -> np.ndarray:
         columns = [block.reshape(len(block), -1) for block in blocks]
         return np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")
     matrix = np.empty((len(blocks[0]), len(blocks)), dtype)
-    for start in range(0, len(blocks), COLUMNS_AT_ONCE):
-        stop = start + COLUMNS_AT_ONCE
-        matrix[:, start:stop] = np.array(blocks[start:stop], dtype).T
+    for left in range(0, len(blocks), TILE_COLUMNS):
+        across = slice(left, left + TILE_COLUMNS)
+        for top in range(0, len(matrix), TILE_ROWS):
+            down = slice(top, top + TILE_ROWS)
+            matrix[down, across] = np.array([block[down] for block in blocks[across]], dtype).T
     return matrix
 
 

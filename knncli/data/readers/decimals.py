@@ -12,12 +12,17 @@ from knncli.data.readers.request import Request
 from knncli.data.wording import quoted
 from knncli.errors import InputError
 
-ENOUGH_VOTES = 1000
+ENOUGH_VOTES = 300
 _HUNDREDS = re.compile("[1-9][0-9]{2}")
 
 
-def find_decimal(records: Callable[[], Iterable[Record]], separator: str, request: Request) -> str:
-    """Go by the numbers that only one mark explains. `records` gives the data rows afresh."""
+def find_decimal(
+    records: Callable[[], Iterable[Record]], marks: set[str], separator: str, request: Request
+) -> str:
+    """Go by the numbers that only one mark explains.
+
+    `records` gives the data rows afresh, and `marks` holds the punctuation that they may have.
+    """
 
     def cells_with(mark: str, most_rows: int | None = None) -> Iterator[tuple[int, int, str]]:
         marked = (
@@ -35,9 +40,8 @@ def find_decimal(records: Callable[[], Iterable[Record]], separator: str, reques
     doubt = None
     pointed: dict[int, tuple[int, str]] = {}  # by column, the first cell like 1.234
     for mark, other in OTHER_MARK.items():
-        for line, column, cell in cells_with(
-            mark, HEAD_ROWS if votes["."] > HEAD_ROWS / 2 else None
-        ):
+        most_rows = HEAD_ROWS if votes["."] > HEAD_ROWS / 2 else None
+        for line, column, cell in cells_with(mark, most_rows) if mark in marks else ():
             if number(cell, mark) is None:
                 continue
             if number(cell, other) is None:

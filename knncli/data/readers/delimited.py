@@ -13,7 +13,6 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from knncli.console import Note
 from knncli.data import cells, limits
 from knncli.data.column import Column, Rows, Texts
 from knncli.data.readers import frames, layout
@@ -57,27 +56,34 @@ def read_records(
     decimal = request.spec.decimal
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
-    if decimal is None and separator == "," and text and not text.has_quotes:
-        decimal = "."
-    elif decimal is None and (decimal := find_decimal(data_records, separator, request)) == ",":
-        request.note(f"{request.source}: read the comma as the decimal mark; --decimal overrides.")
+    if decimal is None:
+        marks = text.punctuation if text else set('".,')
+        may_hold_commas = separator != "," or '"' in marks
+        decimal = find_decimal(data_records, marks, separator, request) if may_hold_commas else "."
+        if decimal == ",":
+            note = "read the comma as the decimal mark; --decimal overrides."
+            request.note(f"{request.source}: {note}")
 
     sample = [record for record in head if record.line >= shape.first_line]
     parser = Parser(header, shape, decimal, request)
     table = parser.parse_as_it_is(text, sample) if text else None
-    return _without_totals(table or parser.parse_evened(records()), request.note)
+    table = table or parser.parse_evened(records())
+    if not _ends_in_totals(table):
+        return table
+    if request.option == "--input":  # every row of an input gets its prediction
+        request.note(f"{table.rows.place(-1)} looks like a row of totals; ignore its result.")
+        return table
+    request.note(f"{table.rows.place(-1)} was left out, as a row of totals.")
+    return table.take(slice(-1))
 
 
-def _without_totals(table: Table, note: Note) -> Table:
-    """Leave out a last row that is headed `Total`, if it does add up the rows above it."""
+def _ends_in_totals(table: Table) -> bool:
+    """Tell whether the last row is headed `Total`, and does add up the rows above it."""
     heading = table.columns[0].take(slice(-1, None)).texts.values[0]
     if len(table.rows) < 3 or not re.fullmatch(r"(?i)(grand )?(totals?|sum):?", heading):
-        return table
-    for column in table.columns[1:]:
-        if column.is_numeric and np.isclose(np.nansum(column.numbers[:-1]), column.numbers[-1]):
-            note(f"{table.rows.place(-1)} was left out, as a row of totals.")
-            return table.take(slice(-1))
-    return table
+        return False
+    amounts = (column.numbers for column in table.columns[1:] if column.is_numeric)
+    return any(np.isclose(np.nansum(numbers[:-1]), numbers[-1]) for numbers in amounts)
 
 
 class Preview(NamedTuple):
@@ -107,12 +113,15 @@ class Parser:
         """Hand pandas the file itself, or give None if any line may not be one whole row."""
         separator, width, first_line = self.shape[:3]
         lines = range(first_line, text.line_count + 1)
-        if not sample or width == 1 or separator == " " or not separator.isascii():
+        if not sample or width == 1 or not separator.isascii():
             return None
         limits.check_table(text.source, cells=min(len(lines) * width, text.size))
         # pandas refuses a long row and pads a short one, which the count therefore shows.
-        separators = text.count_separators(separator, first_line - 1)
-        if separators != len(lines) * (width - 1) or sample[0].width != width:
+        if separator == " ":
+            is_even = text.count_words(first_line - 1) == len(lines) * width
+        else:
+            is_even = text.count_separators(separator, first_line - 1) == len(lines) * (width - 1)
+        if not is_even or sample[0].width != width:
             return None
         try:
             table = self._parse(text.for_pandas, first_line - 1, lines, sample)
@@ -121,7 +130,11 @@ class Parser:
         last = table.columns[-1].values
         if self.shape.header and isinstance(last, Texts) and self.shape.header[-1] in last.values:
             return None
-        return None if _has_blank_row(table.columns) else table
+        # A space within quotes adds a word, and so could hide a short row from the count.
+        is_doubtful = separator == " " and '"' in text.punctuation
+        return (
+            None if _has_blank_row(table.columns[-1:] if is_doubtful else table.columns) else table
+        )
 
     def parse_evened(self, records: Iterable[Record]) -> Table:
         source, separator = self.request.source, self.shape.separator
@@ -186,7 +199,7 @@ class Parser:
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again
             return pd.read_csv(
                 content,
-                sep=separator if separator.isascii() else ",",
+                sep=r"\s+" if separator == " " else separator if separator.isascii() else ",",
                 decimal=self.decimal,
                 header=None,
                 names=range(self.shape.width),

@@ -50,7 +50,7 @@ class TextFile:
     def __init__(self, path: Path | None, source: str, encoding: str | None) -> None:
         self.path, self.source, self.encoding = path, source, encoding
         self.line_count = self.size = 0  # blank lines at the end are not counted
-        self.has_quotes = False
+        self.punctuation: set[str] = set()  # which of the quote, point and comma occur
         self._content: bytes | None = None
         with unreadable_as(source):
             is_file = path is not None and path.is_file()  # a pipe can be read only once
@@ -83,15 +83,27 @@ class TextFile:
     def count_separators(self, separator: str, skipped_lines: int) -> int:
         """Count those that are not within quotes."""
         count, starts_quoted = 0, False
+        for chunk in self._chunks_after(skipped_lines):
+            found = _marks(chunk, separator)
+            if '"' in self.punctuation:
+                is_quoted = np.logical_xor.accumulate(_marks(chunk, '"')) ^ starts_quoted
+                found, starts_quoted = found & ~is_quoted, is_quoted[-1]
+            count += int(np.count_nonzero(found))
+        return count
+
+    def count_words(self, skipped_lines: int) -> int:
+        """Count the runs of characters between white space."""
+        count, was_in_word = 0, False
+        for chunk in self._chunks_after(skipped_lines):
+            in_word = np.frombuffer(chunk, np.uint8) > ord(" ")
+            count += int(np.count_nonzero(in_word[1:] > in_word[:-1]) + (in_word[0] > was_in_word))
+            was_in_word = in_word[-1]
+        return count
+
+    def _chunks_after(self, skipped_lines: int) -> Iterator[bytes]:
         with self._open() as stream:
             deque(islice(stream, skipped_lines), maxlen=0)
-            for chunk in _chunks(stream):
-                found = _marks(chunk, separator)
-                if self.has_quotes:
-                    is_quoted = np.logical_xor.accumulate(_marks(chunk, '"')) ^ starts_quoted
-                    found, starts_quoted = found & ~is_quoted, is_quoted[-1]
-                count += int(np.count_nonzero(found))
-        return count
+            yield from _chunks(stream)
 
     def _open(self) -> IO[bytes]:
         if self.path and self._content is None:
@@ -125,7 +137,7 @@ class TextFile:
                     open_line = open_line + len(chunk) if last < 0 else len(chunk) - 1 - last
                     lines += int(np.count_nonzero(_marks(chunk, end)))
                     size += len(chunk)
-                    self.has_quotes = self.has_quotes or b'"' in chunk
+                    self.punctuation.update(mark for mark in '".,' if ord(mark) in chunk)
                     limits.check_table(self.source, rows=lines, size=size)
                     yield chunk
                 decoder.decode(b"", final=True)
