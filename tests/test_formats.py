@@ -183,15 +183,31 @@ def test_vector_columns(arrow, kind):
     assert dataset.queries.features.dtype == (np.float64 if kind == "nested" else np.float32)
 
 
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [([[1.0, 2.0]] * 11 + [None], "row 11 (counting from 0)"), ([{"a": 1}] * 12, "holds records")],
-)
-def test_lists_that_are_no_vectors_can_be_ignored(arrow, cells, message):
-    FRAME.assign(odd=cells).to_parquet("a.parquet")
+def test_uneven_lists_can_be_ignored(arrow):
+    FRAME.assign(odd=[[1.0, 2.0]] * 11 + [None]).to_parquet("a.parquet")
     refused = refusal("a.parquet")
-    assert message in refused
+    assert "row 11 (counting from 0)" in refused
     assert_holds(read("a.parquet", **advice(refused)[0]).train, X[:, :2])
+
+
+@pytest.mark.parametrize("cells", [[{"a": 1}] * 12, [["news"], [], ["a", "b"]] * 4])
+def test_records_and_lists_of_text_are_left_out(arrow, cells):
+    FRAME.assign(odd=cells).to_parquet("a.parquet")
+    assert_holds(read("a.parquet").train, X[:, :2])
+    assert "holds records" in refusal("a.parquet", features="odd")
+
+
+def test_a_hugging_face_folder(arrow):
+    import pyarrow.parquet
+
+    notes = {"huggingface": '{"info": {"features": {"topic": {"_type": "ClassLabel"}}}}'}
+    names = [f"name {code}" for code in Y]
+    for part, topics in [("train", Y), ("test", 0 * Y - 1)]:
+        table = pyarrow.table({"topic": topics, "topic_text": names, "a": X[:, 0], "b": X[:, 1]})
+        Path("hub").mkdir(exist_ok=True)
+        pyarrow.parquet.write_table(table.replace_schema_metadata(notes), f"hub/{part}-0.parquet")
+    dataset = read("hub")
+    assert (dataset.target, dataset.feature_names, dataset.test) == ("topic", ("a", "b"), None)
 
 
 def test_parquet_types(arrow):

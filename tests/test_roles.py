@@ -60,6 +60,7 @@ ASKED_WITH_NO_HEADER = {
     "house-votes": dict(PARTY=pick("democrat republican"), a=pick("yyynnn?"), b=pick("yyynnn?"), c=pick("yyynnn?")),
     "breast-cancer": dict(RECURS=np.sort(pick("no-recurrence recurrence")), age=pick("30-39 40-49 50-59"), size=pick("abc"), irradiated=pick("yes no")),
     "auto-mpg": dict(MPG=amounts(), weight=whole(1600, 5000), origin=pick("123"), _name=names()),
+    "spect": dict(HEART=np.sort(pick("01")), a=pick("01"), b=pick("01"), c=pick("01"), d=pick("01")),
     "mnist": dict(DIGIT=whole(0, 9), a=whole(0, 255), b=whole(0, 255), corner=[0] * ROWS),
 }  # fmt: skip
 TAKEN = {
@@ -77,12 +78,21 @@ TAKEN = {
     "counter-inside": dict(a=amounts(), _position=COUNTER, b=amounts(), KIND=np.sort(pick("ab"))),
     "counter-last": dict(a=amounts(), b=amounts(), KIND=np.sort(pick("ab")), _n=random.permutation(ROWS)),
     "trend": dict(year=COUNTER + 1900, rain=amounts(), HARVEST=amounts()),
+    "r-titanic": {"class": pick("1st 2nd 3rd"), "age": pick("adult child"), "SURVIVED": pick("yes no")},
+    "bikes": dict(_instant=COUNTER, season=pick("1234"), temp=amounts(), wind=amounts(), CNT=whole(22, 8714)),
+    "forest-fires": dict(x=pick("123456789"), wind=amounts(), rain=amounts(), AREA=amounts()),
+    "series": dict(DIGIT=whole(0, 9), p1=amounts(), p2=amounts(), p3=amounts(), p4=amounts()),
     "only-a-counter": dict(x=COUNTER, SIDE=np.sort(pick("ab"))),
 }  # fmt: skip
 ASKED = {
     "king-county": dict(_id=whole(10**6, 10**9), _date=DAYS, PRICE=whole(75, 7700) * 1000, bedrooms=pick("2345"), lot=whole(500, 90000)),
     "diamonds": dict(carat=amounts(), cut=pick("Fair Good Ideal"), PRICE=whole(326, 18823), x=amounts(), y=amounts(), z=amounts()),
     "attrition": dict(Age=whole(18, 60), ATTRITION=pick("Yes No"), Rate=whole(100, 1500), Years=counts()),
+    "california": dict(income=amounts(), MEDIAN_HOUSE_VALUE=whole(150, 5000) * 100, ocean=pick("bay inland")),
+    "housing": dict(PRICE=whole(175, 1330) * 1000, area=amounts(), furnishing=pick("full semi none")),
+    "protein": dict(RMSD=amounts(), f1=amounts(), f2=amounts(), f3=amounts(), f4=amounts()),
+    "air-quality": dict(OZONE=amounts(), wind=amounts(), day=whole(1, 28)),
+    "dummies": dict(FARE=amounts(), age=amounts(), port_q=1 * (COUNTER % 3 == 0), port_s=1 * (COUNTER % 3 == 1)),
     "fruit": {"FRUIT NAME": pick("apple lemon pear"), "mass": whole(70, 360), "colour": amounts()},
 }  # fmt: skip
 
@@ -126,6 +136,17 @@ def test_prices_are_amounts_and_many_codes_are_a_question():
     path = csv_of(dict(a=amounts(), person=random.permutation(ROWS) // 3))
     assert "--task regress or --task classify" in refusal(path)
     assert len(read(path, ask=lambda question, answers: 1).classes) == 40
+
+
+@pytest.mark.parametrize(
+    "values", [np.arange(15) * 3 + 115, random.geometric(0.02, 5000) + 9, whole(43, 96)]
+)
+def test_whole_numbers_with_gaps_and_few_repeats_are_amounts(values):
+    assert read(csv_of(dict(a=random.random(len(values)), b=values))).classes is None
+
+
+def test_an_id_is_no_target():
+    assert "No other is likely" in refusal(pd.DataFrame(dict(id=COUNTER, vector=[[1.0, 2]] * ROWS)))
 
 
 @pytest.mark.parametrize(

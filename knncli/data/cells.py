@@ -3,7 +3,7 @@
 import re
 from unicodedata import normalize
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"})
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "<null>", "?", "\\n"})
 # Among words these are ordinary values: "None" is a kind of garage, and "-" a test result.
 NO_NUMBER = MISSING | {"none", "-", "--", "–", "—", "."}
 TARGET_NAMES = ("label", "target", "class")
@@ -30,11 +30,8 @@ _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+([eE][-+][0-9]{1,2})?")
 
 def number(cell: str, decimal: str = ".") -> float | None:
     """Read a number as a program or a spreadsheet writes it, and give None for anything else."""
-    if (
-        cell.isascii()
-        and cell.removeprefix("-").replace(decimal, "", 1).isdigit()
-        and cell[-1] != ","
-    ):
+    is_plain = cell.isascii() and cell.removeprefix("-").replace(decimal, "", 1).isdigit()
+    if is_plain and cell[-1] != ",":
         return float(cell.replace(",", "."))  # the usual case, several times faster
     match = _NUMBER[decimal].fullmatch(cell)
     if not match:

@@ -14,6 +14,7 @@ from knncli.errors import InputError
 NUMERIC_SHARE = 0.9  # of the filled cells; past this, a word is a slip and not a category
 MANY_CLASSES = 30
 SAMPLE_SIZE = 500
+RECORDS = "records, or lists that are not numbers"
 
 Selection = slice | np.ndarray
 

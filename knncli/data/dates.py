@@ -25,6 +25,7 @@ _FORMS = (
 _DATE = re.compile(f"(?:{'|'.join(_FORMS)}){_TIME}", re.IGNORECASE | re.ASCII)
 _DATE_NAME = re.compile(
     r"(?<![A-Za-z])(?i:date|datetime|timestamp)(?![a-z])|(?<=[a-z])Date(?![a-z])"
+    r"|(?i:^(day|month|when|dob|birthday|created|updated|joined)$|ed[ _](at|on)$)"
 )
 _PACKED = (19_000_101, 21_001_231)  # as in 20240131
 # Each range of numbers has its count for one day, and its count at the start of 1970.

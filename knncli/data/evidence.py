@@ -1,6 +1,7 @@
 """A column's name and values earn it points as a likely target."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -14,26 +15,35 @@ SORTED = 1  # the rows are grouped by it
 TELLING_NAME, LIKELY_NAME = 5, 2
 
 _TELLING = re.compile(
-    r"\b(label|target|outcome|diagnosis|species|survived|churn|exited|attrition|fraud)\b"
+    r"\b(labels?|target|outcome|diagnosis|species|survived|churn|exited|attrition|fraud)\b"
+    r"|^(class|((sale|selling|house|median) )*(price|house value)|saleprice|mpg)$"
 )
 _LIKELY = re.compile(
     r"\b(class|classification|type|kind|category|variety|status|result|response|verdict|quality|"
-    r"grade|price)$|^y$"
+    r"grade|price|sales|sold|purchased|default|charges|salary|score)$|^y$"
 )
-_DESCRIBING = re.compile(r"\b(sex|gender|age|year|month|day|season|hour)\b")
+_DESCRIBING = re.compile(r"\b(sex|gender|age|year|month|day|season|hour|time)\b|^x$")
+_WHEN_OR_WHERE = re.compile(r"year|month|day|weekday|hour|lat(itude)?|long?|longitude")
 
 
 def name_points(table: Table, index: int, is_at_end: bool = True) -> int:
-    """Away from the ends, `price` is a sign, but `unit price` and a `y` beside an `x` are not."""
+    """Away from the ends, `status` is a sign, but `loan status` and a `y` beside an `x` are not."""
     name = table.names[index]
     if table.header is None or name[-1].isdigit():
         return 0
     words = _words(name)
-    if _TELLING.search(words):
+    if _TELLING.search(words) or (is_at_end and _heads_a_series(table, index)):
         return TELLING_NAME
     is_likely = _LIKELY.search(words) if is_at_end else _LIKELY.fullmatch(words)
     is_coordinate = words == "y" and not is_at_end and table.named("x") is not None
     return LIKELY_NAME if is_likely and not is_coordinate else 0
+
+
+def _heads_a_series(table: Table, index: int) -> bool:
+    """Tell whether all the later columns are numbered alike, as `pixel1` to `pixel784` are."""
+    later = table.names[index + 1 :]
+    stems = {name.rstrip("0123456789") for name in later}
+    return len(later) >= 4 and len(stems) == 1
 
 
 def class_points(table: Table, index: int) -> int:
@@ -58,18 +68,40 @@ def end_points(table: Table, index: int, is_last: bool) -> int:
     column, points = table.columns[index], class_points(table, index)
     inward = (index - 1, index - 2) if is_last else (index + 1, index + 2)
     beside = [table.columns[at] for at in inward if 0 <= at < table.width]
-    if not points or (not is_last and _DESCRIBING.search(_words(column.name))):
+    is_very_last = is_last and all(
+        is_bookkeeping(table, at) for at in range(index + 1, table.width)
+    )
+    if not points or (not is_very_last and _DESCRIBING.search(_words(column.name))):
         return 0
     if points == FEW_CODES and not is_last and column.tally[0][0] not in (-1, 0, 1):
         return 0  # classes are numbered from the start, and cylinders or years are not
-    if table.width > 3 and sum(_is_alike(column, other) for other in beside) == 2:
-        return 0  # it is one of a block of votes, answers or squares
-    if table.header is None and column.is_numeric and column.tally[1].max() > 0.9 * len(column):
-        return 0  # it is nearly all one number, as a corner pixel is
-    is_sorted = _changes(column) < 2 * len(column.tally[0]) <= len(column) / 2
+    counts = column.tally[1]
+    is_sorted = _changes(column) < 2 * len(counts) <= len(column) / 2 and counts.min() > 1
     # A file that lists every combination is sorted by its first columns, whatever they are.
     is_grid = bool(beside) and 5 * _changes(beside[0]) <= len(column)
-    return points + SORTED if is_sorted and not is_grid else points
+    if is_sorted and not is_grid:
+        return points + SORTED
+    if table.width > 3 and sum(_is_alike(column, other) for other in beside) == 2:
+        return 0  # it is one of a block of votes, answers or squares
+    if table.header is None and column.is_numeric and counts.max() > 0.9 * len(column):
+        return 0  # it is nearly all one number, as a corner pixel is
+    return points
+
+
+def conventional_target(table: Table, taken: Collection[int] = ()) -> int | None:
+    """Find the column that the format declares, or else one named label, target or class."""
+    for index in (table.declared_target, *map(table.named, cells.TARGET_NAMES)):
+        if index is not None and index not in taken and not table.columns[index].aside:
+            return index
+    return None
+
+
+def has_rival(table: Table, index: int) -> bool:
+    """Short of the last column, `class` may be a ticket's, if another name tells of classes too."""
+    if index != table.named("class") or index in (table.declared_target, table.width - 1):
+        return False
+    telling = (at for at in range(table.width) if name_points(table, at, False) == TELLING_NAME)
+    return any(at != index and class_points(table, at) for at in telling)
 
 
 def is_bookkeeping(table: Table, index: int) -> bool:
@@ -81,16 +113,20 @@ def is_bookkeeping(table: Table, index: int) -> bool:
 
 
 def could_be_target(table: Table, index: int) -> bool:
-    column = table.columns[index]
-    if is_bookkeeping(table, index) or why_unfit(column):
+    if why_unfit(table, index) or identifiers.is_counter(table.columns[index]):
         return False
-    return not (identifiers.is_counter(column) or identifiers.may_be_codes(table, index))
+    return not identifiers.may_be_codes(table, index)
 
 
-def why_unfit(column: Column) -> str:
+def why_unfit(table: Table, index: int) -> str:
     """Say what speaks against a column as the target, if anything does."""
-    if column.vectors is not None or column.fault:
-        return "holds lists"
+    column = table.columns[index]
+    if is_bookkeeping(table, index):
+        return "is an ID, a date or a list"
+    if _WHEN_OR_WHERE.fullmatch(_words(column.name)):
+        return "says when or where"
+    if table.header and index and _are_dummies(table.columns[index - 1], column):
+        return "is one of the 0-or-1 columns that stand for a category"
     if column.is_free_text and len(column.texts.values) > MANY_CLASSES:
         return "is text that differs on most rows"
     if column.parsed is not None:
@@ -107,6 +143,28 @@ def why_unfit(column: Column) -> str:
 
 def _words(name: str) -> str:
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+
+
+def _are_dummies(column: Column, other: Column) -> bool:
+    """One-hot columns, such as `port_Q` and `port_S`, share a name and are never both set."""
+    stem = column.name.rpartition("_")[0]
+    if not stem or not other.name.startswith(f"{stem}_") or column.vectors is not None:
+        return False
+    flags = [
+        each.labels.where(lambda label: label.lower() in ("1", "true")) for each in (column, other)
+    ]
+    is_binary = len(column.tally[0]) == len(other.tally[0]) == 2
+    return is_binary and all(map(np.any, flags)) and not np.logical_and(*flags).any()
+
+
+def restates(column: Column, target: Column) -> bool:
+    """Tell whether a column is the target in other words, as `label_text` is for `label`."""
+    shared = set(_words(column.name).split()) & set(_words(target.name).split())
+    if not shared - {"column"} or column.is_numeric == target.is_numeric:
+        return False
+    ours, theirs = column.labels, target.labels
+    pairs = np.unique(ours.codes * len(theirs.values) + theirs.codes)
+    return len(pairs) == len(ours.values) == len(theirs.values) <= len(column) / 2
 
 
 def _is_alike(column: Column, other: Column) -> bool:

@@ -11,13 +11,16 @@ ENOUGH_ROWS = 20  # fewer cannot show a pattern
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|level_0")  # pandas gives these to an index
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?([gu]u)?id(entifier)?([ _.-].*|num(ber)?|no)?)|.*[a-z]I[dD]|I[dD][A-Z][a-z].*"
-    r"|(?i:(user|customer|client|patient|passenger|person|member|student|employee|item|product|"
-    r"order|sample|record|case|subject)(id|[ _.-]*(code[ _.-]*)?(code|key|no\.?|nr|num(ber)?|#)))"
+    r"|[PSU]ID|(?i:(user|cust(omer)?|client|patient|passenger|person|member|student|emp(loyee)?|item"
+    r"|product|order|sample|record|case|subject|account|roll)"
+    r"(id|[ _.-]*(code[ _.-]*)?(code|key|no\.?|nb?r|num(ber)?|#)))"
 )
 # These may also name a measurement: a price index, or NO, the gas.
 _COUNT_NAME = re.compile(
-    r"(?i)index|idx|#|row(id)?|serial|s[/.]?n\.?|((s[lr]?|serial|row)[ _./]*)?(no|nr|num|number)\.?"
+    r"(?i)index|idx|#|row(id|[ _.]?names?)?|serial|s[/.]?n\.?"
+    r"|((s[lr]?|serial|row)[ _./]*)?(no|nr|num|number)\.?"
 )
+_AXIS_NAME = re.compile(r"[xt]|(?i:.*(time|year|quarter|month|week|day|hour|period|age).*)")
 
 
 def is_named_id(table: Table, index: int) -> bool:
@@ -64,6 +67,15 @@ def is_counter(column: Column) -> bool:
     if first not in (0, 1) or column.numbers.max() - first != len(column) - 1:
         return False
     return len(column.tally[0]) == len(column)
+
+
+def numbers_the_rows(table: Table, index: int) -> bool:
+    """A regression's counter may be a year or a position. One that leads several columns is not."""
+    if index or table.header is None:
+        return index == 0
+    column = table.columns[0]
+    starts_low = column.is_numeric and column.numbers[0] in (0, 1)
+    return starts_low and table.width > 4 and not _AXIS_NAME.fullmatch(column.name)
 
 
 def may_be_codes(table: Table, index: int) -> bool:

@@ -4,8 +4,7 @@ from collections.abc import Collection
 
 from knncli.console import Note
 from knncli.data import identifiers
-from knncli.data.evidence import could_be_target
-from knncli.data.roles import conventional_target
+from knncli.data.evidence import conventional_target, could_be_target
 from knncli.data.schema import Schema
 from knncli.data.table import Table
 from knncli.data.wording import counted, listed

@@ -1,7 +1,8 @@
 """When nothing names the target, the likely columns are ranked by their points of evidence.
 
 The last column is the target unless another has more points. Another is the target if the input
-lacks it alone, or if it leads by `DECISIVE` points. Anything else is a question for the user.
+lacks it alone, or if it has a telling name and leads by `DECISIVE` points. Anything else is a
+question for the user.
 """
 
 import re
@@ -13,6 +14,7 @@ from knncli.data import identifiers
 from knncli.data.column import Column
 from knncli.data.evidence import (
     FEW_WORDS,
+    TELLING_NAME,
     class_points,
     could_be_target,
     end_points,
@@ -21,11 +23,11 @@ from knncli.data.evidence import (
     why_unfit,
 )
 from knncli.data.table import Table
-from knncli.data.targets import task_is_doubtful
+from knncli.data.targets import likely_task
 from knncli.data.wording import counted, listed, quoted
 from knncli.errors import InputError
 
-DECISIVE = 6  # values alone cannot earn this, so it takes a name too
+DECISIVE = 6
 MOST_CANDIDATES = 8
 
 Points = dict[int, int]  # by column, with the best first
@@ -47,10 +49,11 @@ def guess_target(
     points = _ranked(table, free, last)
     best = next(iter(points), last)
     most, second, *_ = [*points.values(), 0, 0]
+    is_named = name_points(table, best) == TELLING_NAME
 
     if lacked is not None and _looks_the_part(table, lacked, best):
         chosen, reason = lacked, "it is the one column that the input lacks"
-    elif most - second >= DECISIVE and not table.columns[best].aside:
+    elif most - second >= DECISIVE and is_named and not table.columns[best].aside:
         chosen, reason = best, "its name and its values suggest it"
     elif points.get(last) == most and lacked is None:
         chosen, reason = last, "it is the last column that could be"
@@ -84,8 +87,7 @@ def _ranked(table: Table, free: list[int], last: int) -> Points:
         index: name_points(table, index, is_at_end=False) for index in fit(named, MOST_CANDIDATES)
     }
     indexes = [index for index in free if table.columns[index].aside and class_points(table, index)]
-    is_unfit = why_unfit(table.columns[last])
-    ends = fit(reversed(free[: free.index(last)]), 1) if is_unfit else [last]
+    ends = fit(reversed(free[: free.index(last)]), 1) if why_unfit(table, last) else [last]
     for index in [*fit(free, 1), *indexes, *ends]:
         points[index] = name_points(table, index) + end_points(table, index, index in ends)
     return dict(sorted(points.items(), key=lambda item: item[::-1], reverse=True))
@@ -116,7 +118,7 @@ def _candidates(
 
 def _ask(table: Table, candidates: list[int], last: int, ask: Ask | None, note: Note) -> int:
     question = f"Which column of {table.source} is the target?"
-    if fault := why_unfit(table.columns[last]):
+    if fault := why_unfit(table, last):
         question += f" The last, {quoted(table.names[last])}, {fault}."
     if not candidates:
         raise InputError(f"{question} No other is likely. Name one with --target.")
@@ -129,7 +131,7 @@ def _ask(table: Table, candidates: list[int], last: int, ask: Ask | None, note: 
         return chosen
     advice = [
         f"--target {table.as_argument(index)}"
-        f"{' --task regress' if task_is_doubtful(table.columns[index]) else ''} ({held})"
+        f"{' --task regress' if likely_task(table.columns[index]) is None else ''} ({held})"
         for index, held in zip(candidates, holdings, strict=True)
     ]
     raise InputError(f"{question} Name it; the likeliest is first: {'; '.join(advice)}.")
@@ -142,4 +144,7 @@ def _holdings(column: Column) -> str:
     distinct = column.tally[0]
     kind = "number" if column.has_fractions else "whole number"
     held = f"{counted(len(distinct), kind)} from {distinct[0]:g} to {distinct[-1]:g}"
-    return held + (", perhaps a count, which --task regress may suit" if column.is_count else "")
+    is_taken_as_classes = column.is_count and likely_task(column) == "classify"
+    return held + (
+        ", perhaps a count, which --task regress may suit" if is_taken_as_classes else ""
+    )

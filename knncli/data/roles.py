@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from knncli.console import Note
-from knncli.data import amounts, cells, dates, identifiers
+from knncli.data import amounts, dates, evidence, identifiers
+from knncli.data.column import RECORDS
 from knncli.data.table import Table
 from knncli.data.wording import listed, quoted
 from knncli.errors import InputError
@@ -55,14 +56,6 @@ class Named:
                 )
 
 
-def conventional_target(table: Table, taken: set[int] | None = None) -> int | None:
-    """Find the column that the format declares, or else one named label, target or class."""
-    for index in (table.declared_target, *map(table.named, cells.TARGET_NAMES)):
-        if index is not None and index not in (taken or ()) and not table.columns[index].aside:
-            return index
-    return None
-
-
 def choose_features(
     table: Table, target: int | None, named: Named, is_regression: bool, note: Note
 ) -> tuple[list[int], list[int]]:
@@ -85,7 +78,7 @@ def choose_features(
 
     reports = [
         f"Left out {listed(table.names[index] for index in indices)}: {reason}"
-        f"{'' if reason == EMPTY else '; --features overrides'}."
+        f"{'' if reason in (EMPTY, RECORDS) else '; --features overrides'}."
         for reason, indices in left_out.items()
         if indices
     ]
@@ -111,10 +104,11 @@ def _why_left_out(table: Table, index: int, target: int | None, is_regression: b
         return "dates"
     if identifiers.is_named_id(table, index):
         return "an ID or a row counter"
-    # Under a name of its own, a regression's counter is likely to be a year or a position.
-    may_count = not is_regression or (table.header is None and index == 0)
+    may_count = not is_regression or identifiers.numbers_the_rows(table, index)
     if may_count and not column.is_coded and identifiers.is_counter(column):
         return COUNTER
+    if not is_regression and table.target and evidence.restates(column, table.target):
+        return "the target in other words"
     if identifiers.is_codes(table, index, target) and table.width > 2:
         return "long whole numbers that look like IDs"
     if column.is_free_text:

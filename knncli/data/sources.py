@@ -10,10 +10,9 @@ from knncli.console import Note
 from knncli.data.arrays import Arrays, check_same_length, target_column
 from knncli.data.column import Column
 from knncli.data.dataset import Dataset
-from knncli.data.evidence import could_be_target
+from knncli.data.evidence import conventional_target, could_be_target
 from knncli.data.readers.request import Request, Source
 from knncli.data.registry import REGISTRY, Entry
-from knncli.data.roles import conventional_target
 from knncli.data.table import Layout, Table
 from knncli.errors import InputError, did_you_mean
 from knncli.spec.data import LoadSpec

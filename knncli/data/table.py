@@ -148,5 +148,5 @@ def words_of(columns: Iterable[Column]) -> frozenset[str]:
 
 
 def folded(name: str) -> str:
-    """Drop the differences that people do not mean: case, letter width, and `_` for a space."""
-    return " ".join(normalize("NFKC", name).casefold().replace("_", " ").split())
+    """Drop the differences that people do not mean: case, width, quotes, and `_` for a space."""
+    return " ".join(normalize("NFKC", name).casefold().replace("_", " ").strip("'").split())

@@ -67,9 +67,21 @@ def labelled_rows(
     return ~is_missing
 
 
-def task_is_doubtful(target: Column) -> bool:
-    """Many whole numbers with few rows each may be classes, unless they are far apart."""
-    return _is_thinly_spread(target) and not _is_far_apart(target)
+def likely_task(target: Column) -> str | None:
+    """Tell classes from amounts. Many whole numbers may be either, and then the answer is None."""
+    if target.is_coded or not target.is_numeric:
+        return "classify"
+    if target.has_fractions:
+        return "regress"
+    distinct, counts = target.tally
+    rows_each = len(target) / max(1, len(distinct))
+    is_few = len(distinct) <= (MANY_CLASSES if rows_each >= 2 else 10)
+    if is_few or (rows_each >= ROWS_PER_CLASS and np.mean(counts == 1) < 0.05):
+        return "classify"
+    # Class codes run without a gap, or at least start at 0 or 1 and fill most of their range.
+    span = float(distinct[-1]) - float(distinct[0]) + 1
+    may_be_codes = span == len(distinct) or (distinct[0] in (0, 1) and span <= 2 * len(distinct))
+    return None if may_be_codes else "regress"
 
 
 def guess_task(target: Column, ask: Ask | None, note: Note) -> str:
@@ -78,40 +90,27 @@ def guess_task(target: Column, ask: Ask | None, note: Note) -> str:
         return "classify"
     if target.has_fractions:
         return "regress"
-    values = f"{len(target.tally[0]):,} different whole numbers"
-    if task_is_doubtful(target):
-        question = (
-            f"The target {quoted(target.name)} in {target.rows.source} holds {values} in "
-            f"{len(target):,} rows: amounts or classes?"
-        )
-        if ask is None:
-            raise InputError(
-                f"{question} Pass --task regress or --task classify, or name another column with "
-                "--target."
-            )
-        return ("regress", "classify")[
-            ask(question, ["amounts: --task regress", "classes: --task classify"])
-        ]
-    taken = f"Took the {values.replace(' different', '')} in {quoted(target.name)} as"
-    if _is_thinly_spread(target):
+    task, count = likely_task(target), len(target.tally[0])
+    taken = f"Took the {count:,} whole numbers in {quoted(target.name)} as"
+    if task == "regress":
         note(f"{taken} amounts. For classes, pass --task classify.")
-        return "regress"
-    if len(target.tally[0]) > MANY_CLASSES or target.is_count:
+    elif task and (count > MANY_CLASSES or target.is_count):
         note(f"{taken} classes. If they are counts or amounts, --task regress may suit.")
-    return "classify"
+    return task or _ask_task(target, ask)
 
 
-def _is_thinly_spread(target: Column) -> bool:
-    if not target.is_numeric or target.is_coded or target.has_fractions:
-        return False
-    distinct = len(target.tally[0])
-    return distinct > MANY_CLASSES and len(target) < ROWS_PER_CLASS * distinct
-
-
-def _is_far_apart(target: Column) -> bool:
-    """Class codes fill most of their range, and prices do not."""
-    distinct = target.tally[0]
-    return float(distinct[-1]) - float(distinct[0]) > 2 * len(distinct)
+def _ask_task(target: Column, ask: Ask | None) -> str:
+    question = (
+        f"The target {quoted(target.name)} in {target.rows.source} holds {len(target.tally[0]):,} "
+        f"different whole numbers in {len(target):,} rows: amounts or classes?"
+    )
+    if ask is None:
+        raise InputError(
+            f"{question} Pass --task regress or --task classify, or name another column with "
+            "--target."
+        )
+    answer = ask(question, ["amounts: --task regress", "classes: --task classify"])
+    return ("regress", "classify")[answer]
 
 
 def learn(

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from knncli.console import Ask, Note
-from knncli.data import features, matching, ranking, roles, tags, targets
+from knncli.data import evidence, features, matching, ranking, roles, tags, targets
 from knncli.data.arrays import FILE_COLUMN, Arrays, image_shape_of
 from knncli.data.column import Column
 from knncli.data.dataset import Dataset, Part
@@ -69,8 +69,8 @@ class Training:
         if table.declared_target is not None and self.needs_target:
             return table.declared_target
         taken = roles.Named.by(self.spec, table).taken
-        index = roles.conventional_target(table, taken)
-        if index is not None or not self.needs_target:
+        index = evidence.conventional_target(table, taken)
+        if not self.needs_target or (index is not None and not evidence.has_rival(table, index)):
             return index
         lacked = None
         if isinstance(new_rows, Table):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from knncli.data.column import Column, Rows, Texts
+from knncli.data.column import RECORDS, Column, Rows, Texts
 from knncli.data.table import Layout, Table, column_names, words_of
 from knncli.data.wording import quoted
 from knncli.errors import InputError
@@ -100,23 +100,26 @@ def _name(label: object) -> str:
 
 
 def _nested_column(cells: np.ndarray, name: str, rows: Rows) -> Column:
-    """Stack lists of numbers. Anything else is refused later, if it is to be a feature."""
+    """Stack lists of numbers. Uneven ones are refused later, if they are to be a feature."""
     try:
         vectors = _stacked(cells)
         if vectors.dtype.kind in "buif" and vectors.size:
             return Column(name, vectors, rows)
     except (ValueError, TypeError):
         pass
-    fault = f"{rows.source}, column {quoted(name)} holds records, or lists that are not numbers"
+    column = Column(name, Texts.of(str(cell)[:200] for cell in cells), rows)
     lengths = np.array([len(cell) if hasattr(cell, "__len__") else 0 for cell in cells])
-    usual = np.bincount(lengths).argmax()
-    if (is_odd := lengths != usual).any():
+    is_odd = lengths != np.bincount(lengths).argmax()
+    if is_odd.any() and not any(isinstance(item, str | dict) for item in cells[lengths.argmax()]):
         at = int(is_odd.argmax())
-        fault = (
+        column.fault = (
             f"{rows.place(at)}, column {quoted(name)} holds {lengths[at]:,} values, "
-            f"where most rows hold {usual:,}"
+            f"where most rows hold {lengths[is_odd.argmin()]:,}"
         )
-    return Column(name, Texts.of(str(cell)[:200] for cell in cells), rows, fault=fault)
+    else:
+        column.aside = RECORDS
+        column.fault = f"{rows.source}, column {quoted(name)} holds {RECORDS}"
+    return column
 
 
 def _stacked(cells: np.ndarray) -> np.ndarray:

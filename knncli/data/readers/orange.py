@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import islice
 
 from knncli.data.readers.delimited import Parser
-from knncli.data.readers.records import Shape, split_records
+from knncli.data.readers.records import Record, Shape, split_records
 from knncli.data.readers.request import Request, Source
 
 CATEGORY_TYPES = {"d", "discrete"}
@@ -27,7 +27,12 @@ def read_orange(request: Request) -> Source:
     names, types, roles = _header_rows(list(islice(request.text.lines(), 3)))
     shape = Shape("\t", len(names), 4, "the header", keeps_empty_rows=request.option == "--input")
     records = split_records(request.text.lines(), "\t", request.source)
-    table = Parser(names, shape, ".", request).parse_evened(records)
+    # Orange leaves off the tabs of the missing cells at the end of a row.
+    padded = (
+        Record(line, text + "\t" * (len(names) - width), max(width, len(names)))
+        for line, text, width in records
+    )
+    table = Parser(names, shape, ".", request).parse_evened(padded)
     for column, kind, role in zip(table.columns, types, roles, strict=True):
         column.gap_marks = frozenset("?")
         column.is_coded = kind in CATEGORY_TYPES or " " in kind

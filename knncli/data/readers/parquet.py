@@ -1,9 +1,12 @@
 """A Parquet file, or a folder of them, is read through a pandas data frame."""
 
+import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from knncli.data import limits
+from knncli.data.evidence import conventional_target
 from knncli.data.readers import frames
 from knncli.data.readers.request import Request, Source, in_natural_order
 from knncli.data.readers.streams import unreadable_as
@@ -37,10 +40,18 @@ def read_parquet(request: Request) -> Source:
         request.note(
             f"{request.source}: left out {counted(others, 'file')} not named train or test."
         )
-    return Source(
-        _read(train, f"the train files of {request.source}", request),
-        _read(test, f"the test files of {request.source}", request) if test else None,
-    )
+    main = _read(train, f"the train files of {request.source}", request)
+    tested = _read(test, f"the test files of {request.source}", request) if test else None
+    if tested and request.option == "--dataset" and _hides_labels(tested):
+        request.note(f"Left out {tested.source}, whose labels are all -1.")
+        return Source(main)
+    return Source(main, tested)
+
+
+def _hides_labels(table: Table) -> bool:
+    """Hugging Face writes -1 for each label of a benchmark's test rows."""
+    index = conventional_target(table)
+    return index is not None and table.columns[index].labels.values == ["-1"]
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -85,7 +96,19 @@ def _read(files: list[Path], source: str, request: Request) -> Table:
         ).to_table()
         table.validate(full=True)
         frame = table.to_pandas(integer_object_nulls=True)
+        labels = _class_labels((schema.metadata or {}).get(b"huggingface", b"{}"))
     # Arrow stores whole-number categoricals as plain numbers, and only pandas' notes say more.
     described = (schema.pandas_metadata or {}).get("columns", ())
     coded = {entry["name"] for entry in described if entry["pandas_type"] == "categorical"}
-    return frames.table_of(frame, source, coded)
+    found = frames.table_of(frame, source, coded)
+    return replace(found, declared_target=found.named(labels[0])) if len(labels) == 1 else found
+
+
+def _class_labels(notes: bytes) -> list[str]:
+    """List the columns that Hugging Face's notes in a file declare to be class labels."""
+    kinds = json.loads(notes).get("info", {}).get("features", {})
+    return [
+        name
+        for name, kind in kinds.items()
+        if isinstance(kind, dict) and kind.get("_type") == "ClassLabel"
+    ]
