@@ -119,6 +119,12 @@ def test_a_query_almost_on_a_row_takes_its_class():
     np.testing.assert_allclose(found, np.eye(3)[labels[:20]], atol=1e-12)
 
 
+def test_a_row_in_the_query_s_own_direction_wins_under_cosine():
+    rows, labels, _ = sample("floats")
+    found = shares(rows, labels, rows[:30] * 0.1, k=20, metric="cosine")
+    np.testing.assert_allclose(found, np.eye(3)[labels[:30]], atol=1e-12)
+
+
 def test_a_query_between_two_rows_goes_to_their_class_though_another_is_nearer():
     rows = np.array([[-1, 0], [1.1, 0], [0, 0.8], [0.1, 0.85]])
     found = shares(rows, np.array([0, 0, 1, 1]), np.zeros((1, 2)), k=4)

@@ -3,8 +3,8 @@
 After Vincent and Bengio, "K-Local Hyperplane and Convex Distance Nearest Neighbor Algorithms", 2002.
 
 Take the offsets from the query to one class's neighbours, and weights w that sum to 1. The cost of
-the rebuilding is w'Gw, where G holds the offsets' dot products, and a penalty on its diagonal that
-keeps the weights small. The least cost is 1 / (1'G⁻¹1). With G = LL' and Lz = 1, that sum is z'z,
+the rebuilding is w'Gw, where G holds the offsets' dot products, with its diagonal raised a little
+to keep the weights small. The least cost is 1 / (1'G⁻¹1). With G = LL' and Lz = 1, that sum is z'z,
 and no entry of z depends on a farther neighbour. So one factoring serves every k: each neighbour
 adds its own z² to the *fit* of its class.
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 PENALTY = 0.3  # on a neighbour's squared weight, in units of its own squared distance
 LARGEST_K = 1000  # the time for a query grows with the cube of k
+NEGLIGIBLE = 2.0**-60
 PAIRS_AT_ONCE = 2**19
 
 _WITHOUT_A_PLANE = WEIGHTS["distance"]
@@ -75,7 +76,7 @@ def _solve(
     products[:, places, places] = 1 + PENALTY
     # Each offset is measured in its own length, so that no range of distances can overflow.
     # That turns G into cosines, and the vector of ones into this.
-    nearness = np.divide(lengths[:, :1], lengths, out=np.zeros(lengths.shape), where=lengths > 0)
+    nearness = _nearness(lengths)
     if has_classes:
         # With no products between classes, one matrix holds all their planes.
         products *= targets[:, :, None] == targets[:, None, :]
@@ -83,6 +84,18 @@ def _solve(
     else:
         sides = np.stack([nearness, nearness * (targets - targets[:, :1])])
     return _substituted(np.linalg.cholesky(products), sides)
+
+
+def _nearness(lengths: np.ndarray) -> np.ndarray:
+    """Give numbers up to 1 that go with the inverses of the (queries, k) lengths.
+
+    A row can have no offset and yet be no exact match, as an image with the query's edges can.
+    It then outweighs all the others.
+    """
+    is_apart = lengths > 0
+    shortest = lengths.min(axis=1, keepdims=True, where=is_apart, initial=np.inf)
+    nearness = np.divide(shortest, lengths, out=np.zeros(lengths.shape), where=is_apart)
+    return np.where(is_apart, nearness * NEGLIGIBLE, 1.0)
 
 
 def _substituted(lower: np.ndarray, sides: np.ndarray) -> np.ndarray:
@@ -126,8 +139,9 @@ def _classify(
     for k, plain_votes in zip(ks, poll.totals(_WITHOUT_A_PLANE, ks), strict=True):
         is_used = places < _in_plane(poll, k)[:, None]
         fits = np.bincount(totals[is_used], gains[is_used], len(order))
-        has_planes = np.bincount(poll.queries, fits, count) > 0
-        votes = np.where(has_planes[poll.queries], fits**sharpness, plain_votes)[order]
+        sums = np.bincount(poll.queries, fits, count)[poll.queries]
+        sharpened = (fits / np.where(sums > 0, sums, 1)) ** sharpness
+        votes = np.where(sums > 0, sharpened, plain_votes)[order]
         yield decide(queries, bins, poll.rule.balanced(votes, bins), count, poll.rule)
 
 

@@ -14,9 +14,9 @@ from knncli.kernels.edges import LANES, STRIP, WINDOW_SUM, Recipe, Sums, Windows
 from knncli.kernels.vectors import aligned_empty
 from knncli.search.threads import in_threads, slices
 
-UNIT = 26  # the length of a direction's vector; at 22.5 degrees it is very nearly (24, 10)
+UNIT = 30  # the length of a direction's vector; at 30 degrees it is very nearly (26, 15)
 STRONGEST = 6 * 255  # the largest |across| + |down| of a Sobel gradient
-LEAST_GAIN = 20  # the most that keeps a gradient's parts below 2^19, for 8 directions or more
+LEAST_GAIN = 20  # a gradient's parts then stay below 2^19, for 8 directions or more
 PIXELS_PER_TASK = 2**19
 
 
