@@ -12,11 +12,15 @@ from knncli.experiment.evaluate import plan_evaluation
 from knncli.experiment.planning import load_data
 from knncli.experiment.predict import plan_prediction
 from knncli.experiment.sweep import plan_sweep
+from knncli.experiment.tune.plan import plan_tuning
 from knncli.report.evaluation import Evaluation
 from knncli.report.prediction import Prediction
 from knncli.report.sweep import SweepResult
+from knncli.report.tuning import Tuning
+from knncli.spec.config import with_config
 from knncli.spec.jobs import EvaluateSpec, LoadJobSpec, PredictSpec, SweepSpec
 from knncli.spec.option import Spec
+from knncli.spec.tune import TuneSpec
 
 Options = ParamSpec("Options")
 JobSpec = TypeVar("JobSpec", bound=Spec)
@@ -36,7 +40,7 @@ def takes(
                 raise TypeError(
                     f"{job.__name__}() has no option {name!r}.{did_you_mean(name, options)}"
                 )
-            return job(spec_type(*data, **given))
+            return job(spec_type(*data, **with_config(options, given)))
 
         parameters = inspect.signature(spec_type).parameters.values()
         untyped = [
@@ -77,6 +81,16 @@ def evaluate(spec: EvaluateSpec) -> Evaluation:
     The result has `.table`, `.predictions` and `.figure()`.
     """
     return plan_evaluation(spec, Console(spec.quiet)).run()
+
+
+@takes(TuneSpec)
+def tune(spec: TuneSpec) -> Tuning:
+    """Choose the scale, distance, k and vote, as `knn tune` does. Nothing is written.
+
+    The result has `.settings` to pass to any other call, a fair `.score`, a `.table` of what was
+    tried, `.importance`, `.figure()`, and `.toml`, the text of a file for `config`.
+    """
+    return plan_tuning(spec, Console(spec.quiet)).run()
 
 
 @takes(PredictSpec)

@@ -14,6 +14,7 @@ HELP_FLAGS = ["-h", "--help"]
 COMMANDS = {
     "sweep-k": ("sweep", "Score every k from one search."),
     "evaluate": ("evaluate", "Score one setting, with intervals and a baseline."),
+    "tune": ("tune", "Choose the scale, distance, k and vote, and save them for --config."),
     "predict": ("predict", "Train on a data set, and predict new rows."),
     "compare": ("compare", "Test whether two sets of predictions differ by more than chance."),
     "plot": ("plot", "Draw saved sweeps, decision regions, a confusion matrix and more."),

@@ -1,7 +1,6 @@
 """Each `[[run]]` table of a config file becomes the spec of one command."""
 
 import os
-import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -9,11 +8,13 @@ from typing import Any
 
 import click
 
-from knncli.cli.flags import JobCommand, has_opposite
+from knncli.cli.flags import JobCommand
 from knncli.cli.job import Command
+from knncli.console import Note
 from knncli.data.registry import REGISTRY
 from knncli.errors import InputError, did_you_mean
 from knncli.spec import values
+from knncli.spec.config import is_settings, read_toml, values_of_keys, with_config
 from knncli.spec.option import Option
 
 
@@ -50,24 +51,29 @@ class Places:
         return os.path.join(self.folder, os.path.expanduser(text))
 
 
-def config_files(names: tuple[str, ...]) -> list[Path]:
+def config_files(names: tuple[str, ...], note: Note) -> list[Path]:
+    """List the files that are named, and those of a folder that are not meant for `--config`."""
     found: list[Path] = []
     for path in map(Path, names):
-        inside = sorted(path.glob("[!.]*.toml")) if path.is_dir() else [path]
-        if not inside:
-            raise InputError(f"There is no .toml file in '{path}'.")
-        found += inside
+        if not path.is_dir():
+            found.append(path)
+            continue
+        inside = {file: is_settings(read_toml(file)) for file in sorted(path.glob("[!.]*.toml"))}
+        for file in filter(inside.get, inside):
+            note(f"Skipped '{file}', which holds settings for --config, and no run.")
+        if all(inside.values()):
+            raise InputError(f"There is no .toml file with a [[run]] table in '{path}'.")
+        found += [file for file, is_skipped in inside.items() if not is_skipped]
     return list(dict.fromkeys(found))
 
 
 def read_runs(path: Path) -> list[dict[str, Any]]:
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
+    document = read_toml(path)
+    if is_settings(document):
         raise InputError(
-            f"Cannot read '{path}' as a UTF-8 TOML file: {error}. "
-            'Text and ranges go in quotes, as in k = "1..20".'
-        ) from error
+            f"'{path}' holds settings, and no run. Give it to a command with --config, or put "
+            "the settings under a [[run]] line that names a command."
+        )
     for key in document.keys() - {"run"}:
         raise InputError(
             f"'{path}': unknown key {key!r}.{did_you_mean(key, ['run'])} "
@@ -92,28 +98,15 @@ def find_command(ctx: click.Context, name: Any) -> type[Command]:
 
 def spec_of(spec_type: type[Command], keys: dict[str, Any], places: Places) -> Command:
     """Build a command's spec from keys that are its long options."""
-    options = {option.flag: option for option in spec_type.options().values()}
-    opposites = {f"no-{flag}": option for flag, option in options.items() if has_opposite(option)}
-    given: dict[str, Any] = {}
-    seen: dict[str, str] = {}
-    for key, value in keys.items():
-        flag = key.replace("_", "-")
-        if (option := (options | opposites).get(flag)) is None:
-            raise InputError(
-                f"Unknown key {key!r}.{did_you_mean(flag, options | opposites)} "
-                "The keys are the long options in the command's --help."
-            )
-        if (other := seen.setdefault(option.name, key)) != key:
-            raise InputError(f"{other!r} and {key!r} set the same option. Keep one.")
-        items = value if isinstance(value, list) else [value]
-        is_odd = any(isinstance(item, bool | dict | list) for item in items)
-        if option.kind is not values.SWITCH and (is_odd or not items):
-            raise InputError(f"{key!r} must be text, a number, or a list of those, not {value!r}.")
-        if len(items) == 1 and not isinstance(option.default, tuple):
-            (value,) = items
-        value = places.resolve(option, value)
-        given[option.name] = not option.parse(value) if flag in opposites else value
-    return spec_type(**given)
+    options, advice = spec_type.options(), "The keys are the long options in the command's --help."
+    typed = values_of_keys(keys, options, advice)
+    given = {name: places.resolve(options[name], value) for name, value in typed.items()}
+    if "config" in given and Path(given["config"]) in places.made:
+        raise InputError(
+            f"{typed['config']!r} is written by an earlier run, and every run is checked before "
+            "any begins. Put the two in separate files, and run one after the other."
+        )
+    return spec_type(**with_config(options, given))
 
 
 def _jobs_under(ctx: click.Context, command: Any, words: str) -> dict[str, type[Command]]:

@@ -13,6 +13,7 @@ from knncli.cli.job import Command
 from knncli.console import Console
 from knncli.errors import GateError, InputError, ResourceError
 from knncli.spec import values
+from knncli.spec.config import has_opposite, with_config
 from knncli.spec.option import Option, Section
 
 
@@ -27,7 +28,7 @@ class JobCommand(click.Command):
     def invoke(self, ctx: click.Context) -> None:
         options = self.spec_type.options()
         given = {name: _merged(options[name], typed) for name, typed in ctx.params.items() if typed}
-        spec = self.spec_type(**given)
+        spec = self.spec_type(**with_config(options, given))
         can_ask = (
             sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() and "-" not in spec.inputs()
         )
@@ -50,11 +51,6 @@ class JobCommand(click.Command):
             if records := [record for p in members if (record := p.get_help_record(ctx))]:
                 with formatter.section(section):
                     formatter.write_dl(records, col_max=24)
-
-
-def has_opposite(option: Option) -> bool:
-    """A switch has a `--no-` form unless it is off by default."""
-    return option.kind is values.SWITCH and option.default is not False
 
 
 def _parameter(option: Option) -> click.Parameter:

@@ -68,7 +68,7 @@ def _plan_all(
     planned: list[Run] = []
     outputs: list[Path] = []
     inputs: list[str] = []
-    for path in config_files(configs):
+    for path in config_files(configs, Console(quiet).note):
         runs, made = read_runs(path), list[Path]()
         for number, keys in enumerate(runs, start=1):
             place, name = f"'{path}'", path.stem

@@ -1,6 +1,7 @@
 """An experiment scores models on a split of one data set. `sweep-k` and `evaluate` both run one."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from knncli.errors import InputError
 from knncli.experiment.folds import Sample, Split, make_split
 from knncli.experiment.gates import Gate, plan_gates
 from knncli.experiment.planning import plan_models, plan_scores
+from knncli.experiment.tune.marks import scores_tuned_rows
 from knncli.model import stats
 from knncli.model.model import Model
 from knncli.model.predictions import Predictions, Verdicts
@@ -18,6 +20,7 @@ from knncli.model.scores import Score
 from knncli.model.tasks import Task, beside_truth
 from knncli.report.formats import Row
 from knncli.report.record import added_settings
+from knncli.spec.config import ConfigPath
 from knncli.spec.jobs import EvaluateSpec, SweepSpec
 
 
@@ -50,6 +53,12 @@ class Experiment:
     @property
     def needs_shares(self) -> bool:
         return any(score.needs_shares for score in self.scores)
+
+    @cached_property
+    def scores_tuned_rows(self) -> bool:
+        """Say whether `--config` holds settings that were chosen on rows that are now scored."""
+        config = self.spec.config
+        return isinstance(config, ConfigPath) and scores_tuned_rows(self.split, config.tuned_on)
 
     def samples(self) -> list[Sample | None]:
         """List the first draw of each size, smallest first; or None, for all the rows."""

@@ -14,6 +14,7 @@ from knncli.model.scores import SCORES, Score
 from knncli.model.tasks import Task
 from knncli.search.memory import check_fits_in_memory
 from knncli.search.metrics import check_method
+from knncli.spec.config import blaming_config
 from knncli.spec.data import LoadSpec
 from knncli.spec.model import SharedModelSpec
 from knncli.spec.option import Spec
@@ -23,7 +24,8 @@ BYTES_PER_NEIGHBOUR = 128  # its distance and row, its ballot, a running total a
 
 def load_data(spec: Spec, console: Console, **changes: Any) -> Dataset:
     wanted = LoadSpec.of(spec, **changes)
-    return load(wanted, console.note, progress=not console.quiet, ask=console.ask)
+    with blaming_config(spec):
+        return load(wanted, console.note, progress=not console.quiet, ask=console.ask)
 
 
 def plan_models(

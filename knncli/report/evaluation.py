@@ -105,6 +105,8 @@ class Evaluation(Result):
     def document(self) -> dict:
         details: dict = {"baseline": self.baseline.row, "against_baseline": self.baseline.standing}
         details |= self.counts
+        if self.plan.spec.config:
+            details["scores_tuned_rows"] = self.plan.experiment.scores_tuned_rows
         if "chosen_k" in self.row:
             details |= {"chosen_k": self.row["k"], "chosen_k_by_fold": self.chosen_ks}
         for score, (value, interval) in self._scores.items():
@@ -135,7 +137,8 @@ class Evaluation(Result):
         return lines + self.cautions()
 
     def cautions(self) -> list[str]:
-        return wording.cautions(self.baseline, [self.row["split"]])
+        is_tuned_on = self.plan.experiment.scores_tuned_rows
+        return wording.cautions(self.baseline, [self.row["split"]], is_tuned_on)
 
     def report(self) -> str:
         lines = [*wording.about_experiments([self.plan.experiment]), "", *self.summary()]

@@ -60,7 +60,8 @@ class SweepResult(Result):
 
     def summary(self) -> list[str]:
         lines = [wording.about_baseline(self.baseline, self._score)]
-        cautions = wording.cautions(self.baseline, [row["split"] for row in self.rows])
+        is_tuned_on = any(each.scores_tuned_rows for each in self.plan.experiments)
+        cautions = wording.cautions(self.baseline, [row["split"] for row in self.rows], is_tuned_on)
         if len(self.rows) == 1:
             return lines + cautions
         best = f"k = {self.best['k']}{self._setting(self.best)}"

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 OWN_ROWS = "training rows"  # the name of a split whose test set is the training data
 OWN_ROWS_WARNING = "Scored on its own training rows, so the score says nothing about new ones."
+TUNED_ROWS_WARNING = (
+    "The settings of --config were tuned on rows that are scored here, so the score is optimistic."
+)
 MODEL_SETTINGS = (
     *("metric", "weights", "scale"),
     *(name for name in ModelSpec.options() if name not in ("k", "metric", "weights", "scale")),
@@ -104,9 +107,12 @@ def about_baseline(baseline: "Baseline", score: Score) -> str:
     return f"Baseline ({baseline.row['rule']}): {about_score(score, baseline.row)}"
 
 
-def cautions(baseline: "Baseline | None", splits: Sequence[str]) -> list[str]:
+def cautions(
+    baseline: "Baseline | None", splits: Sequence[str], is_tuned_on: bool = False
+) -> list[str]:
     """Say what would make a score misleading."""
     lines = [OWN_ROWS_WARNING] if OWN_ROWS in splits else []
+    lines += [TUNED_ROWS_WARNING] if is_tuned_on else []
     if baseline and baseline.standing != "better":
         lines.append(
             f"The model is {baseline.standing} than the baseline, which ignores the features."

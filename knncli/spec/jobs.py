@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from knncli.spec import values
+from knncli.spec.config import ConfigSpec
 from knncli.spec.data import DataSpec, InputSpec, LoadSpec, TestSetSpec
 from knncli.spec.model import GridSpec, ModelSpec
 from knncli.spec.option import Option, Section, Spec
@@ -62,7 +63,7 @@ class ExperimentSpec(SpeedSpec, GateSpec, ScoreSpec, SampleSpec, SplitSpec, Test
 
 
 @dataclass(frozen=True, eq=False)
-class SweepSpec(CurveSpec, GridSpec, ExperimentSpec):
+class SweepSpec(CurveSpec, ConfigSpec, GridSpec, ExperimentSpec):
     data: Option[Any] = replace(
         DataSpec.options()["data"],
         help=f"{DataSpec.options()['data'].help} Give it again to compare several.",
@@ -94,12 +95,14 @@ class SharesSpec(Spec):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class EvaluateSpec(SharesSpec, ModelSpec, ExperimentSpec):
+class EvaluateSpec(SharesSpec, ConfigSpec, ModelSpec, ExperimentSpec):
     pass
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PredictSpec(SharesSpec, SpeedSpec, ScoreSpec, SeedSpec, ModelSpec, InputSpec, DataSpec):
+class PredictSpec(
+    SharesSpec, SpeedSpec, ScoreSpec, SeedSpec, ConfigSpec, ModelSpec, InputSpec, DataSpec
+):
     input: Option[Any] = replace(InputSpec.options()["input"], is_required=True)
     explain: Option[bool] = Option(
         Section.OUTPUT,
@@ -110,7 +113,7 @@ class PredictSpec(SharesSpec, SpeedSpec, ScoreSpec, SeedSpec, ModelSpec, InputSp
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class BoundarySpec(ColorSpec, SpeedSpec, GridSpec, DataSpec):
+class BoundarySpec(ColorSpec, SpeedSpec, ConfigSpec, GridSpec, DataSpec):
     k: Option[tuple[int, ...]] = Option(Section.COMMON, values.KS, "A panel for each k.", (5,))
     step: Option[float | None] = Option(
         Section.COMMON,

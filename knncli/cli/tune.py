@@ -1,0 +1,54 @@
+"""`knn tune`."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from knncli.cli.evaluate import EvaluateCommand
+from knncli.cli.flags import JobCommand
+from knncli.cli.job import Command, Job, JsonOption, out_option
+from knncli.cli.paths import csv_path, files_of_stem
+from knncli.cli.sweep import SweepCommand
+from knncli.console import Console
+from knncli.experiment.tune.plan import plan_tuning
+from knncli.report.record import default_stem, provenance
+from knncli.spec.option import Option
+from knncli.spec.tune import TuneSpec
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TuneCommand(JsonOption, Command, TuneSpec):
+    """Choose the scale, distance, k and vote, score them fairly, and save them for --config.
+
+    \b
+    Example:
+      knn tune --dataset wine --out best.toml
+    """
+
+    default_ending: ClassVar[str] = "toml"
+    out: Option[str | None] = out_option(
+        "Write PATH.toml, PATH-trials.csv and PATH.png, or the .svg or .pdf named. By default, "
+        "in results/."
+    )
+    plot: Option[bool] = SweepCommand.options()["plot"]
+    predictions: Option[str | None] = EvaluateCommand.options()["predictions"]
+
+    def plan(self, console: Console) -> Job:
+        plan = plan_tuning(self, console)
+        data, models = plan.experiment.data, plan.experiment.models
+        narrowed = [str(getattr(self, name)) for name in ("metric", "weights", "scale", "learn")]
+        record = provenance(self, [data], models, self.k)
+        more = [narrowed] if any(each != "()" for each in narrowed) else []
+        stem = default_stem("tune", self, data, record, (), *more)
+        out = self.out and re.sub(r"(?i)(?<=[^/\\])\.toml$", "", self.out)
+        (settings, _), chart = files_of_stem(out, stem, ["toml", "png"])
+        files = [(settings, "toml"), (Path(f"{settings.with_suffix('')}-trials.csv"), "csv")]
+        if self.plot and plan.final.bench:
+            files.append(chart)
+        if self.predictions:
+            files.append((csv_path(self.predictions), "predictions"))
+        return Job(plan, files, "json" if self.json else "report")
+
+
+command = JobCommand("tune", TuneCommand)

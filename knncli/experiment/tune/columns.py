@@ -1,0 +1,78 @@
+"""Find which columns a model rests on: shuffle each in turn, and see how much worse it does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from knncli.data.dataset import Queries
+from knncli.experiment.folds import Fold, strata
+from knncli.experiment.runner import Runner
+from knncli.experiment.tune.trials import Bench
+from knncli.model import splits
+from knncli.model.model import Model
+from knncli.model.predictions import Predictions, Shares
+from knncli.model.scores import Score
+from knncli.model.steps.learn import LearnWeights
+from knncli.spec.model import ModelSpec
+
+MOST_COLUMNS = 20
+FEWEST_QUERIES = 200  # for each column; fewer rows than this are shuffled several times
+SHARE_OF_ROWS = 0.15  # so that all the columns cost about as much as three candidates
+
+
+def shuffled_queries(bench: Bench) -> int:
+    """Count the queries that `column_importance` makes."""
+    columns = min(len(bench.data.feature_names), MOST_COLUMNS)
+    return 0 if bench.data.image_shape else _queries_each(bench) * (columns + 1)
+
+
+def column_importance(runner: Runner, bench: Bench, model: Model, guide: Score) -> dict[str, float]:
+    """Give how much worse the guide gets when a column is shuffled, by name, largest first.
+
+    The rows are some that the bench tests. They are taken out of the training rows.
+    """
+    data, fold, count = bench.data, bench.folds[0], _queries_each(bench)
+    if data.image_shape:
+        return {}
+    tested = fold.tested_positions(data)
+    tested = tested[splits.stratified_sample(strata(data)[tested], count, [0])]
+    train = np.setdiff1d(fold.training_positions(data), tested)
+    tested, columns = np.resize(tested, count), _worth_shuffling(runner, bench, model, train)
+    donors = np.random.RandomState(0).choice(train, count)
+    copies = np.tile(data.train.features[tested], (len(columns) + 1, 1, 1))
+    for copy, column in zip(copies[1:], columns, strict=True):
+        copy[:, column] = data.train.features[donors, column]
+
+    shuffled = replace(data, queries=Queries(np.concatenate(copies)))
+    task, ks = model.task, [min(model.spec.k[0], len(train))]
+    folds = [Fold(train, part="queries")]
+    ((verdicts,),) = runner.predict(shuffled, folds, [model], ks, guide.needs_shares)
+    values = []
+    for start in range(0, len(copies) * count, count):
+        shares = verdicts.shares and _of_rows(verdicts.shares, start, start + count)
+        predicted, truths = verdicts.predicted[start : start + count], data.train.targets[tested]
+        found = Predictions(truths, predicted, shares, None, len(task.classes), task.positive)
+        values.append(guide.measure(found).value)
+    harms = np.nan_to_num(np.subtract(values[1:], values[0]) * (1 if guide.is_loss else -1)) + 0
+    order = np.argsort(-harms, kind="stable")
+    return {data.feature_names[columns[at]]: float(harms[at]) for at in order}
+
+
+def _queries_each(bench: Bench) -> int:
+    return max(FEWEST_QUERIES, int(SHARE_OF_ROWS * len(bench.positions)))
+
+
+def _worth_shuffling(runner: Runner, bench: Bench, chosen: Model, train: np.ndarray) -> np.ndarray:
+    """List all the columns or, of many, those that get the most weight from `--learn weights`."""
+    data = bench.data
+    if len(data.feature_names) <= MOST_COLUMNS:
+        return np.arange(len(data.feature_names))
+    model = Model.of(ModelSpec(scale="standard", learn="weights"), data, chosen.task, train)
+    rows, _ = runner.prepare(data, Fold(train, train[:1]), model)
+    (learned,) = (step for step in rows.pipeline.steps if isinstance(step, LearnWeights))
+    return np.argsort(-learned.shares, kind="stable")[:MOST_COLUMNS]
+
+
+def _of_rows(shares: Shares, start: int, stop: int) -> Shares:
+    span = slice(*shares.rows.searchsorted([start, stop]))
+    return Shares(shares.rows[span] - start, shares.classes[span], shares.values[span])

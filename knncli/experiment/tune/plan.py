@@ -1,0 +1,151 @@
+"""Tune on the training rows, and score the outcome on rows that had no part in it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from knncli.console import Console
+from knncli.data.dataset import Dataset
+from knncli.errors import InputError
+from knncli.experiment import gates
+from knncli.experiment.evaluate import EvaluationPlan
+from knncli.experiment.experiment import Experiment, plan_experiment
+from knncli.experiment.planning import check_k, check_memory, load_data
+from knncli.experiment.runner import open_runner
+from knncli.experiment.tune.candidates import KS, candidates
+from knncli.experiment.tune.choice import Search, aim_for
+from knncli.experiment.tune.columns import column_importance, shuffled_queries
+from knncli.experiment.tune.marks import marks_of
+from knncli.experiment.tune.trials import Bench
+from knncli.model.model import Model
+from knncli.model.predictions import Verdicts
+from knncli.report.evaluation import Evaluation
+from knncli.report.tuning import Tuning
+from knncli.spec.jobs import EvaluateSpec
+from knncli.spec.model import ModelSpec
+from knncli.spec.tune import TuneSpec
+from knncli.spec.values import LEAVE_ONE_OUT
+
+OUTER_FOLDS, MOST_OUTER_FOLDS = 5, 50
+MOST_FOLDED_ROWS = 5000  # a hold-out from more is large enough, and takes a sixth of the time
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 10_000
+FEWEST_ROWS = 30  # among fewer, the best of many settings is mostly the luckiest
+
+
+@dataclass(frozen=True)
+class TuningPlan:
+    """The experiment's one model is the default, and `outer` has a search for each of its folds.
+
+    Args:
+        pool: The rows that make the reported choice; None means all the training rows.
+        final: The search among them. With a single fold, it is that fold's.
+    """
+
+    spec: TuneSpec
+    console: Console
+    experiment: Experiment
+    outer: list[Search]
+    pool: np.ndarray | None
+    final: Search
+
+    def run(self) -> Tuning:
+        data, split, is_single = self.experiment.data, self.experiment.split, len(self.outer) == 1
+        searches = self.outer if is_single else [*self.outer, self.final]
+        queries = sum(search.queries for search in searches) + len(split.positions)
+        bench, guide = self.final.bench, aim_for(self.final.score).guide
+        queries += shuffled_queries(bench) if bench else 0
+        with open_runner(self.spec, self.console, queries) as runner:
+            # Each candidate may need a kernel of its own, which only its own queries can repay.
+            runner.total_queries //= len(self.final.candidates)
+            outcomes = [search.run(runner) for search in searches]
+            verdicts = [
+                next(runner.predict(data, [fold], [model], model.spec.k, bool(data.classes))[0])
+                for fold, (model, _) in zip(split.folds(), outcomes, strict=False)
+            ]
+            model, trials = outcomes[-1]
+            importance = column_importance(runner, bench, model, guide) if bench else {}
+        data.check_unchanged()
+        return Tuning(
+            self,
+            model=model,
+            trials=trials,
+            guide=guide,
+            evaluation=self._evaluation(model, Verdicts.joined(verdicts)),
+            importance=importance,
+            marks=marks_of(data, self.pool) if trials else [],
+        )
+
+    def _evaluation(self, model: Model, verdicts: Verdicts) -> Evaluation:
+        """Score the outer folds' verdicts as `evaluate` does."""
+        experiment, (k,) = replace(self.experiment, models=[model]), model.spec.k
+        positions = experiment.split.positions
+        found = experiment.beside_truth(verdicts, positions)
+        columns, terms = experiment.measure(found)
+        row = experiment.row(model, k, columns)
+        spec = EvaluateSpec.of(experiment.spec, **vars(model.spec))
+        return Evaluation(
+            EvaluationPlan(spec, self.console, experiment, []),
+            row=row,
+            found=found,
+            positions=positions,
+            neighbours=np.empty((len(positions), 0), np.intp),
+            chosen_ks=[k],
+            counts={},
+            baseline=experiment.baseline(positions, row[experiment.scores[0].column], terms),
+            missed_gate=gates.missed(experiment.gates, row),
+        )
+
+
+def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
+    """Load the data, and check all that can be checked without a search."""
+    if "auto" in spec.scale:
+        raise InputError("`knn tune` chooses among named scales. Leave out --scale auto.")
+    data = load_data(spec, console)
+    first_listed = {name: (getattr(spec, name) or [None])[0] for name in _LISTED}
+    scoring = EvaluateSpec.of(spec, k=1, **first_listed, **_outer_split(spec, data))
+    experiment = plan_experiment(scoring, data, console)
+    split, score, task = experiment.split, experiment.scores[0], experiment.task
+    if len(split.held_out or ()) > MOST_OUTER_FOLDS or split.leaves_own_out:
+        raise InputError(
+            f"Tuning again in each of over {MOST_OUTER_FOLDS} folds would take too long, and so "
+            f"would --folds {LEAVE_ONE_OUT}. Use --folds {OUTER_FOLDS}."
+        )
+    folds = list(split.folds())
+    pool = folds[0].train if len(folds) == 1 else None
+    check_k(min(spec.k, default=1), split.fewest_voters(), f"(split: {split.name})")
+    check_memory(len(split.positions), max(spec.k or KS))
+
+    (default,) = experiment.models
+    k = min(spec.k or (*ModelSpec().k, split.fewest_voters()))
+    default = replace(default, spec=replace(default.spec, k=k))
+    base = ModelSpec(positive=spec.positive, class_weights=aim_for(score).class_weights)
+    tried = candidates(spec, base, data, task)
+
+    def search_among(rows: np.ndarray | None, is_wanted: bool) -> Search:
+        try:
+            bench = Bench.within(data, rows, spec.seed) if is_wanted else None
+        except InputError:  # there is only one group or time
+            bench = None
+        voters = bench.fewest_voters() if bench else 0
+        if bench and spec.k:
+            check_k(spec.k[0], voters, "that are left while k is being chosen")
+        ks = [k for k in spec.k if k <= voters] if spec.k else [k for k in KS if k <= voters / 2]
+        return Search(default, tried, score, bench if ks else None, ks)
+
+    final = search_among(pool, len(data.train.rows if pool is None else pool) >= FEWEST_ROWS)
+    outer = [search_among(fold.train, final.bench is not None) for fold in folds[len(folds) == 1 :]]
+    return TuningPlan(spec, console, experiment, outer or [final], pool, final)
+
+
+_LISTED = ("metric", "weights", "scale", "learn")
+
+
+def _outer_split(spec: TuneSpec, data: Dataset) -> dict:
+    """Give the option that splits the rows, where neither the user nor the data does."""
+    if spec.folds or spec.test_size or data.test is not None:
+        return {}
+    count, groups = len(data.train.rows), data.train.groups
+    if count > MOST_FOLDED_ROWS and (groups is None or len(np.unique(groups)) > MOST_OUTER_FOLDS):
+        return {"test_size": float(f"{min(HELD_OUT_SHARE, MOST_HELD_OUT / count):.1g}")}
+    units = count - (data.train.times is not None) if groups is None else len(np.unique(groups))
+    return {"folds": max(2, min(OUTER_FOLDS, units))}
