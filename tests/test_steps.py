@@ -8,10 +8,13 @@ from scipy.stats import rankdata
 from sklearn.decomposition import PCA
 
 import knncli
+from knncli.console import Console
 from knncli.errors import InputError
+from knncli.experiment.boundary import plan_boundary
 from knncli.experiment.runner import Runner
 from knncli.model.steps import nca
 from knncli.model.steps.learn import LearnWeights
+from knncli.spec.jobs import BoundarySpec
 
 STEPS = [{"scale": "quantile"}, {"pca": 3}, {"learn": "weights"}, {"learn": "full"}]
 
@@ -220,3 +223,14 @@ def test_nan_in_an_array_is_refused_by_its_row(step):
     rows[57, 1] = np.nan
     with pytest.raises(InputError, match="57"):
         knncli.evaluate((rows, np.arange(80) % 2), quiet=True, **step)
+
+
+@pytest.mark.parametrize(("width", "pca"), [(40, None), (5, 2)])
+def test_decision_regions_of_wide_rows_lie_on_two_principal_directions(width, pca):
+    labels = np.arange(80) % 2
+    rows = np.random.RandomState(0).normal(size=(80, width)) + labels[:, None]
+    spec = BoundarySpec((rows, labels), pca=pca)
+    regions, oracle = plan_boundary(spec, Console(quiet=True)).run(), PCA(2).fit(rows)
+    assert regions.plan.data.train.features == pytest.approx(oracle.transform(rows), abs=1e-7)
+    assert f"{oracle.explained_variance_ratio_[0]:.0%}" in regions.figure().axes[0].get_xlabel()
+    assert regions.predicted[0, 0, :, 0].mean() < 0.1 < 0.9 < regions.predicted[0, 0, :, -1].mean()

@@ -56,7 +56,7 @@ class PlotSweep(PlotCommand, SavedSweepSpec):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PlotBoundary(PlotCommand, BoundarySpec):
-    """Draw decision regions over two features, and write a CSV of cells for each class.
+    """Draw decision regions over two features or principal directions, and count their cells.
 
     \b
     Example:

@@ -12,23 +12,31 @@ from knncli.errors import InputError
 from knncli.experiment.folds import Fold
 from knncli.experiment.planning import check_k, check_memory, load_data, plan_models
 from knncli.experiment.runner import open_runner
-from knncli.model.model import Model
+from knncli.model.model import Model, task_of
+from knncli.model.pipeline import fit_steps
 from knncli.model.steps.fill import medians
+from knncli.model.steps.pca import Pca
 from knncli.model.steps.scale import check_ranges
 from knncli.report.curves import check_colours
 from knncli.report.record import provenance
 from knncli.report.regions import Regions
+from knncli.search.threads import usable_cores
 from knncli.spec.jobs import BoundarySpec
+from knncli.spec.model import ModelSpec
 
 FEWEST_DEFAULT_CELLS = 100  # along an axis
 MARGIN_STEPS = 5
 MOST_CELLS = 2_000_000
 MOST_PANELS = 36
+WIDE = 32  # from this many numeric columns on, any two of them show too little
 
 
 @dataclass(frozen=True)
 class BoundaryPlan:
-    """`data` is cut down to two features, and its queries are the cells at `xs` and `ys`."""
+    """`data` is cut down to two features, and its queries are the cells at `xs` and `ys`.
+
+    Where those are principal directions, `projection` is the model whose steps made them.
+    """
 
     spec: BoundarySpec
     console: Console
@@ -36,6 +44,7 @@ class BoundaryPlan:
     models: list[Model]
     xs: np.ndarray
     ys: np.ndarray
+    projection: Model | None = None
 
     @cached_property
     def record(self) -> dict:
@@ -59,15 +68,58 @@ def plan_boundary(spec: BoundarySpec, console: Console) -> BoundaryPlan:
             f"Decision regions need classes, and {data.target!r} is a regression target. "
             "Choose another --target, or pass --task classify."
         )
-    data = _two_features(data, console)
-    models = plan_models(spec, data, spec.search)
+    projection, drawn = None, spec
+    is_wide = data.image_shape or len(data.feature_names) - data.categories >= WIDE
+    if spec.pca > 1 or (is_wide and not spec.pca and len(spec.scale) == 1):
+        projection = _projection(spec, data)
+        data = _two_directions(data, projection, spec.threads or usable_cores(), console)
+        drawn = replace(spec, scale="none", pca=0, deskew=False, edges=False)
+    else:
+        data = _two_features(data, console)
+    models = plan_models(drawn, data, spec.search)
     check_k(spec.k[-1], len(data.train.rows), f"of {data.name}")
     if (panels := len(spec.k) * len(models)) > MOST_PANELS:
         raise InputError(f"{panels} panels are too many to read. Ask for {MOST_PANELS} at most.")
     xs, ys = _axes(data.train.features, spec.step)
     check_memory(len(xs) * len(ys), spec.k[-1])
     cells = Queries(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))
-    return BoundaryPlan(spec, console, replace(data, queries=cells), models, xs, ys)
+    return BoundaryPlan(spec, console, replace(data, queries=cells), models, xs, ys, projection)
+
+
+def _projection(spec: BoundarySpec, data: Dataset) -> Model:
+    """Make the model that prepares the rows and projects them. It reads no labels."""
+    if len(spec.scale) > 1:
+        raise InputError(
+            "Each --scale has principal directions of its own, and the panels share their axes. "
+            "Give one scale, or name two --features."
+        )
+    asked = ModelSpec(scale=spec.scale[0], pca=2, deskew=spec.deskew, edges=spec.edges)
+    return Model.of(asked, data, task_of(spec, data, None), None)
+
+
+def _two_directions(data: Dataset, projection: Model, threads: int, console: Console) -> Dataset:
+    console.note(
+        "Drawing the two principal directions, and voting among the rows as they lie there. "
+        "--features A,B draws two columns instead."
+    )
+    train = data.train
+    fitted = fit_steps(
+        projection.steps, train.features, train.targets, None, projection.space, threads
+    )
+    (pca,) = (step for step in fitted.steps if isinstance(step, Pca))
+    names = tuple(
+        f"Principal direction {number} ({share:.0%} of the variance)"
+        for number, share in enumerate(pca.explained, start=1)
+    )
+    return _with_points(data, fitted.transform(train.features), names)
+
+
+def _with_points(data: Dataset, points: np.ndarray, names: tuple[str, ...]) -> Dataset:
+    """Put (rows, 2) points in the place of the features."""
+    train = replace(data.train, features=points)
+    return replace(
+        data, train=train, test=None, feature_names=names, categories=0, image_shape=None
+    )
 
 
 def _two_features(data: Dataset, console: Console) -> Dataset:
@@ -94,10 +146,7 @@ def _two_features(data: Dataset, console: Console) -> Dataset:
         points = np.where(np.isnan(points), medians(points), points)
     if not np.isfinite(points).all():
         raise InputError(f"{names[0]!r} or {names[1]!r} holds NaN or an infinity.")
-    train = replace(train, features=points)
-    return replace(
-        data, train=train, test=None, feature_names=names, categories=0, image_shape=None
-    )
+    return _with_points(data, points, names)
 
 
 def _most_telling(features: np.ndarray, labels: np.ndarray) -> np.ndarray:

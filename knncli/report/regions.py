@@ -57,6 +57,9 @@ class Regions(Result):
             for k, row in zip(plan.spec.k, self.predicted, strict=True)
         ]
         shared = wording.about_models(plan.models, leaving_out=self._varied())
+        if plan.projection:  # the rows were scaled before they were projected, and not since
+            shared = wording.about_models([plan.projection], leaving_out=["metric", "weights"])
+            shared += wording.about_models(plan.models, leaving_out=["scale", *self._varied()])
         return draw_boundary(
             fit_to_slide(by_k),
             plan.xs,
