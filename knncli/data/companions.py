@@ -10,7 +10,7 @@ from knncli.data import features, likeness, matching, tags, targets
 from knncli.data.arrays import FILE_COLUMN, Arrays, image_shape_of
 from knncli.data.column import Texts
 from knncli.data.dataset import Dataset, Part, Queries
-from knncli.data.rows import labelled, no_labels, sliced
+from knncli.data.rows import labelled, no_labels, sliced, with_classes
 from knncli.data.schema import Schema
 from knncli.data.table import Table
 from knncli.errors import InputError
@@ -67,16 +67,6 @@ def _matched_test(
         assert found is not None
         index, places = found, matching.match_columns(table, schema, note, spare=[found])
     return table.with_target(index, as_text=dataset.classes is not None), places
-
-
-def with_classes(dataset: Dataset, trained: Texts, tested: Texts | None) -> Dataset:
-    """Code the labels of both parts by one list of classes."""
-    reading = dataset.schema.target if dataset.schema else None
-    present = [*trained.values, *(tested.values if tested else ())]
-    classes = targets.in_label_order(present, reading.class_names if reading else ())
-    train = replace(dataset.train, targets=trained.coded_as(classes))
-    test = dataset.test and tested and replace(dataset.test, targets=tested.coded_as(classes))
-    return replace(dataset, train=train, test=test or None, classes=classes)
 
 
 def with_queries(dataset: Dataset, given: Table | Arrays, spec: LoadSpec, note: Note) -> Dataset:

@@ -8,14 +8,25 @@ from knncli.console import Note
 from knncli.data import targets
 from knncli.data.arrays import Arrays
 from knncli.data.column import Column, Rows, Texts
-from knncli.data.companions import with_classes
 from knncli.data.dataset import Dataset, Part
-from knncli.data.rows import check_slice
+from knncli.data.rows import check_slice, with_classes
 from knncli.data.table import Layout, Table, folded
 from knncli.data.training import with_image_shape
 from knncli.data.wording import quoted
 from knncli.errors import InputError
 from knncli.spec.data import LoadSpec
+
+SETTLED_OPTIONS = [
+    "target",
+    "task",
+    "features",
+    "ignore",
+    "categorical",
+    "labels",
+    "group",
+    "time",
+    "id",
+]
 
 
 def as_training(dataset: Dataset, spec: LoadSpec, note: Note, needs_target: bool) -> Dataset:
@@ -91,22 +102,9 @@ def _refuse_settled_options(dataset: Dataset, spec: LoadSpec) -> None:
     }
     if schema is not None:
         settled |= {option[2:]: schema.names[index] for option, index in schema.tags.items()}
-    given = spec.changed()
-    for name in (
-        "target",
-        "task",
-        "features",
-        "ignore",
-        "categorical",
-        "labels",
-        "group",
-        "time",
-        "id",
-    ):
-        value = given.get(name)
-        if name in given and not (
-            isinstance(value, str) and folded(value) == folded(settled.get(name, ""))
-        ):
+    for name, value in spec.changed().items():
+        is_same = isinstance(value, str) and folded(value) == folded(settled.get(name, ""))
+        if name in SETTLED_OPTIONS and not is_same:
             raise InputError(
                 f"--{name} cannot change a data set that is loaded already. Give it to `load`, or "
                 "pass the path or the data frame here."

@@ -1,10 +1,13 @@
-"""Rows are chosen in the same way from the training data and from a test set."""
+"""Rows are chosen, and their labels coded, in the same way for training and for testing."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 from knncli.console import Note
 from knncli.data import targets
 from knncli.data.arrays import Arrays
+from knncli.data.column import Texts
+from knncli.data.dataset import Dataset
 from knncli.data.schema import TargetSchema
 from knncli.data.table import Table
 from knncli.data.wording import counted
@@ -33,6 +36,16 @@ def labelled(data: Data, schema: TargetSchema, note: Note) -> Data:
     assert data.target is not None
     is_kept = targets.labelled_rows(data.target, schema, data.layout.row_shape is not None, note)
     return data if is_kept is None else data.take(is_kept)  # type: ignore[return-value]
+
+
+def with_classes(dataset: Dataset, trained: Texts, tested: Texts | None = None) -> Dataset:
+    """Code the labels of both parts by one list of classes."""
+    reading = dataset.schema.target if dataset.schema else None
+    present = [*trained.values, *(tested.values if tested else ())]
+    classes = targets.in_label_order(present, reading.class_names if reading else ())
+    train = replace(dataset.train, targets=trained.coded_as(classes))
+    test = dataset.test and tested and replace(dataset.test, targets=tested.coded_as(classes))
+    return replace(dataset, train=train, test=test or None, classes=classes)
 
 
 def no_labels(source: str, option: str) -> InputError:

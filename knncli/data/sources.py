@@ -74,10 +74,7 @@ def with_labels(
 
 def may_be_table(given: Any) -> bool:
     """Tell, without reading it, that a source is not image files."""
-    from knncli.data.readers import images
-
-    def is_images(name: str) -> bool:
-        return images.is_images(Request(name, "--input", LoadSpec(name), print))
+    from knncli.data.readers.images import is_images
 
     names = _file_names(given) or ([given] if isinstance(given, str) else [])
     return not any(map(is_images, names))

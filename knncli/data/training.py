@@ -10,7 +10,7 @@ from knncli.data import evidence, features, matching, ranking, roles, tags, targ
 from knncli.data.arrays import FILE_COLUMN, Arrays, image_shape_of
 from knncli.data.column import Column
 from knncli.data.dataset import Dataset, Part
-from knncli.data.rows import Data, labelled, no_labels, sliced
+from knncli.data.rows import Data, labelled, no_labels, sliced, with_classes
 from knncli.data.schema import Schema, TargetSchema
 from knncli.data.sources import Opened
 from knncli.data.table import Table, column_names, folded
@@ -138,23 +138,16 @@ class Training:
     def _with_targets(
         self, dataset: Dataset, target: Column, unsliced: Column, reading: TargetSchema
     ) -> Dataset:
-        classes = None
+        dataset = replace(dataset, target=target.name)
         if reading.vocabulary is None:
             values = targets.amounts_of(target, reading)
-        else:
-            labels = targets.labels_of(target, reading, self.spec.exact_labels, self.note)
-            if self.spec.train_rows is not None:
-                targets.note_lost_classes(unsliced, labels, reading, "--train-rows", self.note)
-            if self.needs_target:
-                targets.check_training_labels(labels, target.rows.source, target.name, self.note)
-            classes = targets.in_label_order(labels.values, reading.class_names)
-            values = labels.coded_as(classes)
-        return replace(
-            dataset,
-            train=replace(dataset.train, targets=values),
-            target=target.name,
-            classes=classes,
-        )
+            return replace(dataset, train=replace(dataset.train, targets=values))
+        labels = targets.labels_of(target, reading, self.spec.exact_labels, self.note)
+        if self.spec.train_rows is not None:
+            targets.note_lost_classes(unsliced, labels, reading, "--train-rows", self.note)
+        if self.needs_target:
+            targets.check_training_labels(labels, target.rows.source, target.name, self.note)
+        return with_classes(dataset, labels)
 
 
 def _names_columns(spec: LoadSpec, arrays: Arrays) -> bool:

@@ -72,7 +72,7 @@ def read_one_array(request: Request) -> Source:
 
 def read_npz(request: Request) -> Source:
     path = request.path
-    with npy.blaming(path), zipfile.ZipFile(path) as archive:
+    with unreadable_as(str(path)), zipfile.ZipFile(path) as archive:
         members = [
             Member(
                 item.filename.removesuffix(".npy"),
@@ -118,7 +118,7 @@ def _file_member(name: str, file: Path) -> Member:
 
 
 def _folder_members(folder: Path) -> list[Member]:
-    with npy.blaming(folder):
+    with unreadable_as(str(folder)):
         files = {file.stem: file for file in sorted(folder.glob("[!.]*.npy"))}
         if "x_train" not in map(str.lower, files):
             files = {name: copies[0] for name, copies in idx.find_files(folder).items()} or files
@@ -197,7 +197,7 @@ def _read_pair(features: Member, targets: Member | None, bundle: str, joint: str
         return f"{quoted(member.name)}{joint}{bundle}" if joint else bundle
 
     # The file is noted first, so that a change while it is being opened counts too.
-    with npy.blaming(bundle):
+    with unreadable_as(bundle):
         mapped = (MappedFile.at(features.file),) if features.file else ()
     array = features.read()
     target = target_column(targets.read(), source(targets)) if targets else None

@@ -36,7 +36,7 @@ _UNREAD = (".xls", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".pt", ".pth",
 READERS = (
     Reader(bundles.holds_array_files, bundles.read_folder),
     Reader(parquet.is_parquet, parquet.read_parquet),
-    Reader(images.is_images, images.read_images),
+    Reader(lambda request: images.is_images(request.name), images.read_images),
     Reader(lambda request: request.name != "-" and request.path.is_dir(), _refuse_folder),
     Reader(lambda request: bool(bundles.ONE_ARRAY.search(request.name)), bundles.read_one_array),
     Reader(_ends_with(".npz"), bundles.read_npz),

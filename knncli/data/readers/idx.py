@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knncli.data.readers.streams import FormatError
 from knncli.errors import InputError
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -29,14 +30,14 @@ class Header(NamedTuple):
 
 
 def read_header(stream: BufferedIOBase) -> Header:
-    """Leave the stream at the first element, or raise ValueError if it has no IDX header."""
+    """Leave the stream at the first element, or raise FormatError if it has no IDX header."""
     magic = stream.read(4)
     if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES:
-        raise ValueError(f"it is neither IDX nor .npy: it starts with {magic!r}")
+        raise FormatError(f"it is neither IDX nor .npy: it starts with {magic!r}")
     dimensions = magic[3]
     lengths = stream.read(4 * dimensions)
     if len(lengths) < 4 * dimensions:
-        raise ValueError("it ends inside its header")
+        raise FormatError("it ends inside its header")
     return Header(struct.unpack(f">{dimensions}I", lengths), False, np.dtype(_TYPES[magic[2]]))
 
 

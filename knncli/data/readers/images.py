@@ -15,30 +15,19 @@ from knncli.data.readers.request import Request, Source, in_natural_order
 from knncli.data.wording import counted, listed
 from knncli.errors import InputError
 
-ENDINGS = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".pgm",
-    ".ppm",
-    ".pbm",
-)
+_ENDING = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|webp|p[gpb]m)$", re.IGNORECASE)
 LARGEST_KEPT, SHRUNK_TO = 128, 64  # pixels on the longer side
 
 
 def is_image_name(name: str) -> bool:
-    return name.lower().endswith(ENDINGS)
+    return bool(_ENDING.search(name))
 
 
-def is_images(request: Request) -> bool:
-    if not request.path.is_dir():
-        return is_image_name(request.name)
-    return any(any(map(is_image_name, names)) for _, _, names in os.walk(request.path))
+def is_images(name: str) -> bool:
+    """Tell whether a path is an image file, or a folder that holds one."""
+    if not os.path.isdir(path := os.path.expanduser(name)):  # noqa: PTH112 (a long name is no error)
+        return is_image_name(name)
+    return any(any(map(is_image_name, names)) for _, _, names in os.walk(path))
 
 
 def read_images(request: Request) -> Source:

@@ -8,7 +8,6 @@ import gzip
 import io
 import math
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +17,7 @@ import numpy as np
 
 from knncli.data import limits
 from knncli.data.readers import idx
-from knncli.errors import InputError
+from knncli.data.readers.streams import FormatError, unreadable_as
 
 MAPPED_FROM_BYTES = 1 << 28  # a smaller file is copied, so that rewriting it cannot crash a run
 _DEFLATE_BEST_RATIO = 1032  # no gzip or zip stream unpacks to more than this times its size
@@ -27,7 +26,7 @@ _CHUNK_BYTES = 1 << 20
 
 def read_array(path: Path) -> np.ndarray:
     """Read one .npy or IDX file, or map it into memory if it is large and not gzipped."""
-    with blaming(path), path.open("rb") as file:
+    with unreadable_as(str(path)), path.open("rb") as file:
         size = path.stat().st_size
         if file.peek(2).startswith(idx.GZIP_MAGIC):  # browsers unpack files and keep the .gz name
             return idx.as_meant(_read_gzipped(file, size), path)
@@ -40,7 +39,7 @@ def read_array(path: Path) -> np.ndarray:
 
 
 def file_shape(path: Path) -> tuple[int, ...]:
-    with blaming(path), path.open("rb") as file:
+    with unreadable_as(str(path)), path.open("rb") as file:
         return _read_header(file).shape
 
 
@@ -59,29 +58,12 @@ def read_member(path: Path, member: zipfile.ZipInfo) -> np.ndarray:
 
 @contextmanager
 def _opened(path: Path, member: zipfile.ZipInfo) -> Iterator[zipfile.ZipExtFile]:
-    with blaming(f"{member.filename.removesuffix('.npy')!r} in {path}"):
+    with unreadable_as(f"{member.filename.removesuffix('.npy')!r} in {path}"):
         # Other methods have no bound on how far they expand.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ValueError("its compression is not NumPy's. Save it with numpy.savez")
+            raise FormatError("its compression is not NumPy's. Save it with numpy.savez")
         with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
             yield cast(zipfile.ZipExtFile, stream)
-
-
-@contextmanager
-def blaming(place: Path | str) -> Iterator[None]:
-    """Turn whatever a damaged file raises into an error that names the file."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError) as error:
-        raise InputError(
-            f"Cannot unpack {place}: {str(error) or 'it is cut short'}. Download or save it again."
-        ) from error
-    except OSError as error:
-        raise InputError(f"Cannot read {place}: {error.strerror}.") from error
-    except ValueError as error:
-        raise InputError(f"Cannot read {place}: {error}.") from error
 
 
 def _read_gzipped(file: io.BufferedReader, size: int) -> np.ndarray:
@@ -105,14 +87,14 @@ def _read_header(stream: io.BufferedReader | gzip.GzipFile | zipfile.ZipExtFile)
     is_npy = stream.peek(6).startswith(np.lib.format.MAGIC_PREFIX)
     header = _read_npy_header(stream) if is_npy else idx.read_header(stream)
     if header.dtype.hasobject:
-        raise ValueError(
+        raise FormatError(
             "it holds pickled Python objects, which could run code and are never loaded. "
             "Save it again after .astype(float) or .astype(str)"
         )
     if header.dtype.kind not in "biufUS":
-        raise ValueError(f"it holds {header.dtype}. Save it as plain numbers or text")
+        raise FormatError(f"it holds {header.dtype}. Save it as plain numbers or text")
     if min(header.shape, default=0) < 1 or header.dtype.itemsize < 1:
-        raise ValueError(f"it holds no rows of data: its shape is {header.shape}")
+        raise FormatError(f"it holds no rows of data: its shape is {header.shape}")
     return header
 
 
@@ -124,7 +106,7 @@ def _read_npy_header(stream: io.BufferedIOBase) -> idx.Header:
         else:
             header = np.lib.format.read_array_header_2_0(start)
     except Exception as error:  # NumPy parses it as Python, which can fail in many ways
-        raise ValueError("its header is damaged. Save it again with NumPy") from error
+        raise FormatError("its header is damaged. Save it again with NumPy") from error
     stream.seek(start.tell())
     return idx.Header(*header)
 
@@ -133,8 +115,8 @@ def _length(header: idx.Header) -> int:
     return math.prod(header.shape) * header.dtype.itemsize
 
 
-def _mismatch(header: idx.Header, finding: str) -> ValueError:
-    return ValueError(
+def _mismatch(header: idx.Header, finding: str) -> FormatError:
+    return FormatError(
         f"its header claims {header.dtype.name} values of shape {header.shape}, "
         f"but the file {finding}. Download or save it again"
     )
@@ -157,7 +139,7 @@ def _unpack(stream: io.BufferedIOBase, header: idx.Header) -> np.ndarray:
     try:
         content = np.empty(_length(header), np.uint8)
     except MemoryError:
-        raise ValueError("it does not fit in memory. Unpack it into a folder") from None
+        raise FormatError("it does not fit in memory. Unpack it into a folder") from None
     filled = 0
     while count := stream.readinto(content[filled : filled + _CHUNK_BYTES].data):
         filled += count

@@ -46,10 +46,8 @@ def _is_pair(data: Any) -> bool:
     """A pair is a tuple. A list of two, or a tuple of two flat tuples, is two rows."""
     if not isinstance(data, tuple) or len(data) != 2:
         return False
-    first = data[0]
-    return not (isinstance(first, tuple) and all(map(np.isscalar, first))) and not np.isscalar(
-        first
-    )
+    is_flat_tuple = isinstance(data[0], tuple) and all(map(np.isscalar, data[0]))
+    return not (is_flat_tuple or np.isscalar(data[0]))
 
 
 def _is_pandas(data: Any, *kinds: str) -> bool:

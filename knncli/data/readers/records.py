@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from knncli.console import Note
@@ -47,16 +47,11 @@ def _quoted_row(line: str, later: Iterator[str], separator: str) -> tuple[list[s
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     if not cells[-1].endswith("\n"):
         return [line], len(cells)
-    spanned = []
-
-    def remembered() -> Iterator[str]:
-        for part in chain([line], later):
-            spanned.append(part)
-            yield part
-
     # The quote runs on. Be strict now, or a stray one would swallow the rows after it.
-    cells = next(csv.reader(remembered(), delimiter=separator, skipinitialspace=True, strict=True))
-    return spanned, len(cells)
+    lines, copies = tee(chain([line], later))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    width = len(next(reader))
+    return list(islice(copies, reader.line_num)), width
 
 
 def cells_of(record: Record, separator: str) -> list[str]:

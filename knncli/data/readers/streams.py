@@ -164,6 +164,10 @@ class TextFile:
         )
 
 
+class FormatError(Exception):
+    """A file breaks its format. The message says how, and `unreadable_as` adds the file's name."""
+
+
 @contextmanager
 def unreadable_as(source: str) -> Iterator[None]:
     """Blame the file for whatever a library raises, since each has error classes of its own."""
@@ -171,10 +175,12 @@ def unreadable_as(source: str) -> Iterator[None]:
         yield
     except (KnnError, MemoryError):
         raise
+    except FormatError as error:
+        raise InputError(f"Cannot read {source}: {error}.") from error
     except Exception as error:
-        reason = getattr(error, "strerror", None) or str(error)
+        reason = getattr(error, "strerror", None) or str(error) or "it is cut short"
         raise InputError(
-            f"Cannot read {source}: {quoted(reason, 200)}. "
+            f"Cannot read {source}: {quoted(reason, 200)[1:-1]}. "
             "Check that the file is whole and readable, and that its ending names its format."
         ) from error
 
