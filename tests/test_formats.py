@@ -210,6 +210,13 @@ def test_a_hugging_face_folder(arrow):
     assert (dataset.target, dataset.feature_names, dataset.test) == ("topic", ("a", "b"), None)
 
 
+@pytest.mark.parametrize("roles", ["\t\tclass", " \n\t\t\n\t\tclass", "\t\t"])
+def test_orange_with_blank_rows_and_a_short_row(roles):
+    text = f"a\tb\tkind\nc\tc\td\n{roles}\n1\t2\tp\n3\t4\tq\n5\t6\n"
+    dataset = read(saved(text, "a.tab"))
+    assert (dataset.classes, dataset.train.features.tolist()) == (("p", "q"), [[1, 2], [3, 4]])
+
+
 def test_parquet_types(arrow):
     FRAME.assign(
         ward=pd.Categorical(Y * 10),

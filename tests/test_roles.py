@@ -61,6 +61,7 @@ ASKED_WITH_NO_HEADER = {
     "breast-cancer": dict(RECURS=np.sort(pick("no-recurrence recurrence")), age=pick("30-39 40-49 50-59"), size=pick("abc"), irradiated=pick("yes no")),
     "auto-mpg": dict(MPG=amounts(), weight=whole(1600, 5000), origin=pick("123"), _name=names()),
     "spect": dict(HEART=np.sort(pick("01")), a=pick("01"), b=pick("01"), c=pick("01"), d=pick("01")),
+    "songs": dict(YEAR=whole(1960, 2000), **{name: amounts() for name in "abcdefghi"}),
     "mnist": dict(DIGIT=whole(0, 9), a=whole(0, 255), b=whole(0, 255), corner=[0] * ROWS),
 }  # fmt: skip
 TAKEN = {
@@ -81,6 +82,7 @@ TAKEN = {
     "r-titanic": {"class": pick("1st 2nd 3rd"), "age": pick("adult child"), "SURVIVED": pick("yes no")},
     "bikes": dict(_instant=COUNTER, season=pick("1234"), temp=amounts(), wind=amounts(), CNT=whole(22, 8714)),
     "forest-fires": dict(x=pick("123456789"), wind=amounts(), rain=amounts(), AREA=amounts()),
+    "loans": dict(_Loan_ID=names("LP"), Dependents=["3+"] * 10 + [*whole(0, 2)[10:]], STATUS=pick("YN")),
     "series": dict(DIGIT=whole(0, 9), p1=amounts(), p2=amounts(), p3=amounts(), p4=amounts()),
     "only-a-counter": dict(x=COUNTER, SIDE=np.sort(pick("ab"))),
 }  # fmt: skip
@@ -92,6 +94,7 @@ ASKED = {
     "housing": dict(PRICE=whole(175, 1330) * 1000, area=amounts(), furnishing=pick("full semi none")),
     "protein": dict(RMSD=amounts(), f1=amounts(), f2=amounts(), f3=amounts(), f4=amounts()),
     "air-quality": dict(OZONE=amounts(), wind=amounts(), day=whole(1, 28)),
+    "prostate": dict(volume=amounts(), PSA=amounts(), train=pick("TF")),
     "dummies": dict(FARE=amounts(), age=amounts(), port_q=1 * (COUNTER % 3 == 0), port_s=1 * (COUNTER % 3 == 1)),
     "fruit": {"FRUIT NAME": pick("apple lemon pear"), "mass": whole(70, 360), "colour": amounts()},
 }  # fmt: skip

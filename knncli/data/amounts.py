@@ -26,7 +26,7 @@ class Percents(NamedTuple):
 
 def check_text(column: Column, note: Note) -> None:
     """Numbers that are taken for text lose their order, so that must not pass unseen."""
-    if any(map(cells.is_number, column.texts.sample())):
+    if not column.is_graded and any(map(cells.is_number, column.texts.sample())):
         is_number = column.texts.where(cells.is_number)
         if np.count_nonzero(is_number) > 9 * np.count_nonzero(column.is_word & ~is_number):
             column.checked_numbers("If these are codes, name the column in --categorical.")

@@ -183,7 +183,15 @@ class Column:
 
     @property
     def is_numeric(self) -> bool:
-        return self.number_share > NUMERIC_SHARE
+        return self.number_share > NUMERIC_SHARE and not self.is_graded
+
+    @cached_property
+    def is_graded(self) -> bool:
+        """A few values such as `0`, `1`, `2` and `3+` are categories. A slip would not recur."""
+        if not isinstance(self.values, Texts) or len(self.values.values) > 10:
+            return False
+        is_word = np.array([cells.is_word(value) for value in self.values.values])
+        return bool(is_word.any() and self.values.counts()[is_word].min() >= 10)
 
     @property
     def is_empty(self) -> bool:

@@ -23,7 +23,9 @@ _LIKELY = re.compile(
     r"grade|price|sales|sold|purchased|default|charges|salary|score)$|^y$"
 )
 _DESCRIBING = re.compile(r"\b(sex|gender|age|year|month|day|season|hour|time)\b|^x$")
-_WHEN_OR_WHERE = re.compile(r"year|month|day|weekday|hour|lat(itude)?|long?|longitude")
+_CIRCUMSTANCE = re.compile(
+    r"year|month|(week)?day|hour|lat(itude)?|lon(g|gitude)?|split|k?fold|train"
+)
 
 
 def name_points(table: Table, index: int, is_at_end: bool = True) -> int:
@@ -66,6 +68,8 @@ def class_points(table: Table, index: int) -> int:
 def end_points(table: Table, index: int, is_last: bool) -> int:
     """Rate the values of a column at either end, unless it is plainly one more feature."""
     column, points = table.columns[index], class_points(table, index)
+    if not (points or is_last) and _heads_fractions(table, index):
+        return FEW_CODES
     inward = (index - 1, index - 2) if is_last else (index + 1, index + 2)
     beside = [table.columns[at] for at in inward if 0 <= at < table.width]
     is_very_last = is_last and all(
@@ -86,6 +90,15 @@ def end_points(table: Table, index: int, is_last: bool) -> int:
     if table.header is None and column.is_numeric and counts.max() > 0.9 * len(column):
         return 0  # it is nearly all one number, as a corner pixel is
     return points
+
+
+def _heads_fractions(table: Table, index: int) -> bool:
+    """With no header, whole numbers that repeat stand out before a long run of fractions."""
+    column, later = table.columns[index], [*table.columns[index + 1 :][:8], table.columns[-1]]
+    if table.header or len(later) < 9 or not all(each.is_numeric for each in (column, *later)):
+        return False
+    is_codes = not column.has_fractions and 2 * len(column.tally[0]) <= len(column)
+    return is_codes and all(each.has_fractions for each in later)
 
 
 def conventional_target(table: Table, taken: Collection[int] = ()) -> int | None:
@@ -123,8 +136,8 @@ def why_unfit(table: Table, index: int) -> str:
     column = table.columns[index]
     if is_bookkeeping(table, index):
         return "is an ID, a date or a list"
-    if _WHEN_OR_WHERE.fullmatch(_words(column.name)):
-        return "says when or where"
+    if _CIRCUMSTANCE.fullmatch(_words(column.name)):
+        return "is named like a time, a place or a split"
     if table.header and index and _are_dummies(table.columns[index - 1], column):
         return "is one of the 0-or-1 columns that stand for a category"
     if column.is_free_text and len(column.texts.values) > MANY_CLASSES:

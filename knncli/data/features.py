@@ -15,7 +15,8 @@ from knncli.data.vocabulary import Vocabulary
 from knncli.data.wording import counted, first_few, listed, quoted
 from knncli.errors import InputError
 
-TILE_ROWS, TILE_COLUMNS = 4096, 64  # columns are turned into rows in tiles that fit the cache
+# Columns become rows in tiles that fit the cache. At a power of two, they would evict each other.
+TILE_ROWS, TILE_COLUMNS = 4000, 64
 
 
 def learn(

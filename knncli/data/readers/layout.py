@@ -1,8 +1,10 @@
 """The first lines of a table show its separator, its title rows and its header."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from itertools import islice, pairwise
+from typing import TypeVar
 
 from knncli.data.cells import TARGET_NAMES, is_number, is_word
 from knncli.data.readers.records import Record, Shape, cells_of, is_blank, split_records
@@ -12,6 +14,7 @@ from knncli.data.wording import counted, quoted
 from knncli.errors import InputError
 
 Row = list[str]
+Item = TypeVar("Item")
 
 SEPARATORS = "\t;|, "  # the first wins a tie: a comma is the likeliest to be part of a cell
 HEAD_ROWS = 200
@@ -20,51 +23,52 @@ JUDGED_COLUMNS = 100  # at each end of a wide table
 
 
 def head_of(records: Iterable[Record], separator: str) -> list[Record]:
-    """Take enough filled records to show the layout, and fewer where they are long."""
-    head: list[Record] = []
-    size = 0
-    for record in records:
-        if not is_blank(record, separator):
-            head.append(record)
-            size += len(record.text)
-        if len(head) >= HEAD_ROWS or (size > HEAD_CHARACTERS and len(head) >= 10):
+    filled = (record for record in records if not is_blank(record, separator))
+    return _enough(filled, lambda record: len(record.text))
+
+
+def _enough(rows: Iterable[Item], length: Callable[[Item], int]) -> list[Item]:
+    """Take enough rows to show the layout, and fewer where they are long."""
+    head, size = [], 0
+    for row in islice(rows, HEAD_ROWS):
+        head.append(row)
+        size += length(row)
+        if size > HEAD_CHARACTERS and len(head) >= 10:
             break
     return head
 
 
 def find_separator(lines: Iterable[str]) -> str:
     """Choose the separator that gives rows of one width, and cells that are numbers."""
-    head: list[str] = []
-    size = 0
-    for line in filter(str.strip, lines):
-        head.append(line)
-        size += len(line)
-        if len(head) >= HEAD_ROWS or (size > HEAD_CHARACTERS and len(head) >= 10):
-            break
-
-    def score(separator: str) -> float:
-        records = []
-        with suppress(InputError):  # the head may end within quotes
-            for record in split_records(head, separator, ""):
-                if not is_blank(record, separator):
-                    records.append(record)
-        widths = Counter(record.width for record in records if record.width > 1)
-        if 2 * widths.total() < len(records) or not records:
-            return 0
-        rows = [cells_of(record, separator)[:JUDGED_COLUMNS] for record in records[-10:]]
-        numbers = sum(is_number(cell) for row in rows for cell in row) / sum(map(len, rows))
-        if separator == " " and not numbers:
-            return 0  # words with spaces between them are more likely one column
-        if separator == " " and all(any(map(_holds_cells, row)) for row in rows):
-            return 0  # the space in `12 kg,a` is within a cell
-        return max(widths.values()) / len(records) + numbers
-
+    head = _enough(filter(str.strip, lines), len)
     present = [separator for separator in SEPARATORS if any(separator in line for line in head)]
-    if present == [","]:
+    if present in ([], [","]):
         return ","
-    scores = {separator: score(separator) for separator in present}
-    best = max(scores, key=scores.__getitem__, default=",")
-    return best if scores.get(best) else ","
+    scores = {separator: _score(head, separator) for separator in present}
+    best = max(scores, key=scores.__getitem__)
+    if present == ["\t"] and len({line.count("\t") for line in head}) > 1:
+        is_aligned = len({len(line.split()) for line in head}) == 1  # by runs of tabs
+        return " " if is_aligned else "\t"
+    return best if scores[best] else ","
+
+
+def _score(head: list[str], separator: str) -> float:
+    """Add the share of rows that have the usual width to the share of cells that are numbers."""
+    records = []
+    with suppress(InputError):  # the head may end within quotes
+        for record in split_records(head, separator, ""):
+            if not is_blank(record, separator):
+                records.append(record)
+    widths = Counter(record.width for record in records if record.width > 1)
+    if 2 * widths.total() < len(records) or not records:
+        return 0
+    rows = [cells_of(record, separator)[:JUDGED_COLUMNS] for record in records[-10:]]
+    numbers = sum(is_number(cell) for row in rows for cell in row) / sum(map(len, rows))
+    if separator == " " and not numbers:
+        return 0  # words with spaces between them are more likely one column
+    if separator == " " and all(any(map(_holds_cells, row)) for row in rows):
+        return 0  # the space in `12 kg,a` is within a cell
+    return max(widths.values()) / len(records) + numbers
 
 
 def find_shape(
@@ -119,13 +123,20 @@ def _guess_header(first: Row, below: list[Row], place: str, request: Request) ->
 def _column_names(header: Row, below: list[Row]) -> Row:
     if below and header[0] == "#" and len(header) == len(below[0]) + 1:
         return header[1:]  # NumPy writes the header as a comment
-    has_row_names = len(below) > 1 and all(
-        used_width(row) <= len(header) + 1 == len(row) and row[0] == str(number)
-        for number, row in enumerate(below, 1)
-    )
-    if has_row_names and any(row[-1] for row in below):
-        return ["", *header]  # R writes no name above its row numbers
+    if len(below) > 1 and _has_row_names(header, below):
+        return ["", *header]
     return [header[0].removeprefix("# "), *header[1:]]
+
+
+def _has_row_names(header: Row, below: list[Row]) -> bool:
+    """R writes no name above its row names, which are distinct words or rising whole numbers."""
+    if any(len(row) != len(header) + 1 for row in below) or not any(row[-1] for row in below):
+        return False
+    names = _column(below, 0)
+    if all(name.isdecimal() and len(name) < 10 for name in names):
+        is_long_or_counts = len(names) >= 20 or names[:2] == ["1", "2"]
+        return is_long_or_counts and all(int(a) < int(b) for a, b in pairwise(names))
+    return len(set(names)) == len(names) >= 20 and all(map(is_word, names))
 
 
 def _known_header(rows: list[Row], known_names: Collection[str]) -> int | None:
@@ -165,8 +176,7 @@ def _is_header(row: Row, below: list[Row], place: str, may_be_numbered: bool) ->
     judged = judged_columns(len(row))
     numbers = [column for column in judged if is_number(row[column])]
     words = {column: row[column] for column in judged if is_word(row[column])}
-    values = {column: Counter(_column(below, column)) for column in words}
-    recurring = sum(cell in values[column] for column, cell in words.items())
+    recurring = sum(cell in _column(below, column) for column, cell in words.items())
     if any(cell.casefold() in TARGET_NAMES for cell in words.values()) and not recurring:
         return True
     if not numbers:
@@ -179,8 +189,9 @@ def _is_header(row: Row, below: list[Row], place: str, may_be_numbered: bool) ->
     if _names_numbers(row, below) or (is_from_pandas and len(first_numbers) >= least):
         return True
     for column, cell in words.items():
-        is_stray = folded(cell).rstrip(".") in map(folded, values[column])
-        if len(below) >= 20 and min(values[column].values(), default=0) >= 5 and not is_stray:
+        values = Counter(_column(below, column))
+        is_stray = folded(cell).rstrip(".") in map(folded, values)
+        if len(below) >= 20 and min(values.values(), default=0) >= 5 and not is_stray:
             raise InputError(
                 f"{place} could be names or data: it holds numbers, but {quoted(cell)} is unlike "
                 "the values below it. Pass --header or --no-header."

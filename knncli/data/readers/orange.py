@@ -1,5 +1,6 @@
 """Orange's tab-separated tables have three header rows: names, types and roles."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -14,18 +15,16 @@ ASIDE_ROLES = {"m", "meta", "i", "ignore", "w", "weight"}
 
 
 def is_orange(request: Request) -> bool:
-    if len(request.text.first_lines) < 4 or request.spec.skip_rows is not None:
-        return False
-    names, types, roles = _header_rows(request.text.first_lines)
-    # In place of a type, a column may list its categories with spaces between them.
-    has_types = bool(TYPES.intersection(types)) and all(t in TYPES or " " in t for t in types)
-    has_roles = set(roles) <= {"", *TARGET_ROLES, *ASIDE_ROLES}
-    return len(names) > 1 and has_types and has_roles and ("" in roles or "class" in roles)
+    lines = request.text.first_lines[:10]
+    return request.spec.skip_rows is None and _header(lines) is not None
 
 
 def read_orange(request: Request) -> Source:
-    names, types, roles = _header_rows(list(islice(request.text.lines(), 3)))
-    shape = Shape("\t", len(names), 4, "the header", keeps_empty_rows=request.option == "--input")
+    header = _header(islice(request.text.lines(), 10))
+    assert header is not None
+    names, types, roles, first_line = header
+    is_input = request.option == "--input"
+    shape = Shape("\t", len(names), first_line, "the header", keeps_empty_rows=is_input)
     records = split_records(request.text.lines(), "\t", request.source)
     # Orange leaves off the tabs of the missing cells at the end of a row.
     padded = (
@@ -41,8 +40,21 @@ def read_orange(request: Request) -> Source:
     return Source(replace(table, declared_target=declared))
 
 
-def _header_rows(lines: list[str]) -> list[list[str]]:
-    """Split the first three lines, each to the width of the first."""
-    width = lines[0].rstrip().count("\t") + 1
-    rows = ([cell.strip() for cell in line.split("\t")] + [""] * width for line in lines[:3])
-    return [row[:width] for row in rows]
+def _header(lines: Iterable[str]) -> tuple[list[str], list[str], list[str], int] | None:
+    """Give the names, types and roles, and the line below them, if the file starts with these."""
+    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip('\t\n "')]
+    if len(filled) < 3:
+        return None
+    width = filled[0][1].rstrip().count("\t") + 1
+    names, types, roles = (
+        ([cell.strip().strip('"') for cell in line.split("\t")] + [""] * width)[:width]
+        for _, line in filled[:3]
+    )
+    # In place of a type, a column may list its categories with spaces between them.
+    has_types = bool(TYPES.intersection(types)) and all(t in TYPES or " " in t for t in types)
+    if width == 1 or not has_types:
+        return None
+    if set(roles) <= {"", *TARGET_ROLES, *ASIDE_ROLES} and ("" in roles or "class" in roles):
+        return names, types, roles, filled[2][0] + 1
+    has_blank_roles = filled[2][0] > filled[1][0] + 1
+    return (names, types, [""] * width, filled[2][0]) if has_blank_roles else None
