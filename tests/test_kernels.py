@@ -16,6 +16,7 @@ from knncli.kernels.images import deskew_images
 from knncli.kernels.sketch import place_points
 from knncli.kernels.vectors import broadcast_pair, load_pairs, pair_products, store
 
+SIZE = compiling.PER_JOB
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners, modes and links")
 
 
@@ -36,7 +37,7 @@ def new_run(folder, monkeypatch):
         monkeypatch.setattr(compiling, "_loaded", {})
         compiles.clear()
         points = np.zeros((1, 2), np.int16)
-        run(place_points, np.array([[3.0, 1e9]]), np.ones(2), np.full(2, 2.2), points, ROUND=True)
+        run(place_points, np.array([[3.0, 1e9]]), np.ones(2), np.full(2, 2.2), points)
         assert points.tolist() == [[4, 2**14 - 1]]
         return bool(compiles)
 
@@ -129,12 +130,15 @@ def test_a_whole_search_compiled_plainly(folder, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("constants", "message"),
-    [({}, "needs ROUND"), ({"ROUND": True, "RUOND": 1}, "no constant RUOND")],
+    ("constants", "message"), [({}, "needs SIZE"), ({"SIZE": 1, "SIEZ": 2}, "no constant SIEZ")]
 )
 def test_constants_are_checked(folder, constants, message):
     with pytest.raises(TypeError, match=message):
-        run(place_points, np.ones((1, 1)), np.ones(1), np.ones(1), np.ones((1, 1)), **constants)
+        run(write_size, np.ones(1), **constants)
+
+
+def write_size(result):
+    result[0] = SIZE
 
 
 def test_the_image_kernels_can_be_stored(folder, monkeypatch):
@@ -142,7 +146,7 @@ def test_the_image_kernels_can_be_stored(folder, monkeypatch):
     pictures = np.ones((2, 4, 4), np.uint8)
     nearest(pictures, pictures, 1, metric="idm")
     run(deskew_images, pictures, pictures.copy(), np.zeros((6, 14)), ROUND=True)
-    assert sorted(path.name[:6] for path in folder.iterdir()) == ["deskew", "distor"]
+    assert len(list(folder.iterdir())) == len(compiling._loaded) >= 2
 
 
 @pytest.mark.parametrize("triple", ["x86_64", "arm64"])

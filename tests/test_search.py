@@ -95,6 +95,20 @@ def test_projected_sketches_lose_no_neighbour(metric, dtype):
     assert_same(built.nearest(queries, 10), by_definition(space, train, queries, 10))
 
 
+def test_projected_outliers_and_rare_columns_lose_no_neighbour():
+    """Long points must not overflow their products, and left-out columns must still count."""
+    rng, space = np.random.default_rng(0), Space(parse_metric("l2"))
+    rows = awkward_rows("low rank", rng, 1560, 301)
+    rows[::70] *= rng.choice([3, 6, 20, 1e9], (23, 1))
+    rows[1500:1523] = rows[::70] * 1.01
+    rows[:, :90] = (rng.random((1560, 90)) < 0.002) * 5.0
+    built = Index(space, rows[:1500], SearchOptions("pruned"), None)
+    sketcher = built._method_for(10**7, 3).sketcher
+    assert len(sketcher.projection.steps) < 140
+    assert sketcher.sketch(rows, 1)[1] > sketcher.sketch(rows[1:2], 1)[1]  # some are shortened
+    assert_same(built.nearest(rows[1500:], 3), by_definition(space, rows[:1500], rows[1500:], 3))
+
+
 @pytest.mark.parametrize("metric", ["l1", "l2"])
 def test_units_and_categories(method, metric):
     rng = np.random.default_rng(0)

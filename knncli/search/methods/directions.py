@@ -11,6 +11,7 @@ PROBES = 32  # sample rows that stand in for queries
 FEWEST_ROWS = 8 * PROBES
 STAGE = 32  # the fewest coordinates between two looks at whether a block can be abandoned
 MOST_ALIVE = 0.2  # of the pairs, for the first look to pay
+NEGLIGIBLE_VARIANCE = 0.003  # columns that have this share of it between them are left out
 LEAST_CORRELATION = 0.4  # for two groups of columns to be worth adding together
 ENOUGH_GROUPS = 100
 MOST_GROUPED_COLUMNS = 4096  # their correlations are a square matrix
@@ -31,7 +32,11 @@ def principal_directions(
     fitting_cost = 1e6 + 10 * len(sample) * columns * widest * PROJECT_COST
     if len(sample) < FEWEST_ROWS or unprojected_cost < 5 * fitting_cost:
         return None
-    held_out, fitted = np.split(sample, [len(sample) // 3])
+    variances = np.einsum("ij,ij->j", sample, sample)
+    order = np.argsort(variances)
+    live = np.sort(order[variances[order].cumsum() >= NEGLIGIBLE_VARIANCE * variances.sum()])
+    live = live if len(live) > widest else np.arange(columns)
+    held_out, fitted = np.split(sample.take(live, axis=1), [len(sample) // 3])
     if widest == columns:
         directions = np.linalg.eigh(fitted.T @ fitted)[1][:, ::-1]
     else:
@@ -54,16 +59,20 @@ def principal_directions(
         return result
 
     totals = {
-        width: rows * queries * cost + (rows + queries) * columns * width * PROJECT_COST
+        width: rows * queries * cost + (rows + queries) * len(live) * width * BOUND_COST
         for width, cost in costs(held_out @ directions).items()
     }
     width = min(totals, key=totals.__getitem__)
     # Turning a few columns saves no steps, but it fits the tiles' boxes to correlated data.
     if columns <= WIDTHS[0]:
         variances = (held_out @ directions).var(axis=0)
-        is_skewed = variances[: columns // 2].sum() > 0.8 * variances.sum()
-        return directions if is_skewed else None
-    return directions[:, :width] if totals[width] < unprojected_cost else None
+        if variances[: columns // 2].sum() <= 0.8 * variances.sum():
+            return None
+    elif totals[width] >= unprojected_cost:
+        return None
+    matrix = np.zeros((columns, width), np.float32)
+    matrix[live] = directions[:, :width]
+    return matrix
 
 
 def stage_ends(points: np.ndarray, norm: float) -> np.ndarray:

@@ -41,6 +41,17 @@ class Partition:
             nodes += nodes + (right >= self.split_values.take(nodes))
         return nodes - (1 << levels)
 
+    def merged(self, leaves: int) -> "Partition":
+        """Join each run of so many leaves, a power of two, into one."""
+        count = len(self.sources) // leaves
+        return Partition(
+            self.sources.reshape(count, -1),
+            self.row_ids.reshape(count, -1),
+            self.points.reshape(count, -1, self.points.shape[2]),
+            self.split_columns[:count],
+            self.split_values[:count],
+        )
+
     def leaf_boxes(self) -> np.ndarray:
         """Return the (leaves, 2, columns) lowest and highest values in each leaf."""
         lows = highs = self.points

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.kernels import machine
 from knncli.kernels.bounds import GROUP, GroupBounds, Probes, Tiles
 from knncli.kernels.candidates import Candidates, Margins
 from knncli.kernels.compiling import run
@@ -15,14 +14,15 @@ from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import NO_ROW
 from knncli.search.methods.compiled import Compiled, answer_in
 from knncli.search.methods.method import LONGEST_CALL, Answer, Question, Workload
-from knncli.search.methods.partition import partition
+from knncli.search.methods.partition import Partition, partition
 from knncli.search.methods.sketch import Sketcher
 from knncli.search.plan import list_cost
 from knncli.search.threads import in_threads, single_threaded_blas, slices, unless_abandoned
 from knncli.search.values import TrainingRows
 
-TILE_ROWS = 384
+TILE_ROWS, WIDE_TILE_ROWS = 384, 512  # at most, and at least half as many
 TILE_BYTES = 3 * 2**16  # of sketches, which stay in the second-level cache
+LEAVES_PER_WIDE_TILE = 8
 TILE_BATCH = 512  # queries that share each read of a tile
 WAITING = 2  # times k candidates are gathered before they are measured
 HEAD_COLUMNS = 16  # sketch coordinates that tiles are cut by and boxed in
@@ -49,14 +49,19 @@ class Pruned(Compiled):
             training = training.narrowed()
         super().__init__(training, workload)
         training.check()
-        rows, self.block = self._distinct_rows(), 32 if machine.has_wide_registers() else 16
+        rows = self._distinct_rows()
         self.sketcher = sketcher = Sketcher(self.space, rows, workload.queries, spans_all)
+        self.block = sketcher.block
         sketches, self.rounding = sketcher.sketch(rows, self.threads)
         self.head = np.argsort(-sketcher.spreads, kind="stable")[:HEAD_COLUMNS]
         heads, is_code = sketches.take(self.head, axis=1), self.head >= sketcher.numeric_width
         weights = sketcher.cut_weights[self.head]
-        tile_rows = max(2 * self.block, min(TILE_ROWS, TILE_BYTES // sketches[0].nbytes))
-        self.cells = cells = partition(heads, tile_rows, self.threads, self.block, weights)
+        # Wide sketches are cut finer than their tiles, so that a block's rows drop out together.
+        is_wide = len(sketcher.stage_ends) > 1 and len(rows) > 2 * WIDE_TILE_ROWS
+        self.leaves_per_tile = LEAVES_PER_WIDE_TILE if is_wide else 1
+        self.leaves = leaves = self._partition(heads, weights)
+        cells = leaves.merged(self.leaves_per_tile)
+        self.tile_rows = cells.points.shape[1]
         self.centres = cells.points[:, ::16].mean(axis=1, dtype=np.float32) * weights
         box_rules = np.where(is_code, [[1], [sketcher.mismatch]], [[2**15 - 1], [1]])
         self.coarse = None
@@ -72,9 +77,16 @@ class Pruned(Compiled):
             sketcher.mismatch,
         )
 
+    def _partition(self, heads: np.ndarray, weights: np.ndarray) -> Partition:
+        """Cut the rows by their (rows, head columns) most telling coordinates."""
+        leaves = self.leaves_per_tile
+        most = TILE_ROWS if leaves == 1 else WIDE_TILE_ROWS
+        most = max(2 * self.block, min(most, TILE_BYTES // (2 * self.sketcher.width)))
+        return partition(heads, most // leaves, self.threads, self.block // leaves, weights)
+
     def _blocks(self, sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn the (rows, steps) sketches into the `blocks` and `squares` of `Tiles`."""
-        members, ends = self.cells.sources.reshape(-1, self.block), self.sketcher.stage_ends // 2
+        members, ends = self.leaves.sources.reshape(-1, self.block), self.sketcher.stage_ends // 2
         blocks = aligned_empty((len(members), sketches.shape[1] * self.block), np.int32)
         squares = aligned_empty((len(members), len(ends) * self.block), np.int32)
 
@@ -93,7 +105,6 @@ class Pruned(Compiled):
         list(in_threads(fill, slices(len(blocks), 2**19 // blocks[0].size), self.threads))
         return blocks, squares
 
-    @single_threaded_blas()
     def prepare(self, question: Question) -> tuple[Question, np.ndarray]:
         question, sketcher = self._narrowed(question), self.sketcher
         sketches, rounding = sketcher.sketch(question.queries, self.threads)
@@ -102,16 +113,17 @@ class Pruned(Compiled):
         squares = np.add.reduceat(np.square(numbers, dtype=np.int32), stages, 1, np.int32)
         if sketcher.norm == 2:
             numbers *= -2
-        homes = self.cells.locate(heads).astype(np.int32)
+        leaves = self.leaves.locate(heads)
+        homes = (leaves // self.leaves_per_tile).astype(np.int32)
         margins = Margins(sketcher.stretch, self.rounding + rounding, sketcher.cosine_error)
         sketched = SketchedQueries(sketches.view(np.int32), squares, heads, homes, margins)
-        return question._replace(prepared=sketched), np.argsort(homes)
+        return question._replace(prepared=sketched), np.argsort(leaves)
 
     def batch_size(self, question: Question) -> int:
         count, k, rows = len(question.queries), question.k, len(self.rows)
         small = max(1, 2**18 // (rows + self.tiles.blocks.size + 3000 * k))
         # One visit may measure a tile and all that was waiting, for every query.
-        visit = (TILE_ROWS + WAITING * k) * self.pair_cost + list_cost(k, rows)
+        visit = (self.tile_rows + WAITING * k) * self.pair_cost + list_cost(k, rows)
         most = max(1, min(TILE_BATCH * small, int(LONGEST_CALL / visit)))
         batches = self.threads * math.ceil(count / most / self.threads)
         return max(min(32, most), math.ceil(count / batches))
@@ -143,7 +155,7 @@ class Pruned(Compiled):
             sketched.homes[padded],
             np.zeros(len(padded), np.int32),
         )
-        tile_rows = self.cells.points.shape[1]
+        tile_rows = self.tile_rows
         words = np.zeros((GROUP, math.ceil(tile_rows / WORD)), np.int64)
         bounds = aligned_empty((GROUP, tile_rows), np.int32)
         found = GroupBounds(bounds, words.view(f"u{block // 8}"), words)
@@ -161,7 +173,7 @@ class Pruned(Compiled):
 
     def _no_candidates(self, queries: int, k: int) -> Candidates:
         enough = self.block * math.ceil(min(WAITING * k + 16, len(self.rows)) / self.block)
-        first = enough + self.cells.points.shape[1] + self.block
+        first = enough + self.tile_rows + self.block
         bounds, places = aligned_empty((2, first + queries * enough), np.int32)
         counts, rows = np.zeros(queries, np.intp), np.empty(first, np.intp)
         return Candidates(counts, bounds, places, first, enough, k, rows, np.empty(first))

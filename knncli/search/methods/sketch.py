@@ -7,15 +7,21 @@ import math
 
 import numpy as np
 
+from knncli.kernels import machine
+from knncli.kernels.bounds import GROUP
 from knncli.kernels.compiling import run
+from knncli.kernels.projection import LARGEST_INPUT, Projection, ProjectionScratch, project_rows
 from knncli.kernels.sketch import LARGEST, place_points
+from knncli.kernels.vectors import aligned_empty
 from knncli.search.definition import Space
 from knncli.search.methods import directions, frame
 from knncli.search.threads import in_threads, slices
 
 SAMPLE_ROWS = 2304
 SAMPLE_VALUES = 2**22
-CHUNK_VALUES = 2**17  # a chunk of floats stays in the processor's cache
+TASK_VALUES = 2**20
+HALF = 0.501  # how far rounding to a whole number moves a value, with the errors of `float64`
+LONGEST_INPUT = 2**16 - 2**10  # a little under the radius that a projection allows
 WILD = 256  # times the usual size, as a sentinel such as -999999 is
 HEADROOM = 3  # how much farther out than the ordinary rows such values are clipped
 
@@ -27,6 +33,7 @@ class Sketcher:
     Kernels read pairs, so each of the two parts is padded with zeros to an even width.
 
     Attributes:
+        block: How many `int32` fill two vector registers.
         norm: The norm that sketches are compared in.
         stretch: How much longer a difference can be between sketches than between rows.
         horizon: The distance past which clipping makes the bounds useless, if it often does.
@@ -40,7 +47,7 @@ class Sketcher:
         self, space: Space, rows: np.ndarray, expected_queries: int, spans_all: bool
     ) -> None:
         """Fit to (rows, columns). Only if it `spans_all` do wild values help to set the scale."""
-        self.space = space
+        self.space, self.block = space, 32 if machine.has_wide_registers() else 16
         p, columns = space.metric.p, rows.shape[1]
         self.norm = 1.0 if p < 1.5 else 2.0 if p <= 8 else math.inf
         count = min(len(rows), SAMPLE_ROWS, max(SAMPLE_VALUES // columns, 64))
@@ -53,12 +60,12 @@ class Sketcher:
         sample = (np.clip(sample, -2 * extent, 2 * extent) / extent).astype(np.float32)
         sample -= sample.mean(axis=0)
 
-        self.matrix = self._projection(sample, rows, expected_queries)
-        projected = sample if self.matrix is None else sample @ self.matrix
-        length = math.sqrt(np.einsum("ij,ij->i", projected, projected).max())
-        span = math.hypot(extent * 1.25 * max(length, 1.0), math.sqrt(space.categories))
+        matrix = self._directions(sample, rows, expected_queries)
+        projected = sample if matrix is None else sample @ matrix
+        length = _longest(projected)
+        span = math.hypot(extent * 1.25 * length, math.sqrt(space.categories))
         scale = LARGEST / span / (HEADROOM if clips_many else 1)
-        scale = min(scale, 1e300 / weights.max(initial=1))
+        scale = min(scale, 1e298 / weights.max(initial=1))
         self.weights, self.mismatch = weights * scale, int(scale) if space.categories else 0
         self.numeric_width = max(2, projected.shape[1] + projected.shape[1] % 2)
         self.width = self.numeric_width + space.categories + space.categories % 2
@@ -69,14 +76,14 @@ class Sketcher:
             self._weigh_codes(self._codes(chosen))
 
         self.stretch = scale * max(1.0, columns ** (1 / self.norm - 1 / p)) * (1 + 2.0**-20)
-        self.product_error = 0.0
-        if self.matrix is not None:
-            exact = self.matrix.astype(float)
-            gram = exact.T @ exact
-            if self.norm == 2:  # sums of groups and chosen columns lengthen nothing
-                self.stretch *= max(1.0, math.sqrt(np.abs(gram).sum(axis=0).max()))
-            self.product_error = math.expm1((len(exact) + 4) * 2.0**-24)
-            self.product_error *= math.sqrt(gram.diagonal().max())
+        self.projection: Projection | None = None
+        self.input_error = 0.0
+        if matrix is not None:
+            # The points that go in are scaled up as far as they fit, so that they round less.
+            room = min(LARGEST_INPUT / 2, LONGEST_INPUT / 1.25 / _longest(sample)) / (
+                extent * scale
+            )
+            self._use_matrix(matrix, gain=2.0 if clips_many else max(2.0, min(room, 64.0)))
         self.cosine_error = frame.cosine_error(columns)
         self.horizon = 0.75 * LARGEST / self.stretch if clips_many else math.inf
 
@@ -84,20 +91,40 @@ class Sketcher:
         """Return the (rows, width) sketches, and how far rounding can have moved any one of them."""
         sketches = np.zeros((len(rows), self.width), np.int16)
 
-        def fill(task: slice) -> float:
-            return max(
-                self._fill(rows[task][chunk], sketches[task][chunk])
-                for chunk in slices(task.stop - task.start, chunk_rows)
-            )
+        def fill(part: slice) -> float:
+            return self._fill(rows[part], sketches[part])
 
-        chunk_rows = max(CHUNK_VALUES // rows.shape[1], 1)
-        tasks = slices(len(rows), 8 * chunk_rows)
+        tasks = slices(len(rows), TASK_VALUES // rows.shape[1])
         if len(tasks) > 1:
-            fill(slice(0, 1))  # compiles in this thread
-        coordinate_error = 0.502 + self.product_error * max(in_threads(fill, tasks, threads))
-        return sketches, coordinate_error * self.numeric_width ** (1 / self.norm)
+            fill(slice(0))  # compiles in this thread
+        roundings = max(in_threads(fill, tasks, threads))
+        output_error = HALF * self.numeric_width ** (1 / self.norm)
+        return sketches, roundings * self.input_error + output_error
 
-    def _projection(self, sample: np.ndarray, rows: np.ndarray, queries: int) -> np.ndarray | None:
+    def _use_matrix(self, matrix: np.ndarray, gain: float) -> None:
+        """Hold a (columns, width) matrix in whole numbers, for points that are scaled by `gain`."""
+        unit, radius, lengthening = 1, math.inf, 1.0  # as sums of groups and chosen columns need
+        if self.norm == 2:
+            unit = LARGEST_INPUT
+        whole = np.rint(matrix.clip(-1, 1) * unit)
+        if self.norm == 2:
+            gram = whole.T.astype(float) @ whole
+            lengthening = max(1.0, math.sqrt(np.linalg.eigvalsh(gram)[-1]) / unit)
+            radius = (2**31 - 1) / (unit * lengthening) - math.sqrt(len(whole))
+        self.weights = self.weights * gain
+        self.stretch *= lengthening
+        self.input_error = HALF * len(whole) ** (1 / self.norm) * lengthening / gain
+        padded = np.pad(
+            whole.astype(np.int16), [(0, len(whole) % 2), (0, -whole.shape[1] % self.block)]
+        )
+        pairs = np.ascontiguousarray(padded.T).view(np.int32)
+        steps = np.flatnonzero(pairs.any(axis=0))
+        blocks = aligned_empty((len(pairs) // self.block, len(steps) * self.block), np.int32)
+        in_blocks = pairs[:, steps].reshape(len(blocks), self.block, len(steps))
+        blocks[:] = in_blocks.swapaxes(1, 2).reshape(blocks.shape)
+        self.projection = Projection(steps, blocks, radius, 1 / (unit * gain))
+
+    def _directions(self, sample: np.ndarray, rows: np.ndarray, queries: int) -> np.ndarray | None:
         """Choose a (numeric columns, width) matrix, or None to keep the columns as they are."""
         if sample.shape[1] < 2:
             return None
@@ -125,19 +152,22 @@ class Sketcher:
         self.cut_weights[places] = self.spreads[places] / (codes.std(axis=0) + 1e-3)
 
     def _fill(self, rows: np.ndarray, sketches: np.ndarray) -> float:
-        """Sketch some rows. Return a bound on the length of the points in the matrix product."""
+        """Sketch some rows. Return how often each was rounded before its projection, at most."""
         if self.space.categories:
             sketches[:, self.numeric_width :][:, : self.space.categories] = self._codes(rows)
         source = frame.numeric_points(self.space, rows) if self.space.metric.is_angle else rows
-        if self.matrix is None:
-            run(place_points, source, self.centre, self.weights, sketches, ROUND=True)
-            return 0.0
-        points = np.empty((len(rows), len(self.centre)), np.float32)
-        run(place_points, source, self.centre, self.weights, points, ROUND=False)
-        squares = np.einsum("ij,ij->i", points, points).max()
-        projected = (points @ self.matrix).clip(-LARGEST, LARGEST)
-        sketches[:, : projected.shape[1]] = np.rint(projected, out=projected)
-        return math.sqrt(squares) * math.exp(points.shape[1] * 2.0**-23)
+        if self.projection is None:
+            return run(place_points, source, self.centre, self.weights, sketches)
+        points = np.zeros((GROUP, len(self.centre) + len(self.centre) % 2), np.int16)
+        products = aligned_empty((GROUP, len(self.projection.blocks) * self.block), np.int32)
+        scratch = ProjectionScratch(points, points.view(np.int32), products)
+        arguments = self.projection, scratch, sketches, self.numeric_width
+        return run(project_rows, source, self.centre, self.weights, *arguments, BLOCK=self.block)
+
+
+def _longest(points: np.ndarray) -> float:
+    """Return the length of the longest of the (rows, width) points, or 1 if that is more."""
+    return max(1.0, math.sqrt(np.einsum("ij,ij->i", points, points).max()))
 
 
 def _extent(sizes: np.ndarray, spans_all: bool) -> tuple[float, bool]:
