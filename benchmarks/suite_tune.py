@@ -25,7 +25,7 @@ from sklearn.pipeline import Pipeline
 
 import knncli
 from knncli.data.registry import REGISTRY
-from knncli.model.stats import paired_test
+from knncli.model.stats import p_value
 
 MOST_ROWS = 1500
 MOST_CLASSES = 30
@@ -137,13 +137,14 @@ def compare_errors(tables, kept_in=None):
         results = [cross_validate(by_tune, table), *kept[name]]
         losses = [np.array(result["losses"]) for result in results]
         if has_classes(table):
+            losses = [each > 0 for each in losses]
             error_rates.append([each.mean() for each in losses])
             cells = [f"{each.mean():.1%}" for each in losses]
         else:
             cells = [f"RMSE {np.sqrt(each.mean()):.3g}" for each in losses]
         for peer in (1, 2):
-            difference = paired_test(losses[0], losses[peer], None)
-            if difference.change < 0 and difference.p_value < 0.05:
+            is_ahead = losses[peer].mean() < losses[0].mean()
+            if is_ahead and p_value(losses[0], losses[peer], None) < 0.05:
                 cells[peer] = f"**{cells[peer]}**"
         times = [measure.duration(result["seconds"]) for result in results]
         measure.print_row(name, f"{len(table):,}", *cells, *times)

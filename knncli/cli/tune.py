@@ -14,7 +14,7 @@ from knncli.console import Console
 from knncli.experiment.tune.plan import plan_tuning
 from knncli.report.record import default_stem, provenance
 from knncli.spec.option import Option
-from knncli.spec.tune import TuneSpec
+from knncli.spec.tune import NARROWING, TuneSpec
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,10 +37,12 @@ class TuneCommand(JsonOption, Command, TuneSpec):
     def plan(self, console: Console) -> Job:
         plan = plan_tuning(self, console)
         data, models = plan.experiment.data, plan.experiment.models
-        narrowed = [str(getattr(self, name)) for name in ("metric", "weights", "scale", "learn")]
-        record = provenance(self, [data], models, self.k)
-        more = [narrowed] if any(each != "()" for each in narrowed) else []
-        stem = default_stem("tune", self, data, record, (), *more)
+        narrowed = [
+            f"{name} {given}" for name, given in self.changed().items() if name in NARROWING
+        ]
+        stem = default_stem(
+            "tune", self, data, provenance(self, [data], models, self.k), (), *narrowed
+        )
         out = self.out and re.sub(r"(?i)(?<=[^/\\])\.toml$", "", self.out)
         (settings, _), chart = files_of_stem(out, stem, ["toml", "png"])
         files = [(settings, "toml"), (Path(f"{settings.with_suffix('')}-trials.csv"), "csv")]

@@ -9,6 +9,8 @@ from knncli.spec.model import ModelSpec, several
 from knncli.spec.option import Option, Section
 from knncli.spec.running import GateSpec, ScoreSpec, SpeedSpec, SplitSpec
 
+NARROWING = ("metric", "weights", "scale", "learn")
+
 
 def _narrowing(name: str) -> Option[Any]:
     option = several(ModelSpec.options()[name])

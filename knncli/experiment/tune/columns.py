@@ -7,7 +7,7 @@ import numpy as np
 from knncli.data.dataset import Queries
 from knncli.experiment.folds import Fold, strata
 from knncli.experiment.runner import Runner
-from knncli.experiment.tune.trials import Bench
+from knncli.experiment.tune.trials import Bench, verdicts_of
 from knncli.model import splits
 from knncli.model.model import Model
 from knncli.model.predictions import Predictions, Shares
@@ -44,9 +44,8 @@ def column_importance(runner: Runner, bench: Bench, model: Model, guide: Score) 
         copy[:, column] = data.train.features[donors, column]
 
     shuffled = replace(data, queries=Queries(np.concatenate(copies)))
-    task, ks = model.task, [min(model.spec.k[0], len(train))]
-    folds = [Fold(train, part="queries")]
-    ((verdicts,),) = runner.predict(shuffled, folds, [model], ks, guide.needs_shares)
+    task, k = model.task, min(model.spec.k[0], len(train))
+    verdicts = verdicts_of(runner, shuffled, Fold(train, part="queries"), model, k)
     values = []
     for start in range(0, len(copies) * count, count):
         shares = verdicts.shares and _of_rows(verdicts.shares, start, start + count)

@@ -16,14 +16,14 @@ from knncli.experiment.tune.candidates import KS, candidates
 from knncli.experiment.tune.choice import Search, aim_for
 from knncli.experiment.tune.columns import column_importance, shuffled_queries
 from knncli.experiment.tune.marks import marks_of
-from knncli.experiment.tune.trials import Bench
+from knncli.experiment.tune.trials import Bench, verdicts_of
 from knncli.model.model import Model
 from knncli.model.predictions import Verdicts
 from knncli.report.evaluation import Evaluation
 from knncli.report.tuning import Tuning
 from knncli.spec.jobs import EvaluateSpec
 from knncli.spec.model import ModelSpec
-from knncli.spec.tune import TuneSpec
+from knncli.spec.tune import NARROWING, TuneSpec
 from knncli.spec.values import LEAVE_ONE_OUT
 
 OUTER_FOLDS, MOST_OUTER_FOLDS = 5, 50
@@ -59,7 +59,7 @@ class TuningPlan:
             runner.total_queries //= len(self.final.candidates)
             outcomes = [search.run(runner) for search in searches]
             verdicts = [
-                next(runner.predict(data, [fold], [model], model.spec.k, bool(data.classes))[0])
+                verdicts_of(runner, data, fold, model, model.spec.k[0])
                 for fold, (model, _) in zip(split.folds(), outcomes, strict=False)
             ]
             model, trials = outcomes[-1]
@@ -101,7 +101,7 @@ def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
     if "auto" in spec.scale:
         raise InputError("`knn tune` chooses among named scales. Leave out --scale auto.")
     data = load_data(spec, console)
-    first_listed = {name: (getattr(spec, name) or [None])[0] for name in _LISTED}
+    first_listed = {name: (getattr(spec, name) or [None])[0] for name in NARROWING}
     scoring = EvaluateSpec.of(spec, k=1, **first_listed, **_outer_split(spec, data))
     experiment = plan_experiment(scoring, data, console)
     split, score, task = experiment.split, experiment.scores[0], experiment.task
@@ -135,9 +135,6 @@ def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
     final = search_among(pool, len(data.train.rows if pool is None else pool) >= FEWEST_ROWS)
     outer = [search_among(fold.train, final.bench is not None) for fold in folds[len(folds) == 1 :]]
     return TuningPlan(spec, console, experiment, outer or [final], pool, final)
-
-
-_LISTED = ("metric", "weights", "scale", "learn")
 
 
 def _outer_split(spec: TuneSpec, data: Dataset) -> dict:

@@ -11,7 +11,7 @@ from knncli.experiment.folds import Fold, choosing_split, strata
 from knncli.experiment.runner import Runner
 from knncli.model import splits, stats
 from knncli.model.model import Model
-from knncli.model.predictions import Predictions
+from knncli.model.predictions import Predictions, Verdicts
 from knncli.model.scores import Score
 from knncli.model.stats import Estimate
 from knncli.model.tasks import beside_truth
@@ -31,6 +31,12 @@ class Trial(NamedTuple):
     model: Model
     guide: Estimate
     score: Estimate
+
+
+def verdicts_of(runner: Runner, data: Dataset, fold: Fold, model: Model, k: int) -> Verdicts:
+    """Predict at one k. Unlike `Runner.predict`, this holds no run's ballots past its vote."""
+    runs = runner.search(data, fold, [model], k, keeps_shares=bool(data.classes))
+    return Verdicts.joined([next(found.vote(model, [k])) for found in runs])
 
 
 @dataclass(frozen=True)
