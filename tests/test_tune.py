@@ -164,9 +164,12 @@ def test_many_rows_get_a_hold_out_and_only_some_are_tried_on(monkeypatch):
     assert "on 50 training rows" in report and "60 unseen rows (20% hold-out)" in report
 
 
-@pytest.mark.parametrize(("rows", "more"), [(4, ""), (20, ""), (60, "--group g --test t.csv")])
+@pytest.mark.parametrize(
+    ("rows", "more"), [(4, ""), (20, ""), (60, "--group g --test t.csv"), (60, "--group half")]
+)
 def test_a_table_too_small_gets_the_defaults_and_is_told_so(knn, table, rows, more):
-    table("t.csv", "x,g,label", [[row % 2 + row / 99, "one", "ab"[row % 2]] for row in range(rows)])
+    cells = [[row % 2 + row / 99, "one", row // 30, "ab"[row % 2]] for row in range(rows)]
+    table("t.csv", "x,g,half,label", cells)
     done = knn(f"tune --dataset t.csv --out best.toml {more}")
     assert done.code == 0 and "too few" in done.out
     written = tomllib.loads(Path("best.toml").read_text())
@@ -196,3 +199,19 @@ def test_a_missed_gate_exits_3_with_the_files_written(knn):
 def test_what_cannot_work_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         knncli.tune("iris", quiet=True, **options)
+
+
+def test_a_search_that_one_candidate_cannot_use_changes_nothing():
+    data = np.random.RandomState(0).normal(size=(50, 32)), np.arange(50) % 2
+    auto, tree = (
+        knncli.tune(data, test_size=0.2, learn="none", search=search, **QUICK).table
+        for search in ("auto", "kdtree")
+    )
+    assert "cosine" in set(auto["metric"]) and auto.equals(tree)
+
+
+def test_a_threshold_rescues_a_vote_that_leans_to_the_denser_class():
+    labels = np.arange(1000) % 2
+    rows = np.random.RandomState(0).normal(size=(1000, 20)) * (1 + labels[:, None])
+    tuned = knncli.tune((rows, labels), test_size=0.3, learn="none", quiet=True)
+    assert "threshold" in tuned.settings and tuned.score > 0.9

@@ -12,7 +12,7 @@ from knncli.experiment.evaluate import EvaluationPlan
 from knncli.experiment.experiment import Experiment, plan_experiment
 from knncli.experiment.planning import check_k, check_memory, load_data
 from knncli.experiment.runner import open_runner
-from knncli.experiment.tune.candidates import KS, candidates
+from knncli.experiment.tune.candidates import KS, Candidate, candidates
 from knncli.experiment.tune.choice import Search, aim_for
 from knncli.experiment.tune.columns import column_importance, shuffled_queries
 from knncli.experiment.tune.marks import marks_of
@@ -21,6 +21,7 @@ from knncli.model.model import Model
 from knncli.model.predictions import Verdicts
 from knncli.report.evaluation import Evaluation
 from knncli.report.tuning import Tuning
+from knncli.search.metrics import check_method
 from knncli.spec.jobs import EvaluateSpec
 from knncli.spec.model import ModelSpec
 from knncli.spec.tune import NARROWING, TuneSpec
@@ -111,7 +112,6 @@ def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
             f"would --folds {LEAVE_ONE_OUT}. Use --folds {OUTER_FOLDS}."
         )
     folds = list(split.folds())
-    pool = folds[0].train if len(folds) == 1 else None
     check_k(min(spec.k, default=1), split.fewest_voters(), f"(split: {split.name})")
     check_memory(len(split.positions), max(spec.k or KS))
 
@@ -121,20 +121,41 @@ def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
     base = ModelSpec(positive=spec.positive, class_weights=aim_for(score).class_weights)
     tried = candidates(spec, base, data, task)
 
-    def search_among(rows: np.ndarray | None, is_wanted: bool) -> Search:
-        try:
-            bench = Bench.within(data, rows, spec.seed) if is_wanted else None
-        except InputError:  # there is only one group or time
-            bench = None
-        voters = bench.fewest_voters() if bench else 0
-        if bench and spec.k:
-            check_k(spec.k[0], voters, "that are left while k is being chosen")
-        ks = [k for k in spec.k if k <= voters] if spec.k else [k for k in KS if k <= voters / 2]
-        return Search(default, tried, score, bench if ks else None, ks)
+    spec = _with_search_for_all(spec, tried, console)
 
-    final = search_among(pool, len(data.train.rows if pool is None else pool) >= FEWEST_ROWS)
-    outer = [search_among(fold.train, final.bench is not None) for fold in folds[len(folds) == 1 :]]
-    return TuningPlan(spec, console, experiment, outer or [final], pool, final)
+    # With one fold, its choice is the one that is reported. With more, all the rows make another.
+    pools = [fold.train for fold in folds] + ([None] if len(folds) > 1 else [])
+    searches = [Search(default, tried, score, *_bench(spec, data, pool)) for pool in pools]
+    count = len(data.train.rows if pools[-1] is None else pools[-1])
+    if count < FEWEST_ROWS or not all(search.bench for search in searches):
+        searches = [replace(search, bench=None) for search in searches]
+    return TuningPlan(spec, console, experiment, searches[: len(folds)], pools[-1], searches[-1])
+
+
+def _bench(
+    spec: TuneSpec, data: Dataset, pool: np.ndarray | None
+) -> tuple[Bench | None, list[int]]:
+    """Split the `pool` for trials, if it can be, and list the ks that its folds have rows for."""
+    try:
+        bench = Bench.within(data, pool, spec.seed)
+    except InputError:  # there is only one group or time
+        return None, []
+    voters = bench.fewest_voters()
+    if spec.k:
+        check_k(spec.k[0], voters, "that are left while k is being chosen")
+    ks = [k for k in spec.k if k <= voters] or [k for k in KS if k <= voters / 2]
+    return bench if ks else None, ks
+
+
+def _with_search_for_all(spec: TuneSpec, tried: list[Candidate], console: Console) -> TuneSpec:
+    """Give up a `--search` that some metric cannot use, since it must not change the result."""
+    try:
+        for models in tried:
+            check_method(spec.search, models[0].spec.metric)
+    except InputError:
+        console.note(f"--search {spec.search} cannot serve every metric that is tried; using auto.")
+        return replace(spec, search="auto")
+    return spec
 
 
 def _outer_split(spec: TuneSpec, data: Dataset) -> dict:

@@ -98,5 +98,7 @@ class Bench:
     def lead(self, score: Score, one: Estimate, other: Estimate) -> float:
         """Say by how many standard errors of their difference one estimate beats another."""
         gains = (one.paired.astype(float) - other.paired) * (-1 if score.is_loss else 1)
-        gain, (error, _) = stats.mean_of(gains).value, stats.standard_error(gains, self.groups)
-        return gain / error if error > 0 else np.sign(gain) * len(gains)
+        gain, (error, units) = stats.mean_of(gains).value, stats.standard_error(gains, self.groups)
+        if self.groups is not None and units > 1:  # a few groups can all agree by chance
+            error *= stats.t_quantile(units - 1) / stats.Z_95
+        return gain / error if error > 0 else np.sign(gain) * np.sqrt(units)
