@@ -187,7 +187,7 @@ def test_predict_keeps_order_and_columns(knn, table):
 def test_text_stays_text(knn, table):
     labels = ["=1+1", "-1", "$x_{$", "山鸢尾", "\x1b[2J", "'=2"]
     table("=t.csv", "x,y,label", [(n // 2 * 9 + n % 2, n % 3, labels[n // 2]) for n in range(12)])
-    done = knn("evaluate --dataset =t.csv --k 1 --predictions p.csv --out e")
+    done = knn("evaluate --dataset =t.csv --k 1 --scale none --predictions p.csv --out e")
     assert "\x1b" not in done.out + done.err
     assert [row["prediction"] for row in read_csv("p.csv")[::2]] == ["'=1+1", *labels[1:5], "''=2"]
     assert read_csv("e.csv")[0]["dataset"] == "'=t"

@@ -105,7 +105,7 @@ def test_a_log_is_added_to(knn, name):
     assert log.startswith("earlier\nrow,truth,") and "Baseline" in log
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a device that is always full")
 def test_a_full_device_keeps_the_earlier_files(knn):
     Path("r.csv").write_text("earlier")
     assert knn("evaluate --dataset iris --predictions /dev/full --out r").code == 4

@@ -53,11 +53,11 @@ def knn() -> None:
 
 def run_command(arguments: list[str] | None = None) -> int:
     """Run `knn`, and give its exit code. Without `arguments`, Windows gets `*.csv` expanded."""
+    only_asks = {*HELP_FLAGS, "--version"} & set(arguments or sys.argv)
     with output.standard_streams():
         try:
             knn.main(arguments, "knn", standalone_mode=False)
         except SystemExit as leaving:  # how click ends completion, and help into a closed pipe
-            only_asks = {*HELP_FLAGS, "--version"} & set(arguments or sys.argv)
             return 0 if only_asks else int(leaving.code or 0)
         except click.Abort:
             raise KeyboardInterrupt from None
@@ -71,6 +71,8 @@ def run_command(arguments: list[str] | None = None) -> int:
             output.error("Out of memory. Use fewer rows or a smaller k.")
             return ResourceError.exit_code
         except OSError as error:
+            if only_asks and output.is_closed_pipe(error):
+                return 0
             output.error(output.about(error))
             return ResourceError.exit_code
         return 0

@@ -158,12 +158,14 @@ def _is_same_file(path: Path, descriptor: int) -> bool:
 
 @contextmanager
 def _until_the_reader_leaves() -> Iterator[None]:
-    """A reader such as `head` may have seen enough. Windows reports that as EINVAL."""
     try:
         yield
     except OSError as failure:
-        if failure.errno != errno.EPIPE and (failure.errno, sys.platform) != (
-            errno.EINVAL,
-            "win32",
-        ):
+        if not is_closed_pipe(failure):
             raise
+
+
+def is_closed_pipe(failure: OSError) -> bool:
+    """A reader such as `head` may have seen enough. Windows reports that as EINVAL."""
+    closed = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
+    return failure.errno in closed
