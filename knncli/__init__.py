@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from knncli.api import evaluate, load, predict, sweep, tune
+    from knncli.api import audit, evaluate, graph, load, predict, sweep, tune
     from knncli.estimators import KNNClassifier as KNNClassifier
     from knncli.estimators import KNNRegressor as KNNRegressor
     from knncli.search.api import nearest
 
 __version__ = "0.1.0"
 # The estimators need an extra, so `import *` leaves them out.
-__all__ = ["evaluate", "load", "nearest", "predict", "sweep", "tune"]
+__all__ = ["audit", "evaluate", "graph", "load", "nearest", "predict", "sweep", "tune"]
 
 _HOMES = dict.fromkeys(__all__, "api") | {
     "nearest": "search.api",

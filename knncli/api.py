@@ -8,15 +8,20 @@ from typing import Any, ParamSpec, TypeVar
 from knncli.console import Console
 from knncli.data.dataset import Dataset
 from knncli.errors import did_you_mean
+from knncli.experiment.audit import plan_audit
 from knncli.experiment.evaluate import plan_evaluation
+from knncli.experiment.graph import plan_graph
 from knncli.experiment.planning import load_data
 from knncli.experiment.predict import plan_prediction
 from knncli.experiment.sweep import plan_sweep
 from knncli.experiment.tune.plan import plan_tuning
+from knncli.report.audit import Audit
 from knncli.report.evaluation import Evaluation
+from knncli.report.graph import Graph
 from knncli.report.prediction import Prediction
 from knncli.report.sweep import SweepResult
 from knncli.report.tuning import Tuning
+from knncli.spec.audit import AuditSpec, GraphSpec
 from knncli.spec.config import with_config
 from knncli.spec.jobs import EvaluateSpec, LoadJobSpec, PredictSpec, SweepSpec
 from knncli.spec.option import Spec
@@ -100,3 +105,23 @@ def predict(spec: PredictSpec) -> Prediction:
     The result's `.table` has a row for each of them, in order. Nothing is written.
     """
     return plan_prediction(spec, Console(spec.quiet)).run()
+
+
+@takes(AuditSpec)
+def audit(spec: AuditSpec) -> Audit:
+    """Rank candidates for wrong labels, duplicates, leaks and outliers, as `knn audit` does.
+
+    The result has `.table`, `.counts`, `.scores` and `.figure()`. Nothing is written.
+    """
+    return plan_audit(spec, Console(spec.quiet)).run()
+
+
+@takes(GraphSpec)
+def graph(spec: GraphSpec) -> Graph:
+    """List each row's nearest neighbours, as `knn nearest` does. Nothing is written.
+
+    The result has `.table`, with one edge on each row, the sparse `.matrix`, and `.figure()`.
+    """
+    result = plan_graph(spec, Console(spec.quiet)).run()
+    result.hold()
+    return result

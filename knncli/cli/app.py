@@ -16,6 +16,8 @@ COMMANDS = {
     "evaluate": ("evaluate", "Score one setting, with intervals and a baseline."),
     "tune": ("tune", "Choose the scale, distance, k and vote, and save them for --config."),
     "predict": ("predict", "Train on a data set, and predict new rows."),
+    "audit": ("audit", "Find likely wrong labels, duplicates, leaks and outliers."),
+    "nearest": ("nearest", "List each row's nearest neighbours, or save them as a graph."),
     "compare": ("compare", "Test whether two sets of predictions differ by more than chance."),
     "plot": ("plot", "Draw saved sweeps, decision regions, a confusion matrix and more."),
     "run": ("run", "Run experiment files."),

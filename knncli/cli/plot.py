@@ -12,12 +12,14 @@ from knncli.cli.paths import chart_file
 from knncli.console import Console
 from knncli.experiment.boundary import plan_boundary
 from knncli.experiment.evaluate import EvaluationPlan, plan_evaluation
+from knncli.experiment.graph import plan_lookup
 from knncli.experiment.overlay import Overlay
 from knncli.report import wording
 from knncli.report.charts import CHARTS
 from knncli.report.evaluation import Evaluation
 from knncli.report.record import default_stem, short_hash
 from knncli.report.result import Result
+from knncli.spec.audit import LookupSpec
 from knncli.spec.jobs import BoundarySpec, EvaluateSpec, SavedSweepSpec
 from knncli.spec.option import Option
 
@@ -75,6 +77,24 @@ class PlotBoundary(PlotCommand, BoundarySpec):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class PlotNearest(PlotCommand, LookupSpec):
+    """Draw a few queries beside their neighbours: as pictures, a table, or a scatter of two features.
+
+    \b
+    Example:
+      knn plot nearest --dataset mnist --input my-digit.png
+    """
+
+    def plan(self, console: Console) -> Job:
+        plan = plan_lookup(self, console)
+        graph, drawn = plan.graph, None
+        if self.queries or self.input is not None:  # other queries must not replace this chart
+            drawn = graph.asking.features[plan.chosen].tolist()
+        stem = default_stem("nearest", self, graph.data, graph.record, USUAL_KS, drawn)
+        return Job(plan, [chart_file(self.out, stem)])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PlotEvaluation(PlotCommand, EvaluateSpec):
     """A subclass of this names each entry of `CHARTS`."""
 
@@ -118,7 +138,7 @@ def _holds_cells(path: Path) -> bool:
 
 @click.group("plot")
 def command() -> None:
-    """Draw saved sweeps, decision regions, or a chart of one setting's predictions.
+    """Draw saved sweeps, decision regions, nearest neighbours, or one setting's predictions.
 
     \b
     Example:
@@ -128,6 +148,7 @@ def command() -> None:
 
 command.add_command(JobCommand("sweep", PlotSweep))
 command.add_command(JobCommand("boundary", PlotBoundary))
+command.add_command(JobCommand("nearest", PlotNearest))
 for name, chart in CHARTS.items():
     text = f"{chart.help}\n\n\b\nExample:\n  knn plot {name} {chart.example}"
     command.add_command(JobCommand(name, type(name, (PlotEvaluation,), {"chart": name}), text))

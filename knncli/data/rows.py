@@ -48,8 +48,12 @@ def with_classes(dataset: Dataset, trained: Texts, tested: Texts | None = None) 
     return replace(dataset, train=train, test=test or None, classes=classes)
 
 
+class NoLabelsError(InputError):
+    """Arrays or images came without labels, which some jobs can do without."""
+
+
 def no_labels(source: str, option: str) -> InputError:
-    return InputError(
+    return NoLabelsError(
         f"{source} has features but no labels. Name the file that holds them with {option}, or "
         "give a table, an .npz file, a folder or a pair (X, y) that holds both."
     )

@@ -22,10 +22,18 @@ from knncli.spec.option import Spec
 BYTES_PER_NEIGHBOUR = 128  # its distance and row, its ballot, a running total and working copies
 
 
-def load_data(spec: Spec, console: Console, **changes: Any) -> Dataset:
+def load_data(
+    spec: Spec, console: Console, *, needs_target: bool = True, **changes: Any
+) -> Dataset:
     wanted = LoadSpec.of(spec, **changes)
     with blaming_config(spec):
-        return load(wanted, console.note, progress=not console.quiet, ask=console.ask)
+        return load(
+            wanted,
+            console.note,
+            progress=not console.quiet,
+            ask=console.ask,
+            needs_target=needs_target,
+        )
 
 
 def plan_models(

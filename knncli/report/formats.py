@@ -30,11 +30,12 @@ def rows_of(columns: Columns) -> list[Row]:
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*lists, strict=True)]
 
 
-def as_csv(columns: Columns) -> bytes:
+def as_csv(columns: Columns, *, has_header: bool = True) -> bytes:
     content = io.BytesIO()
     text = io.TextIOWrapper(content, "utf-8", "backslashreplace", newline="")
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
+    if has_header:
+        writer.writerow(map(_cell, columns))
     for chunk in slices(len(next(iter(columns.values()))), CHUNK_CELLS // len(columns)):
         writer.writerows(zip(*(_cells(cells[chunk]) for cells in columns.values()), strict=True))
     text.flush()

@@ -84,6 +84,14 @@ def about_data(data: Dataset, task: Task) -> str:
     return printable(f"{data.name}: {size}; target: {data.target}; task: {task}")
 
 
+def about_rows(data: Dataset) -> str:
+    """Describe data that may have no target."""
+    size = f"{len(data.train.rows):,} rows, {len(data.feature_names):,} features"
+    return printable(
+        f"{data.name}: {size}; {f'target: {data.target}' if data.target else 'no target'}"
+    )
+
+
 def about_experiments(experiments: Sequence["Experiment"]) -> list[str]:
     lines = [about_data(each.data, each.task) for each in experiments]
     for each in experiments:

@@ -58,11 +58,12 @@ def with_config(options: Mapping[str, Option], given: dict[str, Any]) -> dict[st
         settings = values_of_keys(
             keys, SETTINGS, "The keys are the model and column options in `knn evaluate --help`."
         )
+        wanted = {name: option for name, option in options.items() if option.reads_config}
         for name, value in settings.items():
-            options.get(name, SETTINGS[name]).parse(value)
+            wanted.get(name, SETTINGS[name]).parse(value)
     except InputError as error:
         raise InputError(f"'{path}': {error}") from error
-    taken = {n: value for n, value in settings.items() if n in options and given.get(n) is None}
+    taken = {n: value for n, value in settings.items() if n in wanted and given.get(n) is None}
     path.flags = tuple(f"--{options[name].flag}" for name in taken)
     return given | taken | {"config": path}
 

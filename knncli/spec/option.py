@@ -38,6 +38,7 @@ class Option(Generic[Value]):
         flag: The name on the command line, if that is not the field's name.
         is_argument: Whether the command line takes the value by position.
         is_repeatable: Whether the command line takes it several times, which makes a list.
+        reads_config: Whether a `--config` file that holds it sets it for this job.
     """
 
     section: Section
@@ -48,6 +49,7 @@ class Option(Generic[Value]):
     is_required: bool = False
     is_argument: bool = False
     is_repeatable: bool = False
+    reads_config: bool = True
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name

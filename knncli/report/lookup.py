@@ -1,0 +1,99 @@
+"""A few chosen queries beside their neighbours, as `knn plot nearest` draws them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from knncli.data.dataset import Part
+from knncli.errors import InputError, did_you_mean
+from knncli.neighbours import Neighbours
+from knncli.plots.cards import Card, Shelf
+from knncli.report import wording
+from knncli.report.exhibition import draw_shelves
+from knncli.report.result import Result
+from knncli.report.roster import Roster
+
+if TYPE_CHECKING:
+    from knncli.experiment.graph import GraphPlan
+    from knncli.plots.page import Chart
+
+MOST_QUERIES, MOST_NEIGHBOURS = 60, 20
+USUAL_PICTURES, USUAL_ROWS = 12, 6
+MOST_COLOURS = 20
+
+
+@dataclass(repr=False)
+class Lookup(Result):
+    """`lists` are the (queries, k) neighbours of the `chosen` places in the part that asks."""
+
+    plan: "GraphPlan"
+    chosen: np.ndarray
+    lists: Neighbours
+
+    def summary(self) -> list[str]:
+        rows = [["query", "label", "nearest", "label", "distance"]]
+        for card in self._cards:
+            subject, nearest = card.exhibits[:2]
+            rows.append([subject.name, subject.label, nearest.name, nearest.label])
+            rows[-1].append(nearest.distance_text)
+        used = [at for at in range(len(rows[0])) if any(row[at] for row in rows[1:])]
+        lines = [[row[at] for at in used] for row in rows]
+        return wording.table(lines, "<" * (len(used) - 1) + ">").split("\n")
+
+    def figure(self) -> "Chart":
+        plan, data, cards = self.plan, self.plan.data, self._cards
+        settings = [f"k = {plan.k}", *wording.about_models([plan.model], ["weights"])]
+        if len(cards) < len(plan.asking.features):
+            settings.append(f"{len(cards)} of {len(plan.asking.features):,} queries")
+        if plan.k > MOST_NEIGHBOURS:
+            settings.append(f"the nearest {MOST_NEIGHBOURS} shown")
+        title = [f"Nearest neighbours in {data.name}", " · ".join(settings)]
+        values = np.array([each.features for card in cards for each in card.exhibits], float)
+        is_plane = values.shape[1] == 2 and not (data.categories or data.image_shape)
+        if not (is_plane and (np.abs(values) < 1e100).all()):  # a missing value has no place
+            return draw_shelves(data, [Shelf("", cards)], title)
+
+        from knncli.plots.neighbourhoods import draw_neighbourhoods
+
+        features, targets = data.train.features, data.train.targets
+        points = {"rows": features}
+        if data.classes and len(data.classes) <= MOST_COLOURS:
+            points = {name: features[targets == code] for code, name in enumerate(data.classes)}
+        is_to_scale = plan.model.spec.scale == "none"
+        return draw_neighbourhoods(cards, points, data.feature_names, title, is_to_scale)
+
+    @cached_property
+    def _cards(self) -> list[Card]:
+        data = self.plan.data
+        roster = Roster(data, self.plan.model.task, data.queries)
+        positions = self.chosen + (0 if data.queries is None else roster.trained)
+        distances, rows = (part[:, :MOST_NEIGHBOURS].tolist() for part in self.lists)
+        return [roster.card("", *each) for each in zip(positions, rows, distances, strict=True)]
+
+
+def chosen_queries(plan: "GraphPlan", names: Sequence[str]) -> np.ndarray:
+    """Find the (queries,) places of the named rows, by ID or else by number. By default, a few."""
+    asking, count = plan.asking, len(plan.asking.features)
+    if not names:
+        shown = min(count, USUAL_PICTURES if plan.data.image_shape else USUAL_ROWS)
+        # A data set is often sorted by class, so its first rows would all be alike.
+        return np.arange(shown) * (count // shown if isinstance(asking, Part) else 1)
+    if len(names) > MOST_QUERIES:
+        raise InputError(f"--queries takes at most {MOST_QUERIES} rows, not {len(names):,}.")
+    numbers = asking.rows if isinstance(asking, Part) else np.arange(count)
+    ids = np.empty(0, object) if asking.ids is None else asking.ids
+    places = []
+    for name in names:
+        matches = np.flatnonzero(ids == name)
+        if not len(matches) and name.isdecimal() and len(name) < 19:
+            matches = np.flatnonzero(numbers == int(name))
+        if not len(matches):
+            raise InputError(
+                f"--queries: there is no row {name!r}.{did_you_mean(name, ids[:10_000])} "
+                f"The rows are numbered from {numbers.min()} to {numbers.max()}."
+            )
+        places.append(int(matches[0]))
+    return np.array(list(dict.fromkeys(places)))
