@@ -142,6 +142,37 @@ def test_only_image_files_change_and_only_if_they_must(mnist):
     assert "--image-shape 28x28" in refusal(fractions, input="b.png")
 
 
+def test_clothes_that_are_enlarged_and_inverted_keep_their_shades():
+    rows, columns = np.mgrid[:28, :28]
+    widths = np.random.default_rng(0).integers(4, 12, 40)
+    shapes = np.array(
+        [(abs(columns - 13.5) < width) * np.where(rows < 8, 40, 150) for width in widths]
+    )
+    shapes[:, 10:14, 12:16] = 255
+    shapes[1:, :8] *= 3  # only the first has a faint top, which still counts toward its size
+    canvas = Image.new("L", (300, 200), 255)
+    canvas.paste(Image.fromarray(255 - shapes[0].astype(np.uint8)).resize((140, 140), 0), (90, 11))
+    found = read((shapes, widths % 2), input=save(canvas, "coat.png")).queries.features
+    assert np.abs(found - shapes[0].ravel()).mean() < 3
+
+
+def test_images_within_parquet():
+    pytest.importorskip("pyarrow")
+    import pandas as pd
+
+    files = [{"bytes": Path(folder(), name).read_bytes(), "path": name} for name in NAMES]
+    frame = pd.DataFrame({"image": files, "label": [0, 0, 1, 1]})
+    frame.to_parquet("pets.parquet")
+    dataset = read("pets.parquet", input="pets/cat/2.png")
+    assert dataset.image_shape == (6, 8)
+    np.testing.assert_array_equal(dataset.train.features, PIXELS.reshape(4, -1), strict=True)
+    np.testing.assert_array_equal(dataset.queries.features, dataset.train.features[:1])
+    frame.assign(vector=[[0.5, 1]] * 4).to_parquet("embedded.parquet")
+    assert read("embedded.parquet").feature_names == ("vector_1", "vector_2")
+    frame.assign(image=[*files[:3], None]).to_parquet("damaged.parquet")
+    assert "row 3 (counting from 0) is damaged" in refusal("damaged.parquet")
+
+
 def test_bad_images_are_named(monkeypatch):
     content = Path(folder(), NAMES[0]).read_bytes()
     for damaged in (content[: len(content) // 2], b""):

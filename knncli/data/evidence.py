@@ -14,6 +14,7 @@ TWO_VALUES, FEW_WORDS, FEW_CODES = 4, 3, 2  # for what a column at either end ho
 SORTED = 1  # the rows are grouped by it
 TELLING_NAME, LIKELY_NAME = 5, 2
 
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _TELLING = re.compile(
     r"\b(labels?|target|outcome|diagnosis|species|survived|churn|exited|attrition|fraud)\b"
     r"|^(class|((sale|selling|house|median) )*(price|house value)|saleprice|mpg)$"
@@ -72,9 +73,7 @@ def end_points(table: Table, index: int, is_last: bool) -> int:
         return FEW_CODES
     inward = (index - 1, index - 2) if is_last else (index + 1, index + 2)
     beside = [table.columns[at] for at in inward if 0 <= at < table.width]
-    is_very_last = is_last and all(
-        is_bookkeeping(table, at) for at in range(index + 1, table.width)
-    )
+    is_very_last = is_last and _ends_the_table(table, index)
     if not points or (not is_very_last and _DESCRIBING.search(_words(column.name))):
         return 0
     if points == FEW_CODES and not is_last and column.tally[0][0] not in (-1, 0, 1):
@@ -90,6 +89,10 @@ def end_points(table: Table, index: int, is_last: bool) -> int:
     if table.header is None and column.is_numeric and counts.max() > 0.9 * len(column):
         return 0  # it is nearly all one number, as a corner pixel is
     return points
+
+
+def _ends_the_table(table: Table, index: int) -> bool:
+    return all(is_bookkeeping(table, later) for later in range(index + 1, table.width))
 
 
 def _heads_fractions(table: Table, index: int) -> bool:
@@ -155,7 +158,7 @@ def why_unfit(table: Table, index: int) -> str:
 
 
 def _words(name: str) -> str:
-    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+    return _WORD_BREAK.sub(" ", name).strip().lower()
 
 
 def _are_dummies(column: Column, other: Column) -> bool:
@@ -172,8 +175,9 @@ def _are_dummies(column: Column, other: Column) -> bool:
 
 def restates(column: Column, target: Column) -> bool:
     """Tell whether a column is the target in other words, as `label_text` is for `label`."""
-    shared = set(_words(column.name).split()) & set(_words(target.name).split())
-    if not shared - {"column"} or column.is_numeric == target.is_numeric:
+    if column.is_numeric == target.is_numeric:
+        return False
+    if set(_words(column.name).split()).isdisjoint(set(_words(target.name).split()) - {"column"}):
         return False
     ours, theirs = column.labels, target.labels
     pairs = np.unique(ours.codes * len(theirs.values) + theirs.codes)

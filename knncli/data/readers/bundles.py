@@ -66,8 +66,8 @@ def read_folder(request: Request) -> Source:
 
 
 def read_one_array(request: Request) -> Source:
-    member = _file_member(request.path.name, request.path)
-    return Source(_read_pair(member, None, request.source, ""))
+    member = _file_member("", request.path)
+    return Source(_read_pair(member, None, request.source))
 
 
 def read_npz(request: Request) -> Source:
@@ -128,13 +128,13 @@ def _folder_members(folder: Path) -> list[Member]:
 def _choose(members: list[Member], request: Request) -> Source:
     """Pick the main pair of arrays, and the test pair that is named after it."""
     features, targets = _given(members, request) or _guessed(members, request)
-    main = _read_pair(features, targets, request.source, " of ")
+    main = _read_pair(features, targets, request.source)
     if features.part not in ("train", ""):
         return Source(main)
     tests = {member.role: member for member in members if member.part == "test"}
     test_features, test_targets = tests.get(features.role), targets and tests.get(targets.role)
     if test_features and (test_targets or not targets or request.option == "--input"):
-        return Source(main, _read_pair(test_features, test_targets, request.source, " of "))
+        return Source(main, _read_pair(test_features, test_targets, request.source))
     if found := test_features or test_targets:
         absent = targets if test_features and targets else features
         raise InputError(
@@ -192,9 +192,9 @@ def _contents(members: list[Member]) -> str:
     return ", ".join(f"{quoted(member.name)} {member.shape}" for member in members[:12]) or "none"
 
 
-def _read_pair(features: Member, targets: Member | None, bundle: str, joint: str) -> Arrays:
+def _read_pair(features: Member, targets: Member | None, bundle: str) -> Arrays:
     def source(member: Member) -> str:
-        return f"{quoted(member.name)}{joint}{bundle}" if joint else bundle
+        return f"{quoted(member.name)} of {bundle}" if member.name else bundle
 
     # The file is noted first, so that a change while it is being opened counts too.
     with unreadable_as(bundle):

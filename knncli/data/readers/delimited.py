@@ -194,12 +194,12 @@ class Parser:
 
         if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
             options["float_precision"] = "round_trip"  # its default was off by a bit
-        separator = self.shape.separator
+        separator = self.shape.separator if self.shape.separator.isascii() else ","
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again
             return pd.read_csv(
                 content,
-                sep=r"\s+" if separator == " " else separator if separator.isascii() else ",",
+                sep=r"\s+" if separator == " " else separator,
                 decimal=self.decimal,
                 header=None,
                 names=range(self.shape.width),

@@ -2,21 +2,18 @@
 
 import os
 import re
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from knncli.data import limits
 from knncli.data.arrays import Arrays
 from knncli.data.column import Column, Texts
 from knncli.data.readers.request import Request, Source, in_natural_order
-from knncli.data.wording import counted, listed
+from knncli.data.wording import listed
 from knncli.errors import InputError
 
 _ENDING = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|webp|p[gpb]m)$", re.IGNORECASE)
-LARGEST_KEPT, SHRUNK_TO = 128, 64  # pixels on the longer side
 
 
 def is_image_name(name: str) -> bool:
@@ -116,34 +113,7 @@ def _read(files: dict[str, Path], source: str, request: Request) -> Arrays:
     if request.dataset is not None:
         pixels = look.like_training(paths, request.dataset, source, request.note)
     else:
-        shape = request.spec.image_shape or _own_shape(paths)
-        if min(shape) < 1:
-            raise InputError("--image-shape needs a height and a width of at least 1.")
-        limits.check_unpacked(source, len(paths) * shape[0] * shape[1])
-        pixels = np.empty((len(paths), *shape), np.uint8)
-        resized = coloured = 0
-        for row, path in enumerate(paths):
-            picture = pictures.open_picture(path)
-            pixels[row] = pictures.fitted(picture.convert("L"), shape)
-            resized += picture.size != shape[::-1]
-            coloured += picture.mode != "L"
-        if resized:
-            size = f"{shape[0]}x{shape[1]}"
-            request.note(
-                f"{source}: resized {counted(resized, 'image')} to {size}; --image-shape overrides."
-            )
-        if coloured:
-            request.note(f"{source}: read {counted(coloured, 'colour image')} as grey.")
+        pixels = pictures.grey_pixels(paths, request.spec.image_shape, source, request.note)
     arrays = Arrays.of(pixels, source)
     layout = replace(arrays.layout, from_image_files=True)
     return replace(arrays, layout=layout, file_names=np.array(list(files), dtype=object))
-
-
-def _own_shape(paths: list[Path]) -> tuple[int, int]:
-    """Take the commonest size among some of the images, or a smaller one if that is large."""
-    from knncli.data.readers.pictures import open_picture
-
-    sizes = Counter(open_picture(path).size for path in paths[:: 1 + len(paths) // 50])
-    width, height = max(sizes, key=lambda size: (sizes[size], size))
-    scale = SHRUNK_TO / max(width, height) if max(width, height) > LARGEST_KEPT else 1
-    return max(1, round(height * scale)), max(1, round(width * scale))

@@ -112,9 +112,9 @@ class Look:
 
     def given_to(self, picture: Image.Image) -> tuple[np.ndarray, list[str]]:
         """Give the picture's pixels in the training range, and say what was changed."""
-        changes = [f"resized to {self.shape[0]}x{self.shape[1]}"] * (
-            picture.size != self.shape[::-1]
-        )
+        changes = []
+        if picture.size != self.shape[::-1]:
+            changes.append(f"resized to {self.shape[0]}x{self.shape[1]}")
         levels = fitted(picture, self.shape).astype(np.float64)
         if self.inks:
             levels = self._restyled(picture, levels, changes)

@@ -2,14 +2,16 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from knncli.data import limits
+from knncli.data.column import Column
 from knncli.data.evidence import conventional_target
 from knncli.data.readers import frames
 from knncli.data.readers.request import Request, Source, in_natural_order
-from knncli.data.readers.streams import unreadable_as
+from knncli.data.readers.streams import IMAGE_START, unreadable_as
 from knncli.data.table import Table
 from knncli.data.wording import counted
 from knncli.errors import MissingExtraError
@@ -101,7 +103,28 @@ def _read(files: list[Path], source: str, request: Request) -> Table:
     described = (schema.pandas_metadata or {}).get("columns", ())
     coded = {entry["name"] for entry in described if entry["pandas_type"] == "categorical"}
     found = frames.table_of(frame, source, coded)
+    pictured = [at for at, cell in enumerate(frame.head(1).to_numpy(object)[0]) if _is_image(cell)]
+    if len(pictured) == 1 and all(column.vectors is None for column in found.columns):
+        at = pictured[0]
+        found.columns[at] = _pixels(frame.iloc[:, at], found.columns[at], request)
     return replace(found, declared_target=found.named(labels[0])) if len(labels) == 1 else found
+
+
+def _is_image(cell: object) -> bool:
+    content = cell.get("bytes") if isinstance(cell, dict) else None
+    return isinstance(content, bytes) and bool(re.match(IMAGE_START, content, re.DOTALL))
+
+
+def _pixels(records: Iterable[dict | None], column: Column, request: Request) -> Column:
+    """Decode a column in which each row holds the bytes of an image file."""
+    from knncli.data.readers.pictures import grey_pixels
+
+    stored = [
+        (column.rows.place(at), (record or {}).get("bytes") or b"")
+        for at, record in enumerate(records)
+    ]
+    pixels = grey_pixels(stored, request.spec.image_shape, column.rows.source, request.note)
+    return Column(column.name, pixels, column.rows)
 
 
 def _class_labels(notes: bytes) -> list[str]:

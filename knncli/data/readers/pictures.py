@@ -1,26 +1,65 @@
 """Pillow opens an image file as a person would see it: upright, and with nothing transparent."""
 
+import io
 import warnings
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from knncli.console import Note
 from knncli.data import limits
 from knncli.data.readers.streams import unreadable_as
+from knncli.data.wording import counted
 from knncli.errors import InputError
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 WORKING_SIZE = 1024  # more detail than this is of no use to any later step
+LARGEST_KEPT, SHRUNK_TO = 128, 64  # pixels on the longer side
+
+Stored = Path | tuple[str, bytes]  # a file, or the place and the content of an image within one
 
 
-def open_picture(path: Path) -> Image.Image:
+def grey_pixels(
+    stored: Sequence[Stored], shape: tuple[int, int] | None, source: str, note: Note
+) -> np.ndarray:
+    """Read images as (images, height, width), in the given shape or else in one of their own."""
+    shape = shape or _own_shape(stored)
+    if min(shape) < 1:
+        raise InputError("--image-shape needs a height and a width of at least 1.")
+    limits.check_unpacked(source, len(stored) * shape[0] * shape[1])
+    pixels = np.empty((len(stored), *shape), np.uint8)
+    resized = coloured = 0
+    for row, picture in enumerate(map(open_picture, stored)):
+        pixels[row] = fitted(picture.convert("L"), shape)
+        resized += picture.size != shape[::-1]
+        coloured += picture.mode != "L"
+    if resized:
+        size = f"{shape[0]}x{shape[1]}"
+        note(f"{source}: resized {counted(resized, 'image')} to {size}; --image-shape overrides.")
+    if coloured:
+        note(f"{source}: read {counted(coloured, 'colour image')} as grey.")
+    return pixels
+
+
+def _own_shape(stored: Sequence[Stored]) -> tuple[int, int]:
+    """Take the commonest size among some of the images, or a smaller one if that is large."""
+    sizes = Counter(open_picture(image).size for image in stored[:: 1 + len(stored) // 50])
+    width, height = max(sizes, key=lambda size: (sizes[size], size))
+    scale = SHRUNK_TO / max(width, height) if max(width, height) > LARGEST_KEPT else 1
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def open_picture(image: Stored) -> Image.Image:
     """Give an image of mode `L` or `RGB`."""
-    source = repr(str(path))
+    source = repr(str(image)) if isinstance(image, Path) else image[0]
+    file = image if isinstance(image, Path) else io.BytesIO(image[1])
     with unreadable_as(source), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about odd EXIF tags, and sizes that are checked here
         try:
-            with Image.open(path, formats=FORMATS) as stored:
+            with Image.open(file, formats=FORMATS) as stored:
                 limits.check_image(source, stored.width * stored.height)
                 stored.draft(None, (WORKING_SIZE // 2, WORKING_SIZE // 2))  # JPEG decodes less
                 picture = _opaque(ImageOps.exif_transpose(stored))

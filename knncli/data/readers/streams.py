@@ -22,9 +22,10 @@ from knncli.errors import InputError, KnnError
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zip": "zipfile"}
 CHUNK_BYTES = 1 << 18
 LARGE_BYTES = 1 << 27
+IMAGE_START = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*"
 _SAVE_AS_TABLE = "Save the table as CSV, xlsx or Parquet"
 _NOT_TEXT = {
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*": (
+    IMAGE_START: (
         "an image (PNG, JPEG or the like), not a table. Give a folder of images, with a sub-folder "
         "for each class"
     ),
