@@ -90,7 +90,11 @@ def cross_validate(method, table):
     for train, test in folds.split(table, target):
         predicted = method(table.iloc[train], table.iloc[test], classify)
         if classify:
-            losses[test] = predicted.astype(str) != target[test].astype(str)
+            # knn reads a label without the spaces around it.
+            called, true = (
+                np.strings.strip(each.astype(str)) for each in (predicted, target[test])
+            )
+            losses[test] = called != true
         else:
             losses[test] = np.square(predicted - target[test])
     return {"losses": losses.tolist(), "seconds": (time.perf_counter() - started) / 5}
