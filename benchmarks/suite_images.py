@@ -15,7 +15,7 @@ TARGETS = {
     ("mnist", "--deskew --shift 1 --k 3"): "",
     ("mnist", "--deskew --edges --k 3"): "68 errors, 2x",
     ("mnist", "--deskew --metric idm --k 3"): "55 errors, 6x",
-    ("mnist", "--deskew --metric idm --rule plane --k 8"): "",
+    ("mnist", "--deskew --metric idm --rule plane --k 5"): "",
     ("fashion-mnist", "--k 3"): "",
     ("fashion-mnist", "--metric idm --k 3"): "",
     ("fashion-mnist", "--edges --k 3"): "",

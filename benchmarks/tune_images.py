@@ -3,7 +3,7 @@
 Only the last 40,000 training images of MNIST and Fashion-MNIST take part in a choice: each is
 classified from the other 39,999. One setting is varied at a time, from its present value, and the
 value with the fewest errors is kept; the first of equals. At the end MNIST's first 20,000 training
-images, which chose nothing, are classified by the best options. It takes about five minutes.
+images, which chose nothing, are classified by the best options. It takes about ten minutes.
 """
 
 from functools import cache
@@ -43,7 +43,9 @@ def choosing_rows(name):
 def errors(name, **options):
     """Count the errors at each k, as {k: errors}."""
     deskew = name == "mnist"
-    table = knncli.sweep(choosing_rows(name), folds="loo", deskew=deskew, **options).table
+    table = knncli.sweep(
+        choosing_rows(name), folds="loo", deskew=deskew, quiet=True, **options
+    ).table
     return dict(zip(table["k"], table["total"] - table["correct"], strict=True))
 
 
@@ -56,7 +58,10 @@ def errors_by_planes(edge_tuning, penalty):
 
 @cache
 def errors_by_idm(tuning):
-    return (errors("mnist", metric="idm", k=3)[3],)
+    """Count MNIST's errors by a vote, and by planes at three ks, since the settings serve both."""
+    by_vote = errors("mnist", metric="idm", k=3)
+    by_planes = errors("mnist", metric="idm", rule="plane", k=[5, 8, 10])
+    return *by_vote.values(), *by_planes.values()
 
 
 def choose(module, name, values, count):
@@ -73,7 +78,7 @@ def main():
     def by_planes():
         return errors_by_planes(edges.TUNING, plane.PENALTY)
 
-    measure.print_head("Setting", "Errors in 40,000: MNIST + Fashion-MNIST")
+    measure.print_head("Setting", "Errors in 40,000")
     for changes in EDGE_TRIALS:
         choose(edges, "TUNING", [edges.TUNING._replace(**each) for each in changes], by_planes)
     choose(plane, "PENALTY", PENALTIES, by_planes)

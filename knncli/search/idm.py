@@ -32,7 +32,7 @@ class Tuning(NamedTuple):
 
     shortlist: int = 100
     warp: int = 2  # pixels that a pixel may move each way
-    cap: int = 2**21  # on one pixel's cost
+    cap: int = 2**22  # on one pixel's cost
 
 
 TUNING = Tuning()
