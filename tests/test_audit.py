@@ -284,6 +284,17 @@ def test_a_table_may_have_no_target():
     assert found(result, "duplicate", "other_row") == [(9, 2)]
 
 
+def test_a_test_set_may_lack_the_labels_of_the_training_rows(knn, planted):
+    pd.read_csv("test.csv").drop(columns="label").to_csv("test.csv", index=False)
+    rows = knn(planted, "--unlabelled", "--test-rows", "5:", "--no-plot", "--json").json["rows"]
+    assert [(row["row"], row["id"]) for row in rows if row["issue"] == "leak"] == [(10, "S250")]
+    features, labels = blobs(100)
+    with pytest.raises(ValueError, match="--unlabelled"):
+        audit((features, labels), test=features[:3])
+    assert found(audit((features, labels), test=features[:3], unlabelled=True), "leak") == [0, 1, 2]
+    assert found(audit(features, test=features[:3]), "leak") == [0, 1, 2]
+
+
 def test_a_config_gives_the_distance_but_not_the_vote(knn):
     Path("best.toml").write_text('metric = "l1"\nk = 1\nweights = "softmax"\ntemperature = 2.0\n')
     words = "audit --dataset wine --no-plot --json"

@@ -51,9 +51,13 @@ def with_classes(dataset: Dataset, trained: Texts, tested: Texts | None = None) 
 class NoLabelsError(InputError):
     """Arrays or images came without labels, which some jobs can do without."""
 
+    option = ""  # the one that would give them
+
 
 def no_labels(source: str, option: str) -> InputError:
-    return NoLabelsError(
+    error = NoLabelsError(
         f"{source} has features but no labels. Name the file that holds them with {option}, or "
         "give a table, an .npz file, a folder or a pair (X, y) that holds both."
     )
+    error.option = option
+    return error

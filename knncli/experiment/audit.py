@@ -1,18 +1,18 @@
 """Ask what the neighbours say about the data: wrong labels, duplicates, leaks and outliers."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from knncli.console import Console
-from knncli.data.dataset import Dataset, Part
-from knncli.data.rows import NoLabelsError
+from knncli.data.dataset import Dataset
 from knncli.errors import InputError
-from knncli.experiment.folds import Split, make_split
+from knncli.experiment.audited import load_audited
+from knncli.experiment.folds import Split
 from knncli.experiment.overlap import is_training_data
-from knncli.experiment.planning import check_k, check_memory, load_data, plan_models, plan_scores
+from knncli.experiment.planning import check_k, check_memory, plan_models, plan_scores
 from knncli.experiment.runner import open_runner
 from knncli.experiment.survey import LISTED, Survey, survey
 from knncli.model.findings import Findings
@@ -148,9 +148,7 @@ class AuditPlan:
 
 def plan_audit(spec: AuditSpec, console: Console) -> AuditPlan:
     """Load the data, and check all that can be checked without a search."""
-    data = _load(spec, console)
-    if spec.test_size is not None:
-        data = _with_held_out_part(data, spec, console)
+    data = load_audited(spec, console)
     (model,) = plan_models(spec, data, spec.search)
     voters = len(data.train.rows) - 1
     (k,) = spec.k or [max(1, min(_default_k(data), voters))]
@@ -170,34 +168,6 @@ def plan_audit(spec: AuditSpec, console: Console) -> AuditPlan:
         console.note(said)
     issues = [issue for issue in ISSUES if issue not in lacking]
     return AuditPlan(spec, console, data, model, k, scores, issues)
-
-
-def _load(spec: AuditSpec, console: Console) -> Dataset:
-    """A table's target is guessed as usual. Arrays and images are audited with or without one."""
-    if not spec.unlabelled:
-        try:
-            return load_data(spec, console)
-        except NoLabelsError:
-            if spec.labels is not None:
-                raise
-    data = load_data(spec, console, needs_target=False)
-    parts = {name: part for name in ("train", "test") if (part := getattr(data, name))}
-    blank = {name: replace(part, targets=np.zeros(len(part.rows))) for name, part in parts.items()}
-    return replace(data, target="", classes=None, **blank)
-
-
-def _with_held_out_part(data: Dataset, spec: AuditSpec, console: Console) -> Dataset:
-    """Make a test part of the rows that `evaluate` would hold out under the same options."""
-    if data.test is not None:
-        console.note("The test set is not used: --test-size holds out training rows.")
-    (fold,) = make_split(data, spec).folds()
-    train, test = fold.training_positions(data), np.sort(fold.tested_positions(data))
-    return replace(data, train=_rows_of(data.train, train), test=_rows_of(data.train, test))
-
-
-def _rows_of(part: Part, positions: np.ndarray) -> Part:
-    arrays = {name: each for name, each in vars(part).items() if isinstance(each, np.ndarray)}
-    return replace(part, **{name: each[positions] for name, each in arrays.items()})
 
 
 def _default_k(data: Dataset) -> int:

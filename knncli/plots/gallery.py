@@ -86,7 +86,7 @@ def _draw_card(
         for number, line in enumerate(lines):
             ink = (colour or INK) if number == 0 and exhibit.label else SOFT_INK
             y, size = top + _TILE + (number + 1) * _LINE, _SMALL - (ink == SOFT_INK)
-            text = fitted(line, _TILE_STEP - 0.02, size)
+            text = fitted(line, _TILE if number else _TILE_STEP - 0.02, size)
             write(axes, x + _TILE / 2, y, text, size, ha="center", color=ink)
 
 
