@@ -91,7 +91,8 @@ def test_shifted_copies_never_vote_for_their_own_row(knn, flags, level):
     pictures = np.zeros((12, 6, 6), np.uint8)
     pictures[:, 1:5, 1:5] = np.random.default_rng(0).integers(0, level + 1, (12, 1, 1))
     np.savez("own.npz", x_train=pictures, y_train=np.arange(12))
-    done = knn(f"sweep-k --dataset own.npz --shift 1 --k 1..3 --no-plot --json {flags}")
+    words = "sweep-k --dataset own.npz --task classify --shift 1 --k 1..3 --no-plot --json"
+    done = knn(f"{words} {flags}")
     assert done.column("correct") == [0, 0, 0]
 
 
