@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import cache
-from inspect import getattr_static
+from inspect import get_annotations, getattr_static
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import click
@@ -52,6 +52,8 @@ class Option(Generic[Value]):
     reads_config: bool = True
 
     def __set_name__(self, owner: type, name: str) -> None:
+        if name not in get_annotations(owner):  # a dataclass would pass over it in silence
+            raise TypeError(f"The option {name} needs its type, as in `{name}: Option[int] = ...`.")
         self.name = name
         self.flag = self.flag or name.replace("_", "-")
 
