@@ -86,7 +86,7 @@ def _flatten(value: Any, words: list[int]) -> Any:
 
 def _load_or_compile(variant: Variant) -> tuple[int, object]:
     """Return the address of the machine code, and the object that keeps it in memory."""
-    job = repr((variant.kinds, variant.constants, _source_digest(), machine.fingerprint()))
+    job = repr((variant.kernel.__module__, *variant[1:], _source_digest(), machine.fingerprint()))
     name = f"{variant.kernel.__name__}_{hashlib.sha256(job.encode()).hexdigest()[:24]}"
     with suppress(Exception):  # whatever is wrong with a stored entry, compiling replaces it
         return machine.link(store.read(name))

@@ -11,7 +11,6 @@ from knncli.kernels.distance import Operands
 from knncli.search.duplicates import find_duplicates
 from knncli.search.lists import BestRows
 from knncli.search.methods.method import NONE, Answer, Method, Question, Workload
-from knncli.search.methods.partition import Partition
 from knncli.search.plan import pair_cost
 from knncli.search.values import TrainingRows, narrowed
 
@@ -43,11 +42,6 @@ class Compiled(Method):
         """Look for duplicates, and return the (distinct rows, columns) that need indexing."""
         self.duplicates = find_duplicates(self.rows, self.threads)
         return self.rows[self.duplicates.firsts] if self.duplicates else self.rows
-
-    def _row_ids(self, cells: Partition) -> np.ndarray:
-        """Return the (places,) row in each place of a partition of the distinct rows, or -1."""
-        row_ids = cells.row_ids.ravel()
-        return np.append(self.duplicates.firsts, -1)[row_ids] if self.duplicates else row_ids
 
     def _operands(self, rows: np.ndarray, question: Question, members: np.ndarray) -> Operands:
         space, queries = self.space, question.queries.take(members, axis=0)

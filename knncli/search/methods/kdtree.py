@@ -29,7 +29,9 @@ class KdTree(Compiled):
         leaf_rows = min(max(LEAF_ROWS, len(rows) // workload.queries), MOST_LEAF_ROWS)
         self.cells = partition(rows, leaf_rows, self.threads, weights=weights)
         self.points = self.cells.points.reshape(-1, rows.shape[1])
-        self.tree = Tree(self._row_ids(self.cells), _node_boxes(self.cells.leaf_boxes()))
+        self.tree = Tree(
+            self.cells.row_numbers(self.duplicates), _node_boxes(self.cells.leaf_boxes())
+        )
 
     def prepare(self, question: Question) -> tuple[Question, np.ndarray]:
         question = self._narrowed(question)

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from knncli.search.duplicates import Duplicates
 from knncli.search.threads import in_threads, slices
 
 ROWS_PER_TASK = 2**15
@@ -40,6 +41,11 @@ class Partition:
             right = values.take(starts + self.split_columns.take(nodes))
             nodes += nodes + (right >= self.split_values.take(nodes))
         return nodes - (1 << levels)
+
+    def row_numbers(self, duplicates: Duplicates | None) -> np.ndarray:
+        """Return the (places,) `row_ids` among all rows, if only the first duplicates were cut."""
+        row_ids = self.row_ids.ravel()
+        return np.append(duplicates.firsts, -1)[row_ids] if duplicates else row_ids
 
     def merged(self, leaves: int) -> "Partition":
         """Join each run of so many leaves, a power of two, into one."""
