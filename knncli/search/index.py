@@ -153,12 +153,15 @@ class Index:
         direct = plan.direct_cost(space, rows, workload)
         if search == "scan":
             return "direct" if direct < budget else "scan"
-        if plan.product_cost(space, rows, workload, measured=workload.k) < min(direct, budget):
+        at_best = plan.product_cost(rows, workload, rows.shape[1], measured=workload.k)
+        if space.metric.p == 2 and at_best < min(direct, budget):
             product = self._build("product", workload)
             assert isinstance(product, Product)
             # Only a trial shows whether `float32` can tell these rows apart.
             measured = product.measured_per_query(workload.k)
-            if plan.product_cost(space, rows, workload, measured) < min(direct, 2 * budget):
+            if plan.product_cost(rows, workload, product.width, measured) < min(
+                direct, 1.5 * budget
+            ):
                 return "product"
         return "direct" if direct < budget else plan.fastest_kernel(space, rows, workload)
 

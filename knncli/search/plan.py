@@ -25,12 +25,9 @@ def direct_cost(space: Space, rows: np.ndarray, workload: Workload) -> float:
     return workload.queries * len(rows) * term * (rows.shape[1] + 5)
 
 
-def product_cost(space: Space, rows: np.ndarray, workload: Workload, measured: float) -> float:
-    """Estimate the wait for the matrix product, if it leaves each query `measured` rows."""
-    if space.metric.p != 2:
-        return math.inf
+def product_cost(rows: np.ndarray, workload: Workload, width: int, measured: float) -> float:
+    """Estimate the wait for a product of points this wide, if it leaves each query `measured` rows."""
     count, columns = rows.shape
-    width = columns + 4 * space.categories
     query = count * (0.25 + 0.02 * width) + measured * (100 + 4 * columns)
     return PRODUCT_SETUP + 6 * rows.size + workload.queries * query / min(workload.threads, 3)
 

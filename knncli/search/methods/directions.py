@@ -1,12 +1,15 @@
 """Choose, from a sample, the few sums of columns that keep most of the distance between rows.
 
-Each function takes a (rows, columns) sample, and returns a (columns, width) matrix, most telling direction first, or None to keep the
-columns as they are. A poor choice costs time, never a neighbour.
+There is one choice for each norm. It takes a (rows, columns) sample, and returns a (columns, width)
+matrix, most telling direction first, or None to keep the columns as they are.
+A poor choice costs time, never a neighbour.
 """
 
 import numpy as np
 
-WIDTHS = (32, 64, 96, 128, 160, 192, 256)
+WIDTHS = (32, 64, 96, 128, 160, 192, 256, 384, 512, 768)
+ATTEMPTS = (160, 384, 1024)  # directions to fit; each is tried only if the last left enough to gain
+MOST_PICKS = 256  # coordinates of a sketch for L1 or L-infinity
 PROBES = 32  # sample rows that stand in for queries
 FEWEST_ROWS = 8 * PROBES
 STAGE = 32  # the fewest coordinates between two looks at whether a block can be abandoned
@@ -17,7 +20,7 @@ ENOUGH_GROUPS = 100
 MOST_GROUPED_COLUMNS = 4096  # their correlations are a square matrix
 
 # Nanoseconds on one core; only their ratios matter.
-PROJECT_COST = 0.03  # for each multiplication of a matrix product
+PRODUCT_COST = 0.03  # for each multiplication of a `float32` matrix product
 BOUND_COST = 0.012  # for each sketch coordinate of a pair
 MEASURE_COST, MEASURE_BYTE_COST = 15, 0.04  # for a pair that survives, and for each of its bytes
 
@@ -26,53 +29,74 @@ def principal_directions(
     sample: np.ndarray, rows: int, queries: int, row_bytes: int
 ) -> np.ndarray | None:
     """Find, for L2, as many orthonormal directions of high variance as pay for themselves."""
-    columns = sample.shape[1]
-    widest = min(columns, WIDTHS[-1] if columns <= WIDTHS[-1] else 160, len(sample) // 2)
-    unprojected_cost = rows * queries * columns * BOUND_COST
-    fitting_cost = 1e6 + 10 * len(sample) * columns * widest * PROJECT_COST
-    if len(sample) < FEWEST_ROWS or unprojected_cost < 5 * fitting_cost:
+    columns, pairs = sample.shape[1], rows * queries
+    best_cost, best = pairs * columns * BOUND_COST, None
+    if len(sample) < FEWEST_ROWS or best_cost < 5 * _fitting_cost(sample, ATTEMPTS[0]):
         return None
+    live = _varying_columns(sample)
+    held_out, fitted = np.split(sample.take(live, axis=1), [len(sample) // 3])
+    each_width = (rows + queries) * len(live) * BOUND_COST
+    least_cost = 0.0  # of the bounds alone, as far as the last attempt shows
+    for widest in ATTEMPTS:
+        if (
+            least_cost
+            and least_cost + widest * each_width + 4 * _fitting_cost(sample, widest) > best_cost
+        ):
+            break
+        directions = _directions(fitted, widest)
+        points = held_out @ directions
+        if columns <= STAGE:
+            # Turning a few columns saves no steps, but it fits the tiles' boxes to correlated data.
+            variances = points.var(axis=0)
+            best = directions if variances[: columns // 2].sum() > 0.8 * variances.sum() else None
+            break
+        for width, (bounding, alive) in _pair_costs(points, held_out).items():
+            least_cost = pairs * bounding
+            measuring = pairs * alive * (MEASURE_COST + row_bytes * MEASURE_BYTE_COST)
+            if (cost := least_cost + measuring + width * each_width) < best_cost:
+                best_cost, best = cost, directions[:, :width]
+        if directions.shape[1] == len(live) or alive > 0.9:  # then no direction stands out
+            break
+    if best is None:
+        return None
+    matrix = np.zeros((columns, best.shape[1]), np.float32)
+    matrix[live] = best
+    return matrix
+
+
+def _fitting_cost(sample: np.ndarray, widest: int) -> float:
+    return 1e6 + 10 * sample.size * min(widest, sample.shape[1]) * PRODUCT_COST
+
+
+def _varying_columns(sample: np.ndarray) -> np.ndarray:
+    """List the columns of a centred sample, but for the steadiest of many."""
     variances = np.einsum("ij,ij->j", sample, sample)
     order = np.argsort(variances)
-    live = np.sort(order[variances[order].cumsum() >= NEGLIGIBLE_VARIANCE * variances.sum()])
-    live = live if len(live) > widest else np.arange(columns)
-    held_out, fitted = np.split(sample.take(live, axis=1), [len(sample) // 3])
-    if widest == columns:
-        directions = np.linalg.eigh(fitted.T @ fitted)[1][:, ::-1]
-    else:
-        directions = fitted[:widest].T
-        for _ in range(2):
-            directions = _orthonormal(fitted.T @ (fitted @ directions))
+    varying = np.sort(order[variances[order].cumsum() >= NEGLIGIBLE_VARIANCE * variances.sum()])
+    return varying if len(varying) > ATTEMPTS[0] else np.arange(len(variances))
 
-    probes, others = np.split(held_out, [PROBES])
-    reach = _squared_distances(probes, others).min(axis=1, keepdims=True)
 
-    def costs(points: np.ndarray) -> dict[int, float]:
-        """Estimate what one pair costs at each width of the (probes and others, width) points."""
-        result, bounds, cost, start, alive = {}, np.zeros_like(reach), 0.0, 0, 1.0
-        for width in [*(w for w in WIDTHS if w < points.shape[1]), points.shape[1]]:
-            bounds = bounds + _squared_distances(*np.split(points[:, start:width], [PROBES]))
-            # A block goes on while any of its many pairs is alive.
-            cost += (width - start) * BOUND_COST * min(1.0, 10 * alive)
-            start, alive = width, float((bounds < 0.999 * reach).mean())
-            result[width] = cost + alive * (MEASURE_COST + row_bytes * MEASURE_BYTE_COST)
-        return result
+def _directions(sample: np.ndarray, widest: int) -> np.ndarray:
+    """Return about `widest` (columns, width) principal directions, or all where that is as cheap."""
+    if sample.shape[1] <= min(1.6 * widest, len(sample)):
+        return np.linalg.eigh(sample.T @ sample)[1][:, ::-1]
+    directions = sample[: min(widest, 3 * len(sample) // 4)].T
+    for _ in range(2):
+        directions = _orthonormal(sample.T @ (sample @ directions))
+    return directions
 
-    totals = {
-        width: rows * queries * cost + (rows + queries) * len(live) * width * BOUND_COST
-        for width, cost in costs(held_out @ directions).items()
-    }
-    width = min(totals, key=totals.__getitem__)
-    # Turning a few columns saves no steps, but it fits the tiles' boxes to correlated data.
-    if columns <= WIDTHS[0]:
-        variances = (held_out @ directions).var(axis=0)
-        if variances[: columns // 2].sum() <= 0.8 * variances.sum():
-            return None
-    elif totals[width] >= unprojected_cost:
-        return None
-    matrix = np.zeros((columns, width), np.float32)
-    matrix[live] = directions[:, :width]
-    return matrix
+
+def _pair_costs(points: np.ndarray, full: np.ndarray) -> dict[int, tuple[float, float]]:
+    """Return, for each width of the `points` of a `full` sample, a bound's cost and the share alive."""
+    reach = _squared_distances(*np.split(full, [PROBES])).min(axis=1, keepdims=True)
+    result, bounds, cost, start, alive = {}, np.zeros_like(reach), 0.0, 0, 1.0
+    for width in [*(w for w in WIDTHS if w < points.shape[1]), points.shape[1]]:
+        bounds = bounds + _squared_distances(*np.split(points[:, start:width], [PROBES]))
+        # A block goes on while any of its many pairs is alive.
+        cost += (width - start) * BOUND_COST * min(1.0, 10 * alive)
+        start, alive = width, float((bounds < 0.999 * reach).mean())
+        result[width] = cost, alive
+    return result
 
 
 def stage_ends(points: np.ndarray, norm: float) -> np.ndarray:
@@ -105,8 +129,8 @@ def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def may_pay(columns: int, rows: int, queries: int) -> bool:
     """Tell whether a job is large enough to be worth fitting and applying either of the next two."""
-    products = 4 * columns**3 + (rows + queries) * columns * WIDTHS[-1] // 4
-    is_worthwhile = products * PROJECT_COST < rows * queries * columns * BOUND_COST
+    products = 4 * columns**3 + (rows + queries) * columns * MOST_PICKS // 4
+    is_worthwhile = products * PRODUCT_COST < rows * queries * columns * BOUND_COST
     return is_worthwhile and WIDTHS[0] < columns <= MOST_GROUPED_COLUMNS
 
 
@@ -126,7 +150,7 @@ def correlated_groups(sample: np.ndarray) -> np.ndarray | None:
         if merge.shape[1] > len(merge) - len(telling) // 8:
             break
         groups, covariance = groups @ merge, merge.T @ covariance @ merge
-    return groups[:, telling] if len(telling) <= min(WIDTHS[-1], sample.shape[1] // 2) else None
+    return groups[:, telling] if len(telling) <= min(MOST_PICKS, sample.shape[1] // 2) else None
 
 
 def _pair_up(correlation: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -144,8 +168,8 @@ def _pair_up(correlation: np.ndarray, order: np.ndarray) -> np.ndarray:
 def widest_columns(sample: np.ndarray) -> np.ndarray | None:
     """Pick, for L-infinity, the columns most likely to show a wide gap."""
     columns = sample.shape[1]
-    if columns <= WIDTHS[-1]:
+    if columns <= MOST_PICKS:
         return None
-    chosen = np.zeros((columns, WIDTHS[-1]), np.float32)
-    chosen[np.argsort(-sample.var(axis=0))[: WIDTHS[-1]], range(WIDTHS[-1])] = 1
+    chosen = np.zeros((columns, MOST_PICKS), np.float32)
+    chosen[np.argsort(-sample.var(axis=0))[:MOST_PICKS], range(MOST_PICKS)] = 1
     return chosen

@@ -37,6 +37,7 @@ class Product(Method):
         self.weights = weights * self.scale
         codes = rows[:, len(weights) :]
         self.indicators = np.clip(codes.max(axis=0) + 1.0, 2, MOST_INDICATORS).astype(int)
+        self.width = len(self.centre) + int(self.indicators.sum())
         points, squares = self._points(rows)
         self.right = np.vstack([points.T, squares, np.ones_like(squares)])
 
@@ -77,7 +78,7 @@ class Product(Method):
         """Return the (rows, width) points, and their squared lengths less all that can round."""
         with np.errstate(over="ignore"):
             numbers = (frame.numeric_points(self.space, rows) - self.centre) * self.weights
-        points = np.zeros((len(rows), len(self.centre) + self.indicators.sum()), np.float32)
+        points = np.zeros((len(rows), self.width), np.float32)
         points[:, : len(self.centre)] = numbers.clip(-LARGEST, LARGEST, out=numbers)
         if self.space.categories:
             # Codes with different indicators are 1 apart, as they should be; the others count as 0.

@@ -18,7 +18,7 @@ from knncli.search.threads import single_threaded_blas, slices, unless_abandoned
 from knncli.search.values import TrainingRows
 
 BATCH = 512  # queries that share each read of a tile
-WAITING = 2  # times k candidates are gathered before they are measured
+WAITING = 4  # times k candidates are gathered before they are measured
 FEWEST_NARROWED_COLUMNS = 64
 
 

@@ -20,6 +20,7 @@ from knncli.search.threads import in_threads, slices
 SAMPLE_ROWS = 2304
 SAMPLE_VALUES = 2**22
 TASK_VALUES = 2**20
+CHUNK_VALUES = 2**16  # rows scaled to a length of 1 stay in the processor's cache
 HALF = 0.501  # how far rounding to a whole number moves a value, with the errors of `float64`
 LONGEST_INPUT = 2**16 - 2**10  # a little under the radius that a projection allows
 WILD = 256  # times the usual size, as a sentinel such as -999999 is
@@ -92,7 +93,10 @@ class Sketcher:
         sketches = np.zeros((len(rows), self.width), np.int16)
 
         def fill(part: slice) -> float:
-            return self._fill(rows[part], sketches[part])
+            if not self.space.metric.is_angle:
+                return self._fill(rows[part], sketches[part])
+            chunks = slices(len(rows[part]), CHUNK_VALUES // rows.shape[1]) or [slice(0)]
+            return max(self._fill(rows[part][chunk], sketches[part][chunk]) for chunk in chunks)
 
         tasks = slices(len(rows), TASK_VALUES // rows.shape[1])
         if len(tasks) > 1:
