@@ -20,9 +20,9 @@ BYTES = FLOATS | {"NumKong": peers.numkong_bytes, "FAISS 8-bit": peers.faiss_byt
 
 
 def bytes_and_floats(name, train, queries):
-    measure.print_race(f"{name} as bytes, L2", *race(train, queries, K, BYTES))
+    measure.print_race(f"{name} as bytes, L2", *race(train, queries, K, BYTES), "15x; AVX2 12x")
     floats = (part / np.float32(255) for part in (train, queries))
-    measure.print_race(f"{name} / 255 as `float32`, L2", *race(*floats, K, FLOATS))
+    measure.print_race(f"{name} / 255 as `float32`, L2", *race(*floats, K, FLOATS), "10x")
 
 
 def estimators(train, queries):

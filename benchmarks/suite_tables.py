@@ -81,7 +81,7 @@ def main():
     for name, rows in tables():
         rivals = peers.FLAT | (peers.TREES if rows.shape[1] <= 60 else {})
         ours, theirs = race(rows, rows, K, rivals, budget=0.3)
-        measure.print_race(name, ours, theirs)
+        measure.print_race(name, ours, theirs, "1x; mean 3x")
         ratios.append(min(theirs.values()) / ours)
     for kind, rows, queries, columns in (
         ("uniform", 10**6, 200_000, 3),
@@ -89,9 +89,9 @@ def main():
         ("uniform", 200_000, 20_000, 8),
     ):
         times = race(*workloads.split(kind, rows, queries, columns), K, peers.TREES)
-        measure.print_race(f"{rows:,} x {columns} {kind}, {queries:,} queries", *times)
+        measure.print_race(f"{rows:,} x {columns} {kind}, {queries:,} queries", *times, "2.5x")
     times = race(*workloads.split("spectrum", 200_000, 10_000, 384), 228, peers.FLAT, "cosine")
-    measure.print_race("200,000 x 384 spectrum, 10,000 queries, cosine, k = 228", *times)
+    measure.print_race("200,000 x 384 spectrum, 10,000 queries, cosine, k = 228", *times, "2x")
     mean = statistics.geometric_mean(ratios)
     print(f"\nThe first {len(ratios)} rows: geometric mean {mean:.1f}x, worst {min(ratios):.1f}x.")
     awkward_data()

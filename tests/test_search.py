@@ -137,6 +137,14 @@ def test_any_codes_beside_any_numbers(method, metric, numeric):
         )
 
 
+def test_rows_that_share_no_category_fill_a_list(method):
+    rows = np.random.default_rng(0).integers(0, 900, (1250, 6)) * 1.0
+    space = Space(parse_metric("l2"), np.ones(0), categories=6)
+    found = Index(space, rows[:1200], SearchOptions(method), None).nearest(rows[1200:], 8)
+    assert 0 < (found.distances[:, -1] == np.sqrt(6)).sum() < 50
+    assert_same(found, by_definition(space, rows[:1200], rows[1200:], 8))
+
+
 @pytest.mark.parametrize("p", [0.5, 1, 2, 2.5, 3, 7, np.inf])
 def test_distances_are_the_p_norms(p):
     train, queries = np.random.default_rng(0).normal(size=(2, 30, 21))

@@ -89,10 +89,19 @@ def power_sum(operands: Operands, row: int, query: int, unit: float) -> float:
                 gaps = gaps / load(units, (column,), LANES)
             lanes = add_power(lanes, gaps / repeat(unit, LANES))
         result = largest(lanes) if P == INFINITY else total(lanes)
-    for column in range(in_lanes, FEW_COLUMNS or rows.shape[1]):
+    numeric = len(units) if CATEGORIES else FEW_COLUMNS or rows.shape[1]
+    for column in range(in_lanes, numeric):
         result = add_power(
             result, gap(rows[row, column], queries[query, column], units, column) / unit
         )
+    if CATEGORIES:
+        # A match adds 0, which changes no bit, so only the number of mismatches matters.
+        mismatches = 0
+        for column in range(numeric, rows.shape[1]):
+            mismatches += rows[row, column] != queries[query, column]
+        term = add_power(0.0, 1 / unit)
+        for _ in range(mismatches):
+            result = maximum(result, term) if P == INFINITY else result + term
     return result
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from knncli.kernels.bounds import GROUP, GroupBounds, Probes
 from knncli.kernels.candidates import Candidates
 from knncli.kernels.pruned import WORD, Route, TileScratch, search_tiles
+from knncli.kernels.sketch import LARGEST
 from knncli.kernels.vectors import aligned_empty
 from knncli.neighbours import NO_ROW
 from knncli.search.methods.compiled import Compiled, answer_in
@@ -23,7 +24,12 @@ FEWEST_NARROWED_COLUMNS = 64
 
 
 class Pruned(Compiled):
-    """Where many rows have wild values, a second, `coarse` one serves queries far from all rows."""
+    """Looks as far as its `horizon` first, and farther only for the queries that need it.
+
+    Two kinds of data have a horizon, past which their sketches rule out next to nothing. Where many
+    rows have wild values, those are clipped, and a second, `coarse` search serves what lies beyond.
+    Where all columns are categories, the rows that share none with a query all tie.
+    """
 
     name = "pruned"
     most_unrolled_columns = 0
@@ -37,10 +43,14 @@ class Pruned(Compiled):
         rows = self._distinct_rows()
         self.sketcher = Sketcher(self.space, rows, workload.queries, spans_all)
         self.tiled = TiledRows(self.sketcher, rows, self.duplicates, self.threads)
-        self.block, self.coarse = self.sketcher.block, None
-        if self.sketcher.horizon < math.inf and self.space.metric.is_lp:
+        self.block, self.horizon = self.sketcher.block, math.inf
+        self.coarse: Pruned | None = None
+        if self.sketcher.clips_many and self.space.metric.is_lp:
+            self.horizon = 0.75 * LARGEST / self.sketcher.stretch
             few = workload._replace(queries=1 + workload.queries // 8)
             self.coarse = Pruned(training, few, spans_all=True)
+        elif self.space.categories == rows.shape[1] and self.space.metric.p >= 1:
+            self.horizon = (self.space.categories - 0.5) ** (1 / self.space.metric.p)
 
     def prepare(self, question: Question) -> tuple[Question, np.ndarray]:
         question = self._narrowed(question)
@@ -56,15 +66,16 @@ class Pruned(Compiled):
         return max(min(32, most), math.ceil(count / batches))
 
     def search(self, question: Question, members: np.ndarray) -> Answer:
-        if self.coarse is None or question.radii is not None:
+        if math.isinf(self.horizon) or question.radii is not None:
             return self._search_within(math.inf, question, members)
-        horizon, reach = self.sketcher.horizon, question.reach[members]
+        horizon, reach = self.horizon, question.reach[members]
         found = self._search_within(horizon, question, members).neighbours
         far = np.flatnonzero((found.rows[:, -1] == NO_ROW) & (reach > horizon))
         if len(far):
             rest = Question(question.queries[members[far]], question.k, reach[far])
-            rest, order = self.coarse.prepare(rest)
-            again = self.coarse.search(rest, order).neighbours
+            farther = self.coarse or self
+            rest, order = farther.prepare(rest)
+            again = farther._search_within(math.inf, rest, order).neighbours
             found.distances[far[order]], found.rows[far[order]] = again
         return Answer(found)
 

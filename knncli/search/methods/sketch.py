@@ -37,7 +37,7 @@ class Sketcher:
         block: How many `int32` fill two vector registers.
         norm: The norm that sketches are compared in.
         stretch: How much longer a difference can be between sketches than between rows.
-        horizon: The distance past which clipping makes the bounds useless, if it often does.
+        clips_many: Many rows have wild values, which do not fit the scale.
         mismatch: The gap that two different codes stand for.
         stage_ends: (stages,) the widths at which to look whether a block can be abandoned.
         spreads: (width,) how much each coordinate tells rows apart.
@@ -86,7 +86,7 @@ class Sketcher:
             )
             self._use_matrix(matrix, gain=2.0 if clips_many else max(2.0, min(room, 64.0)))
         self.cosine_error = frame.cosine_error(columns)
-        self.horizon = 0.75 * LARGEST / self.stretch if clips_many else math.inf
+        self.clips_many = clips_many
 
     def sketch(self, rows: np.ndarray, threads: int) -> tuple[np.ndarray, float]:
         """Return the (rows, width) sketches, and how far rounding can have moved any one of them."""
