@@ -2,7 +2,7 @@
 
 numba's own array carries strides and an owner, and lets an index count from the end. Kernels need
 none of that, and it would double both their compile time and the work of their tightest loops.
-A lean array has `len`, `shape` and `itemsize`. It takes whole-number indices from 0 up, and no slices.
+A lean array has `len`, `shape` and `itemsize`. It takes indices from 0 up, and no slices.
 """
 
 import operator

@@ -114,7 +114,7 @@ def reach_box(tiles: Tiles, tile: int, probes: Probes, first: int) -> int:
 def bound_tile(
     tiles: Tiles, tile: int, probes: Probes, active: np.ndarray, first: int, found: GroupBounds
 ) -> bool:
-    """Bound a tile's rows for four queries from `active[first]` on. Tell whether any are in reach."""
+    """Bound a tile for four queries from `active[first]` on. Tell whether any row is in reach."""
     sketches, squares, limits = probes.sketches, probes.squares, probes.limits
     q0, q1, q2, q3 = active[first], active[first + 1], active[first + 2], active[first + 3]
     l0, l1, l2, l3 = limits[q0], limits[q1], limits[q2], limits[q3]

@@ -93,7 +93,7 @@ def measure(
 
 
 def cut_off(bounds: np.ndarray, count: int, wanted: int, low: int, high: int) -> int:
-    """Bisect for a value up to `high` that about `wanted` of the first `count` bounds are within."""
+    """Bisect for a value up to `high` with about `wanted` of the first `count` bounds within."""
     value, ones = high, repeat(np.int32(1), BLOCK)
     while count > wanted:
         tallies, first = repeat(ZEROS, BLOCK), 0

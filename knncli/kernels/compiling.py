@@ -1,9 +1,9 @@
 """Call a kernel as machine code, which is compiled for the job once and then kept in the cache.
 
-A kernel is a plain function that allocates nothing, raises nothing, and reads its arrays one element
-at a time, by indices from 0 up (see `arrays.py`). It is compiled together
-with the plain functions that it calls, and with the job's values in place of the globals that are
-marked `PER_JOB`, so a job compiles only the branches that it takes.
+A kernel is a plain function that allocates nothing, raises nothing, and reads its arrays one
+element at a time, by indices from 0 up (see `arrays.py`). It is compiled together with the plain
+functions that it calls, and with the job's values in place of the globals that are marked
+`PER_JOB`, so a job compiles only the branches that it takes.
 """
 
 import ctypes
@@ -57,7 +57,7 @@ def run(kernel: Callable, *arguments: Any, **constants: Any) -> float:
     """Call `kernel`, and return its result, or 0 if it has none.
 
     Arguments are numbers, C-contiguous arrays, and plain or named tuples of those. Only the main
-    thread can be interrupted while it compiles, so make the first call there, if need be on no rows.
+    thread can be interrupted while it compiles, so make the first call there, even on no rows.
     """
     words: list[int] = []
     variant = Variant(kernel, _flatten(arguments, words), tuple(constants.items()))

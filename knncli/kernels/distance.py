@@ -153,6 +153,7 @@ def power_of_two_within(value: float) -> float:
 
 
 def root(powers: float) -> float:
+    """Take the p-th root."""
     if P == 2:
         return square_root(powers)
     guess = power(powers, 1 / P)

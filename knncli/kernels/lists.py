@@ -44,7 +44,7 @@ class Lists(NamedTuple):
 
     Args:
         distances: (queries, padding + k). The padding is row 0 at distance 0, which nothing
-            precedes. It makes a short list a multiple of `STRIDE`, and ends the merge of a long one.
+            precedes. It makes a short list a multiple of `STRIDE`, and ends a long one's merge.
         rows: The same shape.
         next_duplicate: (rows,) the next row with the same values, or -1. It may be empty.
         radii: (queries,), or empty. Only rows past its radius enter a query's list.

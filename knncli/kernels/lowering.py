@@ -40,7 +40,7 @@ def compile_plainly(variant: Variant, between_passes: Callable[[], None]) -> tup
 def _compile(
     variant: Variant, between_passes: Callable[[], None], options: dict, inner_options: dict
 ) -> Any:
-    """Return a C function that unpacks the arguments from an array of words and calls the kernel."""
+    """Return a C function that unpacks the arguments from their words, and calls the kernel."""
     if numba.config.DISABLE_JIT:
         raise InputError("This job needs compiled kernels. Unset NUMBA_DISABLE_JIT.")
     options = options | {"error_model": "numpy"}

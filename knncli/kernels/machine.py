@@ -1,4 +1,4 @@
-"""Turn LLVM's text into machine code for this processor, and load such code, with llvmlite alone."""
+"""Turn LLVM's text into machine code for this processor, and load it, with llvmlite alone."""
 
 import ctypes
 import os

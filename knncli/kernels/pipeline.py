@@ -76,10 +76,10 @@ class TranslateOnly(CompilerBase):
 
 @contextmanager
 def shortcuts() -> Iterator[None]:
-    """Spare numba two chores that take a third of a first compile. No other thread compiles meanwhile.
+    """Spare numba two chores that take a quarter of a first compile, and hold its lock meanwhile.
 
-    As it loads, it imports all of `scipy.linalg` only to learn that SciPy is installed. And it tries
-    every overload of an operator at each use, though the same types always give the same answer.
+    As it loads, it imports all of `scipy.linalg` only to learn that SciPy is installed. And it
+    tries every overload of an operator at each use, though the same types give the same answer.
     """
     resolve, answers = types.Function.get_call_type, {}
 

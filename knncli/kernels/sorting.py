@@ -31,7 +31,7 @@ def sort_entries(words: np.ndarray, length: int) -> int:
 
 
 def merge_runs(words: np.ndarray, start: int, width: int, front: int) -> None:
-    """Merge two neighbouring runs from both ends at once, which then needs no test for their ends."""
+    """Merge two neighbouring runs from both ends at once, so that neither can run out."""
     left, right, back = start, start + width, front + 2 * width - ENTRY
     last_left, last_right = right - ENTRY, right + width - ENTRY
     while front < back:
@@ -47,4 +47,5 @@ def merge_runs(words: np.ndarray, start: int, width: int, front: int) -> None:
 
 
 def is_before(words: np.ndarray, one: int, other: int) -> int:
+    """Return all ones if the entry at `one` comes before that at `other`, and otherwise 0."""
     return pair_below(words[one], words[one + 1], words[other], words[other + 1])

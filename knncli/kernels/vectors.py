@@ -161,16 +161,19 @@ def slid(code: "Code", a: Any, b: Any, start: Any) -> Any:
 
 @_operation(lambda a, b: Lanes("boolean", a.lanes))
 def below(code: "Code", a: Any, b: Any) -> Any:
+    """Flag the lanes where `a < b`."""
     return code.compare("<", a, b)
 
 
 @_operation(lambda a, b: Lanes("boolean", a.lanes))
 def at_most(code: "Code", a: Any, b: Any) -> Any:
+    """Flag the lanes where `a <= b`."""
     return code.compare("<=", a, b)
 
 
 @_operation(lambda a, b: Lanes("boolean", a.lanes))
 def equal(code: "Code", a: Any, b: Any) -> Any:
+    """Flag the lanes where `a == b`."""
     return code.compare("==", a, b)
 
 

@@ -46,7 +46,7 @@ PLAIN_L2 = Space(L2)
 
 
 def distances(space: Space, rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Measure between `rows` and `queries`, which broadcast together and have their columns last."""
+    """Measure between `rows` and `queries`, whose (..., columns) shapes broadcast together."""
     rows, queries = (np.moveaxis(part, -1, 0).astype(float, order="C") for part in (rows, queries))
     numeric = len(rows) - space.categories
     with np.errstate(all="ignore"):

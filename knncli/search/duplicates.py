@@ -50,7 +50,7 @@ def has_many_duplicates(rows: np.ndarray) -> bool:
 
 
 def distinct(rows: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (groups,) first rows of the groups of equal rows, and the (rows,) group of each."""
+    """Group equal rows. Return the (groups,) first rows, and the (rows,) group of each row."""
     order, starts = _grouped(rows, threads)
     groups = np.empty_like(order)
     groups[order] = starts.cumsum() - 1

@@ -24,7 +24,7 @@ METHODS = {
 }
 """Each module of `methods/` with its class. Only the one that a job needs is imported."""
 
-EXPECTED_CALLS = 300  # of one size, where nobody knows the job's total
+EXPECTED_CALLS = 500  # of one size, where nobody knows the job's total
 NEGLIGIBLE_VALUES = 2**15  # training values that one query scans in a moment
 
 

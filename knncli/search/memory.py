@@ -9,7 +9,7 @@ ALWAYS_FITS = 2**27  # bytes
 
 
 def check_fits_in_memory(queries: int, k: int, bytes_each: int) -> None:
-    """Raise `InputError` if k neighbours of `bytes_each`, for every query, are more than there is."""
+    """Raise `InputError` if k neighbours of `bytes_each`, for every query, would not fit."""
     needed = queries * int(k) * bytes_each
     if needed > ALWAYS_FITS and needed > (limit := _memory_limit()):
         raise InputError(

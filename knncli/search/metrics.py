@@ -34,6 +34,7 @@ class Metric:
 
 
 def lp(p: float) -> Metric:
+    """Return the norm of the differences for any p above 0, or infinity."""
     if math.isinf(p):
         return Metric("linf", "L∞", p, is_lp=True)
     digits = repr(p).removesuffix(".0")
@@ -56,6 +57,7 @@ METRICS = {
 
 
 def parse_metric(text: object) -> Metric:
+    """Look a metric up by any of its names, or read it as l<p>."""
     name = str(text).strip().lower()
     if name in METRICS:
         return METRICS[name]
@@ -70,6 +72,7 @@ def parse_metric(text: object) -> Metric:
 
 
 def check_method(method: str, metric: Metric) -> None:
+    """Refuse a search method that is unknown, or that cannot serve the metric."""
     if method not in SEARCH_METHODS:
         raise InputError(f"Unknown search {method!r}. Use one of: {', '.join(SEARCH_METHODS)}.")
     if method == "kdtree" and not (metric.is_lp and metric.p >= 1):

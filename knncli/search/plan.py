@@ -26,7 +26,7 @@ def direct_cost(space: Space, rows: np.ndarray, workload: Workload) -> float:
 
 
 def product_cost(rows: np.ndarray, workload: Workload, width: int, measured: float) -> float:
-    """Estimate the wait for a product of points this wide, if it leaves each query `measured` rows."""
+    """Estimate the wait for a product of points this wide, that leaves a query `measured` rows."""
     count, columns = rows.shape
     query = count * (0.25 + 0.02 * width) + measured * (100 + 4 * columns)
     return PRODUCT_SETUP + 6 * rows.size + workload.queries * query / min(workload.threads, 3)

@@ -9,6 +9,8 @@ from knncli.search.values import TrainingRows
 
 
 class Direct(Method):
+    """This is the scan of a job that is too small to be worth a kernel."""
+
     name = "scan"
 
     def __init__(self, training: TrainingRows, workload: Workload) -> None:
@@ -28,7 +30,7 @@ class Direct(Method):
 def answer_from(
     distances: np.ndarray, rows: np.ndarray, question: Question, members: np.ndarray
 ) -> Answer:
-    """Pick the answer from the (batch, n) distances to (batch, n) rows, which are in rising order."""
+    """Pick the answer from the (batch, n) distances to (batch, n) rows, in rising order."""
     if question.radii is None:
         return Answer(_smallest(distances, rows, question.k))
     radii = question.radii[members, None]

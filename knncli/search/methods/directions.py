@@ -77,7 +77,7 @@ def _varying_columns(sample: np.ndarray) -> np.ndarray:
 
 
 def _directions(sample: np.ndarray, widest: int) -> np.ndarray:
-    """Return about `widest` (columns, width) principal directions, or all where that is as cheap."""
+    """Return about `widest` (columns, width) principal directions, or all if that is as cheap."""
     if sample.shape[1] <= min(1.6 * widest, len(sample)):
         return np.linalg.eigh(sample.T @ sample)[1][:, ::-1]
     directions = sample[: min(widest, 3 * len(sample) // 4)].T
@@ -87,7 +87,7 @@ def _directions(sample: np.ndarray, widest: int) -> np.ndarray:
 
 
 def _pair_costs(points: np.ndarray, full: np.ndarray) -> dict[int, tuple[float, float]]:
-    """Return, for each width of the `points` of a `full` sample, a bound's cost and the share alive."""
+    """Map each width of a `full` sample's `points` to a bound's cost and the share alive."""
     reach = _squared_distances(*np.split(full, [PROBES])).min(axis=1, keepdims=True)
     result, bounds, cost, start, alive = {}, np.zeros_like(reach), 0.0, 0, 1.0
     for width in [*(w for w in WIDTHS if w < points.shape[1]), points.shape[1]]:
@@ -116,7 +116,7 @@ def stage_ends(points: np.ndarray, norm: float) -> np.ndarray:
 
 
 def _orthonormal(vectors: np.ndarray) -> np.ndarray:
-    """Return the left singular vectors, by the small Gram matrix, or zero where rounding lost one."""
+    """Return the left singular vectors, by the Gram matrix, or zero where rounding lost one."""
     vectors = vectors.astype(float)
     squares, turns = np.linalg.eigh(vectors.T @ vectors)
     lengths = np.sqrt(np.where(squares > 1e-13 * squares[-1], squares, np.inf))
@@ -128,7 +128,7 @@ def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def may_pay(columns: int, rows: int, queries: int) -> bool:
-    """Tell whether a job is large enough to be worth fitting and applying either of the next two."""
+    """Tell whether a job is worth fitting and applying either of the next two."""
     products = 4 * columns**3 + (rows + queries) * columns * MOST_PICKS // 4
     is_worthwhile = products * PRODUCT_COST < rows * queries * columns * BOUND_COST
     return is_worthwhile and WIDTHS[0] < columns <= MOST_GROUPED_COLUMNS

@@ -18,6 +18,8 @@ TASK_COST = 4e6  # nanoseconds; far under a second, since a query can cost many 
 
 
 class KdTree(Compiled):
+    """Holds a copy of the distinct rows as (places, columns) `points`, in leaf order."""
+
     name = "kdtree"
 
     def __init__(self, training: TrainingRows, workload: Workload) -> None:

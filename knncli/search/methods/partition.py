@@ -33,7 +33,7 @@ class Partition:
     split_values: np.ndarray
 
     def locate(self, queries: np.ndarray, most_levels: int = 64) -> np.ndarray:
-        """Return each query's leaf or, if that lies deeper, its place on the level `most_levels`."""
+        """Return each query's leaf or, if that lies deeper, its place on level `most_levels`."""
         levels = max(0, min(most_levels, len(self.sources).bit_length() - 1))
         nodes = np.ones(len(queries), np.intp)
         starts, values = np.arange(len(queries)) * queries.shape[1], queries.ravel()

@@ -1,4 +1,4 @@
-"""Rule rows out by a `float32` matrix product, which needs nothing compiled. It serves L2 and cosine.
+"""Rule rows out by a `float32` matrix product, with nothing to compile, for L2 and cosine.
 
 The product gives every pair a *bound*, a little under the squared distance between their points.
 docs/search.md derives the margins.
@@ -23,6 +23,8 @@ TRIAL_QUERIES = 24
 
 
 class Product(Method):
+    """Holds the rows' points and squared lengths as `right`, a (width + 2, rows) matrix."""
+
     name = "product"
 
     def __init__(self, training: TrainingRows, workload: Workload) -> None:
@@ -108,7 +110,7 @@ class Product(Method):
     def _measure_where(
         self, queries: np.ndarray, is_wanted: np.ndarray, k: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows that a (queries, rows) mask picks and their distances, padded to k or more."""
+        """Return the rows that a (queries, rows) mask picks, and their distances, padded to k."""
         asking, kept = np.divmod(np.flatnonzero(is_wanted), len(self.rows))
         counts = np.bincount(asking, minlength=len(queries))
         is_used = np.arange(counts.max(initial=k)) < counts[:, None]

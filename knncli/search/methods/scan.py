@@ -16,6 +16,8 @@ SUSPICIOUS_SUM = 1e300  # just under the values that `check_finite` refuses
 
 
 class Scan(Compiled):
+    """Builds nothing, so it suits few queries."""
+
     name = "scan"
 
     def __init__(self, training: TrainingRows, workload: Workload) -> None:

@@ -89,7 +89,7 @@ class Sketcher:
         self.clips_many = clips_many
 
     def sketch(self, rows: np.ndarray, threads: int) -> tuple[np.ndarray, float]:
-        """Return the (rows, width) sketches, and how far rounding can have moved any one of them."""
+        """Return the (rows, width) sketches, and how far rounding can have moved each."""
         sketches = np.zeros((len(rows), self.width), np.int16)
 
         def fill(part: slice) -> float:

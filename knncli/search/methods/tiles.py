@@ -1,4 +1,4 @@
-"""Sketch the training rows, group them into tiles of near rows, and lay those out for the kernel."""
+"""Sketch the training rows, group near ones into tiles, and lay those out for the kernel."""
 
 from typing import NamedTuple
 
