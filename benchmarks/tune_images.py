@@ -94,12 +94,17 @@ def main():
         measure.print_row(options, *by_k.values())
         scored += [(count, options | {"k": k}) for k, count in by_k.items()]
     _, best = min(scored, key=lambda each: each[0])
-    # Every training row is classified from the other 59,999; only those kept back are counted.
+    for options in (best, {"metric": "idm", "k": 3}):
+        score_rows_kept_back(options)
+
+
+def score_rows_kept_back(options):
+    """Classify every training row from the other 59,999, and count only those kept back."""
     data = knncli.load("mnist")
     untested = knncli.load((data.train.features, data.train.targets), image_shape=data.image_shape)
-    found = knncli.evaluate(untested, folds="loo", deskew=True, **best).found
+    found = knncli.evaluate(untested, folds="loo", deskew=True, quiet=True, **options).found
     wrong = (~found.is_right[:KEPT_BACK]).sum()
-    print(f"\n{best} misreads {wrong} of the {KEPT_BACK:,} rows kept back: {wrong / KEPT_BACK:.3%}")
+    print(f"\n{options}: {wrong} errors in the {KEPT_BACK:,} kept back, or {wrong / KEPT_BACK:.3%}")
 
 
 if __name__ == "__main__":
