@@ -115,6 +115,11 @@ def test_labels_and_ids_are_shown_and_no_target_is_guessed(knn, table):
     }
 
 
+def test_parquet_takes_a_file_name_that_is_not_utf8():
+    chunks = graph_files.parquet_chunks([{"row_id": np.array(["caf\udce9", "é"], object)}])
+    assert pd.read_parquet(io.BytesIO(b"".join(chunks))).row_id.tolist() == [r"caf\udce9", "é"]
+
+
 def test_rows_keep_their_numbers_in_a_slice():
     result = knncli.graph(np.array([[0.0], [9], [4], [5], [7]]), train_rows="2:", k=1, quiet=True)
     assert result.table[["query", "row"]].to_numpy().tolist() == [[2, 3], [3, 2], [4, 3]]

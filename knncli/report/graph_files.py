@@ -47,7 +47,16 @@ def parquet_chunks(tables: Iterable[Columns]) -> Iterator[bytes]:
     import pyarrow
     from pyarrow import parquet
 
-    outbox, groups = _Outbox(), (pyarrow.table(dict(table)) for table in tables)
+    def as_array(cells: Any) -> Any:
+        try:
+            return pyarrow.array(cells)
+        except UnicodeEncodeError:  # a file's name may hold any bytes; a CSV escapes them alike
+            return pyarrow.array(
+                [cell.encode(errors="backslashreplace").decode() for cell in cells]
+            )
+
+    outbox = _Outbox()
+    groups = (pyarrow.table({name: as_array(each[name]) for name in each}) for each in tables)
     first = next(groups)
     with parquet.ParquetWriter(outbox, first.schema) as writer:
         for group in chain([first], groups):
