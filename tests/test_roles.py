@@ -374,3 +374,12 @@ def test_no_target_is_guessed_where_none_is_needed():
     np.save("lone", np.eye(3))
     assert read("lone.npy", needs_target=False).train.features.shape == (3, 3)
     assert read("iris", needs_target=False).target == "species"
+
+
+@pytest.mark.parametrize("sizes", [[1] * 20, [200] * 20 + [1] * 20], ids=["one-shot", "long tail"])
+def test_codes_without_a_gap_are_classes_however_rare(sizes):
+    import knncli
+
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    rows = np.random.default_rng(0).random((len(labels), 3))
+    assert len(knncli.load((rows, labels)).classes) == len(sizes)

@@ -75,12 +75,13 @@ def likely_task(target: Column) -> str | None:
         return "regress"
     distinct, counts = target.tally
     rows_each = len(target) / max(1, len(distinct))
-    is_few = len(distinct) <= (MANY_CLASSES if rows_each >= 2 else 10)
-    if is_few or (rows_each >= ROWS_PER_CLASS and np.mean(counts == 1) < 0.05):
-        return "classify"
     # Class codes run without a gap, or at least start at 0 or 1 and fill most of their range.
-    span = float(distinct[-1]) - float(distinct[0]) + 1
-    may_be_codes = span == len(distinct) or (distinct[0] in (0, 1) and span <= 2 * len(distinct))
+    span, starts_low = float(distinct[-1]) - float(distinct[0]) + 1, distinct[0] in (0, 1)
+    are_codes = starts_low and span == len(distinct)  # however rare, as in a one-shot set
+    is_few = len(distinct) <= (MANY_CLASSES if are_codes or rows_each >= 2 else 10)
+    if is_few or (rows_each >= ROWS_PER_CLASS and (are_codes or np.mean(counts == 1) < 0.05)):
+        return "classify"
+    may_be_codes = span == len(distinct) or (starts_low and span <= 2 * len(distinct))
     return None if may_be_codes else "regress"
 
 

@@ -43,7 +43,7 @@ def title_of(rows: list[Row], heading: str, x: str) -> list[str]:
     if "dataset" in shared:
         shared.remove("dataset")
         heading += f" on {first['dataset']}"
-    said = [name for name in shared if wording.is_worth_saying(name, first.get(name))]
+    said = [name for name in shared if wording.is_worth_saying(name, first)]
     settings = [wording.phrase(name, first[name]) for name in said]
     if _is_shared(rows, "total"):
         settings.insert("split" in said, f"{first['total']:,} rows scored")

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -63,33 +63,32 @@ def phrase(name: str, value: Any) -> str:
     return _PHRASES.get(name, plain if value is True else f"{plain}: {{}}").format(value)
 
 
-def is_worth_saying(name: str, value: Any) -> bool:
+def is_worth_saying(name: str, settings: Mapping[str, Any]) -> bool:
     """Settings at their defaults go unsaid, apart from the main three."""
-    option = ModelSpec.options().get(name)
+    option, value = ModelSpec.options().get(name), settings.get(name)
     is_default = option is not None and value == option.default and name not in _ALWAYS_SAID
-    return value is not None and not is_default
+    has_no_say = name == "weights" and settings.get("rule", "vote") != "vote"
+    return value is not None and not is_default and not has_no_say
 
 
 def about_models(models: Sequence[Model], leaving_out: Sequence[str] = ()) -> list[str]:
-    phrases = []
+    phrases, settings = [], [vars(model.spec) for model in models]
     for name in MODEL_SETTINGS:
-        values = dict.fromkeys(getattr(model.spec, name) for model in models)
-        if said := [phrase(name, value) for value in values if is_worth_saying(name, value)]:
-            phrases += [] if name in leaving_out else [printable(" / ".join(said))]
+        said = [phrase(name, each[name]) for each in settings if is_worth_saying(name, each)]
+        if said and name not in leaving_out:
+            phrases.append(printable(" / ".join(dict.fromkeys(said))))
     return phrases
 
 
-def about_data(data: Dataset, task: Task) -> str:
-    size = f"{counted(len(data.train.rows), 'row')}, {counted(len(data.feature_names), 'feature')}"
-    return printable(f"{data.name}: {size}; target: {data.target}; task: {task}")
-
-
 def about_rows(data: Dataset) -> str:
-    """Describe data that may have no target."""
-    size = f"{len(data.train.rows):,} rows, {len(data.feature_names):,} features"
-    return printable(
-        f"{data.name}: {size}; {f'target: {data.target}' if data.target else 'no target'}"
-    )
+    """Describe data, which may have no target."""
+    size = f"{counted(len(data.train.rows), 'row')}, {counted(len(data.feature_names), 'feature')}"
+    target = f"target: {data.target}" if data.target else "no target"
+    return printable(f"{data.name}: {size}; {target}")
+
+
+def about_data(data: Dataset, task: Task) -> str:
+    return f"{about_rows(data)}; task: {task}"
 
 
 def about_experiments(experiments: Sequence["Experiment"]) -> list[str]:
