@@ -8,7 +8,7 @@ A poor choice costs time, never a neighbour.
 import numpy as np
 
 WIDTHS = (32, 64, 96, 128, 160, 192, 256, 384, 512, 768)
-ATTEMPTS = (160, 384, 1024)  # directions to fit; each is tried only if the last left enough to gain
+ATTEMPTS = (160, 256, 640)  # directions to fit; each is tried only if the last left enough to gain
 MOST_PICKS = 256  # coordinates of a sketch for L1 or L-infinity
 PROBES = 32  # sample rows that stand in for queries
 FEWEST_ROWS = 8 * PROBES
@@ -40,7 +40,7 @@ def principal_directions(
     for widest in ATTEMPTS:
         if (
             least_cost
-            and least_cost + widest * each_width + 4 * _fitting_cost(sample, widest) > best_cost
+            and least_cost + widest * each_width + 2 * _fitting_cost(sample, widest) > best_cost
         ):
             break
         directions = _directions(fitted, widest)
