@@ -23,6 +23,10 @@ WRITERS = [
     "plot confusion --dataset iris --k K --out made/a.svg",
     "plot mistakes --dataset mnist --train-rows 99 --test-rows 4 --k K --out made/a.svg",
     "plot fit --dataset auto-mpg --k K --out made/a.svg",
+    "plot nearest --dataset iris --k K --queries 0 --out made/a.svg",
+    "nearest --dataset iris --k K --out made/a.csv",
+    "audit --dataset iris --k K --no-plot --out made/a",
+    "tune --dataset iris --k K --learn none --scale none --test-size 0.3 --out made/a.toml",
     "run K.toml --out-dir made",
 ]
 
