@@ -35,13 +35,16 @@ def race(train, queries, k, rivals, metric="l2", sample=None, budget=1.0):
     heats = {name: heat(*entry) for name, entry in entries.items()}
     best = min(whole for _, whole in heats.values())
     runs = int(np.clip(budget / best, 2, 30))
-    times = {}
-    for name, (fixed, whole) in heats.items():
-        if whole <= FINALIST_MARGIN * best + 0.02:  # short heats are too rough to rule a peer out
+    times, to_beat = {}, np.inf
+    for name, (fixed, whole) in sorted(heats.items(), key=lambda entry: entry[1][1]):
+        if (
+            whole <= FINALIST_MARGIN * to_beat + 0.02
+        ):  # short heats are too rough to rule a peer out
             search, asked = entries[name]
             seconds, rows = best_of(partial(search, asked), runs)
             check_neighbours(name, train, asked, rows, distances, p)
             times[name] = seconds + (seconds - fixed) * (len(queries) / len(asked) - 1)
+            to_beat = min(to_beat, seconds)
     return best_of(ours, runs)[0], times
 
 
