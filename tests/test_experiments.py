@@ -392,3 +392,17 @@ def test_bad_input_exits_2_before_any_search(knn, drifting, words, message):
     done = knn(words)
     assert (done.code, done.out, "Search:" in done.err) == (2, "", False)
     assert message in done.err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"k": [2, 4], "folds": "loo"}, {"k": 2, "folds": 67}, {"k": 2, "folds": "loo", "group": "g"}],
+)
+def test_class_weights_do_not_give_away_the_class_of_a_held_out_row(options):
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(200, 2)), columns=["x", "y"])
+    noise["label"] = np.arange(200) % 2
+    if "group" in options:
+        noise["g"] = np.arange(200) % 100
+    plain = knncli.evaluate(noise, **options).predictions
+    assert knncli.evaluate(noise, class_weights="balanced", **options).predictions.equals(plain)

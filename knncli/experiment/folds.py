@@ -33,6 +33,7 @@ class Fold:
         test: Positions in the part named `part`; None means all of it.
         leaves_own_out: A tested row that is also a training row does not vote on itself.
         unseen: Training rows that vote, but that the steps are not fitted on.
+        census: The rows whose classes are counted to balance the vote, if not those of `train`.
     """
 
     train: np.ndarray | None = None
@@ -40,6 +41,7 @@ class Fold:
     part: PartName = "train"
     leaves_own_out: bool = False
     unseen: np.ndarray | None = None
+    census: np.ndarray | None = None
 
     def training_positions(self, data: Dataset) -> np.ndarray:
         return np.arange(len(data.train.rows)) if self.train is None else self.train
@@ -100,11 +102,13 @@ class Split:
     sample: Sample | None = None
 
     def folds(self) -> Iterator[Fold]:
+        census = self._census()
         for test in [None] if self.held_out is None else self.held_out:
             if self.leaves_own_out:
                 fold = Fold(self.pool, self.pool if test is None else test, "train", True, test)
             else:
-                fold = Fold(self.pool if test is None else self._rest(test), test, self.part)
+                train = self.pool if test is None else self._rest(test)
+                fold = Fold(train, test, self.part, census=census)
             if self.sample:
                 drawn = self.sample.drawn_from(self.data, fold.training_positions(self.data))
                 fold = replace(fold, train=drawn)
@@ -153,6 +157,17 @@ class Split:
         rows = self.positions
         parts = splits.stratified_folds(strata(self.data)[rows], min(folds, len(rows)), seed)
         return replace(self, held_out=[rows[part] for part in parts])
+
+    def _census(self) -> np.ndarray | None:
+        """Where every row takes its turn, count the classes once, on all of them.
+
+        A fold's own count would be lower for the class of its tested rows, which would then win
+        every even vote.
+        """
+        if self.held_out is None or self.sample:
+            return None
+        tested, pool = self.positions, self.data.train.rows if self.pool is None else self.pool
+        return tested if len(tested) == len(pool) else None
 
     def _rest(self, test: np.ndarray) -> np.ndarray:
         train = self.data.train

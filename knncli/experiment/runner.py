@@ -93,7 +93,8 @@ class Runner:
         targets = data.train.targets if fold.train is None else data.train.targets[fold.train]
         ballots = model.task.ballots(np.tile(targets, rows.copies))
         tapers = any(each.weighting.tapers for each in models)
-        rule = model.rule(targets, keeps_shares=keeps_shares, tapers=tapers)
+        counted = targets if fold.census is None else data.train.targets[fold.census]
+        rule = model.rule(counted, keeps_shares=keeps_shares, tapers=tapers)
         searcher = open_searcher(
             rows.pipeline.space, rows, self.options, total_queries=self.total_queries
         )
