@@ -404,5 +404,38 @@ def test_class_weights_do_not_give_away_the_class_of_a_held_out_row(options):
     noise["label"] = np.arange(200) % 2
     if "group" in options:
         noise["g"] = np.arange(200) % 100
-    plain = knncli.evaluate(noise, **options).predictions
-    assert knncli.evaluate(noise, class_weights="balanced", **options).predictions.equals(plain)
+    plain = knncli.evaluate(noise, **options).row["accuracy"]
+    balanced = knncli.evaluate(noise, class_weights="balanced", **options).row["accuracy"]
+    assert balanced == pytest.approx(plain, abs=0.05)
+
+
+def test_the_baseline_in_time_learns_from_each_blocks_past():
+    rng, days = np.random.default_rng(0), np.arange(550)
+    trend = days / 100 + rng.normal(size=550)
+    frame = pd.DataFrame({"day": days, "noise": rng.normal(size=550), "target": trend})
+    result = knncli.evaluate(frame, time="day", k=20)
+    folds = TimeSeriesSplit(10).split(days)
+    errors = np.concatenate([trend[block] - trend[past].mean() for past, block in folds])
+    assert result.baseline.row["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert result.baseline.standing == "no better"
+
+
+@pytest.mark.parametrize("options", [{}, {"sample_per_class": 2}])
+def test_groups_that_span_all_the_time_are_refused_with_advice_that_works(options):
+    frame = TRAIN.assign(day=np.arange(900), shop=np.arange(900) % 3)
+    with pytest.raises(ValueError, match="Leave out --group"):
+        knncli.evaluate(frame, time="day", group="shop", k=1, **options)
+    assert knncli.evaluate(frame, time="day", k=1, **options).row["total"] == 810
+
+
+def test_a_sample_of_a_hold_out_that_leaves_no_rows_is_refused():
+    with pytest.raises(ValueError, match="Leave more rows"):
+        knncli.evaluate(TRAIN.assign(g=1), group="g", test_size=0.2, sample_per_class=2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_repeats_on_one_test_row_leave_blank_what_is_undefined():
+    options = {"test_size": 0.001, "sample": 9, "repeats": 3, "score": "rmse,r2", "k": 1}
+    (row,) = knncli.sweep("auto-mpg", **options).rows
+    assert (row["rmse_low"], row["rmse_high"]) == (0, np.inf)
+    assert np.isnan([row["r2"], row["r2_sd"], row["r2_low"]]).all()

@@ -23,6 +23,8 @@ from knncli.report.record import added_settings
 from knncli.spec.config import ConfigPath
 from knncli.spec.jobs import EvaluateSpec, SweepSpec
 
+MOST_BASELINE_SHARES = 2**21
+
 
 class Baseline(NamedTuple):
     """This is the score of ignoring the features, and how the model stands against it.
@@ -96,13 +98,9 @@ class Experiment:
 
     def baseline(self, positions: np.ndarray, value: float, terms: np.ndarray) -> Baseline:
         """Score the best trivial rule, and test a model's first score and terms against it."""
-        # One guess serves all folds: leaving a row out would turn balanced classes against it.
-        known, first = self.split.known, self.scores[0]
-        targets = self.data.train.targets if known is None else self.data.train.targets[known]
+        first = self.scores[0]
         candidates: list[tuple[Row, np.ndarray]] = []
-        for rule, verdicts in self.task.baselines(
-            targets, len(positions), self.needs_shares
-        ).items():
+        for rule, verdicts in self._trivial_verdicts().items():
             found = self.beside_truth(verdicts, positions)
             columns, trivial_terms = self.measure(found)
             candidates.append(({"rule": rule} | columns, trivial_terms))
@@ -113,6 +111,21 @@ class Experiment:
             return Baseline(row, "no better")
         is_clear = first.test(trivial_terms, terms, found.groups) < stats.SIGNIFICANCE
         return Baseline(row, "better" if is_clear else "not clearly better")
+
+    def _trivial_verdicts(self) -> dict[str, Verdicts]:
+        """Predict the scored rows from the training targets alone, by each trivial rule."""
+        split, targets = self.split, self.data.train.targets
+        # One guess serves all folds: leaving a row out would turn balanced classes against it.
+        guesses = [(split.known, len(split.positions))]
+        if self.data.train.times is not None:  # but targets drift, and the model sees all the past
+            folds = replace(split, sample=None).folds()
+            guesses = [(fold.train, len(fold.tested_positions(self.data))) for fold in folds]
+        most_shares = MOST_BASELINE_SHARES // len(guesses) if self.needs_shares else 0
+        by_guess = [
+            self.task.baselines(targets if known is None else targets[known], count, most_shares)
+            for known, count in guesses
+        ]
+        return {rule: Verdicts.joined([each[rule] for each in by_guess]) for rule in by_guess[0]}
 
 
 def plan_experiment(spec: SweepSpec | EvaluateSpec, data: Dataset, console: Console) -> Experiment:
@@ -145,7 +158,7 @@ def _check_score_is_defined(experiment: Experiment) -> None:
         return
     first, positions = experiment.scores[0], experiment.split.positions
     known = experiment.data.train.targets[:1]
-    verdicts, *_ = experiment.task.baselines(known, len(positions), True).values()
+    verdicts, *_ = experiment.task.baselines(known, len(positions), MOST_BASELINE_SHARES).values()
     if np.isnan(first.measure(experiment.beside_truth(verdicts, positions)).value):
         raise InputError(
             f"--score {first} is undefined here, since the scored rows all have the same target. "

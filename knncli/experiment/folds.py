@@ -75,7 +75,7 @@ class Sample:
         if not data.classes:
             raise InputError("--sample-per-class needs classes. For regression, use --sample.")
         present, sizes = np.unique(labels, return_counts=True)
-        if self.size > sizes.min():
+        if len(sizes) and self.size > sizes.min():
             raise InputError(
                 f"--sample-per-class {self.size} is more than the {sizes.min():,} training rows of "
                 f"class {data.classes[present[sizes.argmin()]]!r}. Use {sizes.min()} or less."
@@ -178,6 +178,12 @@ class Split:
             may_train &= train.times < train.times[test].min()
             if train.groups is not None:
                 may_train &= ~np.isin(train.groups, train.groups[test])
+                if not may_train.any():
+                    raise InputError(
+                        "--time with --group: every earlier row is in a group that is being "
+                        "scored, so none is left to train on. Leave out --group to predict known "
+                        "groups from their past, or --time to predict new groups."
+                    )
         return np.flatnonzero(may_train)
 
 

@@ -22,7 +22,7 @@ def mean_of_repeats(
     if len(rows) == 1:
         return repeats[0]
     by_column = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
-    columns: Row = {name: mean(values) for name, values in by_column.items()}
+    columns: Row = {name: _mean(values) for name, values in by_column.items()}
     columns["total"] = rows[0]["total"]
     for score in SCORES.values():
         low, high = score.interval_columns
@@ -36,3 +36,8 @@ def mean_of_repeats(
             columns[low] = max(middle - math.hypot(middle - columns[low], half), score.bounds[0])
             columns[high] = min(middle + math.hypot(columns[high] - middle, half), score.bounds[1])
     return columns | {"repeats": len(rows)}, np.mean(terms, axis=0)
+
+
+def _mean(values: np.ndarray) -> float:
+    """Average (draws,) values. An interval that rests on one row or group has an infinite end."""
+    return mean(values) if np.isfinite(values).all() else float(values.mean())

@@ -13,8 +13,6 @@ from knncli.model.weights import Weighting
 from knncli.neighbours import Ballots
 from knncli.text import Amount
 
-MOST_BASELINE_SHARES = 2**21
-
 
 @dataclass(frozen=True)
 class Classification:
@@ -59,14 +57,17 @@ class Classification:
         """Give the (rows,) column that judges each prediction."""
         return {"correct": found.is_right}
 
-    def baselines(self, known: np.ndarray, count: int, has_shares: bool) -> dict[str, Verdicts]:
-        """Predict `count` rows from the (rows,) training targets alone, in each trivial way."""
+    def baselines(self, known: np.ndarray, count: int, most_shares: int) -> dict[str, Verdicts]:
+        """Predict `count` rows from the (rows,) training targets alone, in each trivial way.
+
+        About `most_shares` shares of the vote are kept, which may be 0.
+        """
         priors = np.bincount(known, minlength=len(self.classes)) / len(known)
         commonest = np.argsort(-priors, kind="stable")[: np.count_nonzero(priors)]
         shares = None
-        if has_shares:
+        if most_shares:
             # Among very many classes the rarest get no share, so that the memory stays small.
-            kept = commonest[: max(5, MOST_BASELINE_SHARES // count)]
+            kept = commonest[: max(5, most_shares // count)]
             rows = np.arange(count).repeat(len(kept))
             shares = Shares(rows, np.tile(kept, count), np.tile(priors[kept], count))
         guesses = {"majority class": commonest[0], "positive class": self.positive}
@@ -109,7 +110,7 @@ class Regression:
     def outcomes(self, found: Predictions) -> dict[str, np.ndarray]:
         return {"error": found.errors}
 
-    def baselines(self, known: np.ndarray, count: int, has_shares: bool) -> dict[str, Verdicts]:
+    def baselines(self, known: np.ndarray, count: int, most_shares: int) -> dict[str, Verdicts]:
         guesses = {"mean": exact.mean(known), "median": float(np.median(known))}
         return {
             rule: Verdicts(np.full(count, guess), np.zeros(count, bool), None)
