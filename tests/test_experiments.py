@@ -404,9 +404,8 @@ def test_class_weights_do_not_give_away_the_class_of_a_held_out_row(options):
     noise["label"] = np.arange(200) % 2
     if "group" in options:
         noise["g"] = np.arange(200) % 100
-    plain = knncli.evaluate(noise, **options).row["accuracy"]
-    balanced = knncli.evaluate(noise, class_weights="balanced", **options).row["accuracy"]
-    assert balanced == pytest.approx(plain, abs=0.05)
+    plain = knncli.evaluate(noise, **options).predictions
+    assert knncli.evaluate(noise, class_weights="balanced", **options).predictions.equals(plain)
 
 
 def test_the_baseline_in_time_learns_from_each_blocks_past():

@@ -1,12 +1,10 @@
 """Choose k from a fold's training rows alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from knncli.data.dataset import Dataset
-from knncli.experiment.folds import Split, choosing_split
+from knncli.experiment.folds import Fold, Split, choosing_split
 from knncli.experiment.planning import check_k, check_memory
 from knncli.experiment.runner import Runner
 from knncli.model.model import Model
@@ -24,14 +22,12 @@ class Choice:
     split: Split | None
 
     @classmethod
-    def among(
-        cls, data: Dataset, train: np.ndarray | None, model: Model, score: Score, seed: int
-    ) -> "Choice":
-        """Check that the model's ks can be tried on the `train` rows; None means all."""
+    def among(cls, data: Dataset, fold: Fold, model: Model, score: Score, seed: int) -> "Choice":
+        """Check that the model's ks can be tried on the fold's training rows."""
         ks = model.spec.k
         if len(ks) == 1:
             return cls(model, ks, score, None)
-        split = choosing_split(data, train, seed)
+        split = replace(choosing_split(data, fold.train, seed), census=fold.census)
         split = split.unseen_by_steps(seed) if model.reads_labels else split
         check_k(ks[-1], split.fewest_voters(), "that are left while k is being chosen")
         check_memory(len(split.positions), ks[-1])

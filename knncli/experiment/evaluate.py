@@ -111,7 +111,7 @@ def plan_evaluation(spec: EvaluateSpec, console: Console) -> EvaluationPlan:
     check_memory(len(split.positions), spec.k[-1])
     (model,), first = experiment.models, experiment.scores[0]
     choices = [
-        Choice.among(experiment.data, fold.train, model, first, spec.seed) for fold in split.folds()
+        Choice.among(experiment.data, fold, model, first, spec.seed) for fold in split.folds()
     ]
     return EvaluationPlan(spec, console, replace(experiment, split=split), choices)
 

@@ -91,6 +91,7 @@ class Split:
         held_out: For each fold, the positions that it tests. None means that one fold tests all
             of `part`, or all of `pool` in leave-one-out.
         pool: The positions that may train; None means the whole training part.
+        census: That of the fold whose training rows this splits again.
     """
 
     name: str
@@ -100,12 +101,14 @@ class Split:
     pool: np.ndarray | None = None
     leaves_own_out: bool = False
     sample: Sample | None = None
+    census: np.ndarray | None = None
 
     def folds(self) -> Iterator[Fold]:
         census = self._census()
         for test in [None] if self.held_out is None else self.held_out:
             if self.leaves_own_out:
-                fold = Fold(self.pool, self.pool if test is None else test, "train", True, test)
+                tested = self.pool if test is None else test
+                fold = Fold(self.pool, tested, "train", True, test, census)
             else:
                 train = self.pool if test is None else self._rest(test)
                 fold = Fold(train, test, self.part, census=census)
@@ -164,8 +167,8 @@ class Split:
         A fold's own count would be lower for the class of its tested rows, which would then win
         every even vote.
         """
-        if self.held_out is None or self.sample:
-            return None
+        if self.census is not None or self.held_out is None or self.sample:
+            return self.census
         tested, pool = self.positions, self.data.train.rows if self.pool is None else self.pool
         return tested if len(tested) == len(pool) else None
 

@@ -78,7 +78,7 @@ def plan_prediction(spec: PredictSpec, console: Console) -> PredictionPlan:
     console.note(f"Model: {', '.join(wording.about_models([model]))}")
     check_shares(model.task, spec.proba)
     check_k(spec.k[-1], len(data.train.rows), f"of {data.name}")
-    choice = Choice.among(data, None, model, plan_scores(spec.score, model.task)[0], spec.seed)
+    choice = Choice.among(data, Fold(), model, plan_scores(spec.score, model.task)[0], spec.seed)
     plan = PredictionPlan(spec, console, data, model, choice)
     plan.check_output_fits(BYTES_PER_CELL)
     return plan
