@@ -10,11 +10,12 @@ import numpy as np
 
 FEWEST_STEPS, MOST_STEPS = 40, 120
 ROWS_PER_STEP = 50  # more rows can support a longer fit
-SMALLEST_BATCH, LARGEST_BATCH = 256, 1024
+SMALLEST_BATCH, USUAL_BATCH, LARGEST_BATCH = 128, 256, 1024
 ROWS_PER_CLASS = 8  # a row learns nothing from a batch that holds no other of its class
 STARTING_VARIANCE = 4.0  # summed over the columns; at this, every row has many likely picks
 WEIGHT_RATE, SHARPNESS_RATE, MIXING_RATE = 0.15, 0.1, 0.04
 WEIGHT_PULL, MIXING_PULL = 1.0, 10.0  # back to the plain distance, against the loss of all rows
+AMOUNT_PULL = 4  # times as strong in regression, where a few large errors can steer the fit
 LEAST_CHANCE = 0.01  # added to a row's chance, so that a wrong label cannot pull without limit
 LEAST_RIDGE, RIDGE_ROWS = 0.01, 10  # with this many rows a column, whitening is half trusted
 SLICES = 8
@@ -62,10 +63,12 @@ def _descend(
     if variance == 0 or targets.min() == targets.max():
         return np.ones(width), identity
     points = (points * np.sqrt(STARTING_VARIANCE / variance)).astype(np.float32)
-    size, slopes_of = SMALLEST_BATCH, _class_slopes if has_classes else _amount_slopes
     if has_classes:
-        size = min(max(size, ROWS_PER_CLASS * len(np.unique(targets))), LARGEST_BATCH)
+        size = min(max(USUAL_BATCH, ROWS_PER_CLASS * len(np.unique(targets))), LARGEST_BATCH)
+        slopes_of, pull = _class_slopes, 1 / count
     else:
+        size = min(max(SMALLEST_BATCH, count // 8), USUAL_BATCH)
+        slopes_of, pull = _amount_slopes, AMOUNT_PULL / count
         targets = (targets - targets.min()) / np.ptp(targets)
         targets = ((targets - targets.mean()) / targets.std()).astype(np.float32)
 
@@ -83,11 +86,11 @@ def _descend(
         gradient = _point_gradient(mapped, slopes_of(_chances(mapped), targets[batch]))
         by_weight = ((gradient @ mixing.value.T if mixes else gradient) * weighted).sum(axis=0)
         pace = min(1.0, 2 * (1 - step / steps))  # the second half slows down, to settle
-        log_weights.step(by_weight + WEIGHT_PULL / count * log_weights.value, pace)
+        log_weights.step(by_weight + WEIGHT_PULL * pull * log_weights.value, pace)
         log_sharpness.step(by_weight.sum(keepdims=True), pace)
         if mixes:
-            pull = MIXING_PULL / count * (mixing.value - identity)
-            mixing.step(weighted.T @ gradient + pull, pace)
+            back = MIXING_PULL * pull * (mixing.value - identity)
+            mixing.step(weighted.T @ gradient + back, pace)
     return np.exp(log_weights.value.astype(float)), mixing.value
 
 
