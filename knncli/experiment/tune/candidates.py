@@ -35,8 +35,8 @@ class Recipe(NamedTuple):
     tries_plane: bool = False
 
 
-# Every further candidate is a further chance to win by luck. With all twenty combinations of
-# these settings, the choice is no better.
+# Every further candidate is a further chance to win by luck. With over twice as many of these
+# combinations, the choice is no better.
 FOR_TABLES = (
     Recipe("none"),
     Recipe("standard", tries_plane=True),

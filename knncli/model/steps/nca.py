@@ -124,9 +124,9 @@ def _chances(points: np.ndarray) -> np.ndarray:
     return chances
 
 
-def _class_slopes(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _class_slopes(chances: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Differentiate -log(the chance of picking one's own class) by the (n, n) logits."""
-    right = chances * (labels[:, None] == labels)
+    right = chances * (targets[:, None] == targets)
     own = right.sum(axis=1, keepdims=True)
     return (chances * own - right) / (own + LEAST_CHANCE)
 
