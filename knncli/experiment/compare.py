@@ -1,6 +1,6 @@
 """Test whether two sets of predictions for the same rows differ by more than chance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,8 @@ from knncli.report.comparison import Comparison, Judgement
 from knncli.report.saved import SavedPredictions, read_predictions
 from knncli.spec.jobs import CompareSpec
 
+SAME_TARGET = 1e-5  # of the targets' range; a spreadsheet saves fewer digits than it was given
+
 
 @dataclass(frozen=True)
 class ComparisonPlan:
@@ -29,6 +31,7 @@ class ComparisonPlan:
     def run(self) -> Comparison:
         spec = self.spec
         files = [read_predictions(Path(name)) for name in (spec.baseline, spec.candidate)]
+        files = list(map(_with_plain_booleans, files))
         _check_same_rows(*files)
         task = _task_of(files, spec.positive)
         scores = plan_scores(spec.score, task) if spec.score else list(task.compared_scores)
@@ -52,6 +55,24 @@ def _judge(score: Score, before: Predictions, after: Predictions, tests: int) ->
     return Judgement(score, old, new, difference._replace(p_value=p_value), gain, is_clear)
 
 
+def _with_plain_booleans(file: SavedPredictions) -> SavedPredictions:
+    """Put the labels true and false in lower case, since pandas and spreadsheets respell them."""
+    labels = {*file.truths, *file.predicted} if file.has_classes else set()
+    if not labels or not {label.lower() for label in labels} <= {"true", "false"}:
+        return file
+    if len({label.lower() for label in labels}) < len(labels):  # they are classes of their own
+        return file
+    lower = np.frompyfunc(str.lower, 1, 1)
+    shares = {label.lower(): values for label, values in file.shares.items()}
+    return replace(file, truths=lower(file.truths), predicted=lower(file.predicted), shares=shares)
+
+
+def _unlike_truths(old: SavedPredictions, new: SavedPredictions) -> np.ndarray:
+    if old.has_classes:
+        return np.flatnonzero(old.truths != new.truths)
+    return np.flatnonzero(np.abs(old.truths - new.truths) > SAME_TARGET * np.ptp(old.truths))
+
+
 def _check_same_rows(old: SavedPredictions, new: SavedPredictions) -> None:
     if old.has_classes != new.has_classes:
         reason = "one holds classes and the other regression"
@@ -59,7 +80,7 @@ def _check_same_rows(old: SavedPredictions, new: SavedPredictions) -> None:
         reason = f"they have {len(old.rows):,} and {len(new.rows):,} rows"
     elif len(unlike := np.flatnonzero(old.rows != new.rows)):
         reason = f"only one has row {min(old.rows[unlike[0]], new.rows[unlike[0]])}"
-    elif len(unlike := np.flatnonzero(old.truths != new.truths)):
+    elif len(unlike := _unlike_truths(old, new)):
         first, second = (repr(str(file.truths[unlike[0]])[:60]) for file in (old, new))
         reason = f"row {old.rows[unlike[0]]} is {first} in one and {second} in the other"
     else:
@@ -100,9 +121,10 @@ def _predictions(
     if task.classes:
         truths, predicted = _codes(truths, task.classes), _codes(predicted, task.classes)
     if needs_shares:
-        if not file.shares:
+        if lacking := {*file.truths, *file.predicted} - file.shares.keys():
             raise InputError(
-                f"This --score needs the shares of the vote, and '{file.path}' has none. "
+                f"This --score needs the shares of the vote, and '{file.path}' has no column "
+                f"{'proba_' + min(lacking)[:60]!r}. "
                 "Write it again with `knn evaluate --proba --predictions`."
             )
         nothing = np.zeros(len(truths))

@@ -35,10 +35,11 @@ class Overlay(Result):
         by_file = [(Path(name), read_sweep(Path(name))) for name in self.spec.files]
         score = self._score(by_file[0][1][0])
         for path, rows in by_file:
-            if score.column not in rows[0]:
+            if not all(score.column in row for row in rows):
                 raise InputError(
-                    f"'{path}' has no {score.label}, and one chart shows one score. Plot the "
-                    "sweeps separately, or name a score that they all have with --score."
+                    f"'{path}' has no {score.label} for some or all of its rows, and one chart shows "
+                    "one score. Plot the sweeps separately, or name a score that they all have "
+                    "with --score."
                 )
         sourced = [row | {"source": path.stem} for path, rows in by_file for row in rows]
         return sweep_figure(sourced, score, self.spec)

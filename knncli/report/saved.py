@@ -1,5 +1,7 @@
 """Read back the CSV files that `knn` wrote."""
 
+import io
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,13 +12,17 @@ import numpy as np
 
 from knncli.errors import InputError
 from knncli.model.scores import SCORES
-from knncli.report.formats import Row, rows_of
+from knncli.report.formats import Row
 from knncli.report.wording import MODEL_SETTINGS
 from knncli.spec.model import ModelSpec
 from knncli.text import from_cell
 
 _SETTING = ("dataset", "metric", "weights", "scale", "k", "total")
 _PREDICTION = ("row", "truth", "prediction")
+
+Lines = slice | np.ndarray
+"""These are the rows of a file that are to be read, counted from the one below the header."""
+ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -45,9 +51,17 @@ class _SavedFile:
         self.path, self.advice = path, f"Give a CSV as `{maker}` wrote it."
         try:
             with path.open(encoding="utf-8-sig", newline="") as stream:
-                cells = pd.read_csv(
-                    stream, header=None, dtype=object, na_filter=False, skipinitialspace=True
-                ).to_numpy()
+                text = stream.read()
+            # A spreadsheet saves with the separator of its country. The first names are ours.
+            self.separator = next(iter(re.findall("[,;\t]", text[:1000])), ",")
+            cells = pd.read_csv(
+                io.StringIO(text),
+                sep=self.separator,
+                header=None,
+                dtype=object,
+                na_filter=False,
+                skipinitialspace=True,
+            ).to_numpy()
         except (OSError, ValueError) as error:
             reason = str(getattr(error, "strerror", None) or error).strip()
             raise InputError(f"Cannot read '{path}': {reason}. {self.advice}") from error
@@ -60,32 +74,35 @@ class _SavedFile:
         lacking = min(([name for name in each if name not in names] for each in layouts), key=len)
         if lacking:
             raise InputError(
-                f"'{path}' has no column {lacking[0]!r} among the comma-separated names of its "
-                f"first line. {self.advice}"
+                f"'{path}' has no column {lacking[0]!r} in its first line. {self.advice}"
             )
 
-    def texts(self, name: str) -> np.ndarray:
-        cells = self.cells[name]
+    def texts(self, name: str, lines: Lines = ALL) -> np.ndarray:
+        cells = self.cells[name][lines]
         plain = {cell: from_cell(cell.strip()) for cell in set(cells)}
         if "" in plain.values():
-            self.refuse(name, np.array([not plain[cell] for cell in cells]))
+            self.refuse(name, lines, np.array([not plain[cell] for cell in cells]))
         return np.array([plain[cell] for cell in cells], object)
 
-    def numbers(self, name: str, *, may_be_blank: bool = False) -> np.ndarray:
-        cells = self.cells[name]
-        values = np.fromiter(map(_number, cells), float, len(cells))
-        if (is_wrong := ~np.isfinite(values) & ((cells != "") | (not may_be_blank))).any():
-            self.refuse(name, is_wrong)
+    def numbers(self, name: str, lines: Lines = ALL, may_be_infinite: bool = False) -> np.ndarray:
+        cells = self.cells[name][lines]
+        values = np.fromiter(map(_number, map(self.with_point, cells)), float, len(cells))
+        if (is_wrong := np.isnan(values) if may_be_infinite else ~np.isfinite(values)).any():
+            self.refuse(name, lines, is_wrong)
         return values
 
-    def counts(self, name: str) -> np.ndarray:
-        values = self.numbers(name)
+    def counts(self, name: str, lines: Lines = ALL) -> np.ndarray:
+        values = self.numbers(name, lines)
         if (is_wrong := (values < 0) | (values >= 2**53) | (values % 1 != 0)).any():
-            self.refuse(name, is_wrong)
+            self.refuse(name, lines, is_wrong)
         return values.astype(np.int64)
 
-    def refuse(self, name: str, is_wrong: np.ndarray) -> NoReturn:
-        row = int(is_wrong.argmax())
+    def with_point(self, number: str) -> str:
+        """Put a point for the decimal comma that goes with another separator."""
+        return number if self.separator == "," else number.replace(",", ".")
+
+    def refuse(self, name: str, lines: Lines, is_wrong: np.ndarray) -> NoReturn:
+        row = np.arange(len(self.cells[name]))[lines][is_wrong.argmax()]
         cell = self.cells[name][row][:60]
         raise InputError(
             f"'{self.path}', line {row + 2}: {cell!r} cannot be {name!r}. {self.advice}"
@@ -93,24 +110,31 @@ class _SavedFile:
 
 
 def read_sweep(path: Path) -> list[Row]:
-    """Read the rows that `sweep-k` or `evaluate` wrote, with their values' types."""
+    """Read the rows that `sweep-k` or `evaluate` wrote, with their values' types and no blanks."""
     layouts = [(*_SETTING, "accuracy", "ci_low", "ci_high"), (*_SETTING, "rmse")]
-    file, columns = _SavedFile(path, "knn sweep-k", list(layouts)), {}
+    file = _SavedFile(path, "knn sweep-k", list(layouts))
+    rows: list[Row] = [{} for _ in file.cells["k"]]
     scores = {
         name
         for score in SCORES.values()
         for name in (score.column, f"train_{score.column}", *score.interval_columns)
     }
-    for name in file.cells:
+    for name, cells in file.cells.items():
+        # A score may be undefined, and sweeps that were joined lack each other's added columns.
+        lines = np.flatnonzero((cells != "") | (name in _SETTING))
         if name in ("k", "total", "train_rows", "repeats"):
-            columns[name] = file.counts(name)
+            values = file.counts(name, lines)
         elif name in scores:
-            columns[name] = file.numbers(name, may_be_blank=name not in (*layouts[0], "rmse"))
+            values = file.numbers(name, lines, may_be_infinite=name.endswith(("_low", "_high")))
         elif name in ("dataset", "split", "score", *_SETTING):
-            columns[name] = file.texts(name)
+            values = file.texts(name, lines)
         elif name in MODEL_SETTINGS:
-            columns[name] = _settings(file, name)
-    return rows_of(columns)
+            values = _settings(file, name, lines)
+        else:
+            continue
+        for line, value in zip(lines, values.tolist(), strict=True):
+            rows[line][name] = value
+    return rows
 
 
 def read_predictions(path: Path) -> SavedPredictions:
@@ -135,16 +159,17 @@ def read_predictions(path: Path) -> SavedPredictions:
     )
 
 
-def _settings(file: _SavedFile, name: str) -> np.ndarray:
+def _settings(file: _SavedFile, name: str, lines: Lines) -> np.ndarray:
     """Read a column of one of the model's options, as that option would."""
-    option, texts = ModelSpec.options()[name], file.texts(name)
+    option, texts = ModelSpec.options()[name], file.texts(name, lines)
     switches = {"true": True, "false": False} if isinstance(option.default, bool) else {}
     parsed: dict[str, Any] = {}
     for text in set(texts):
+        typed = file.with_point(text).removesuffix(".0")  # pandas writes 2.0 beside a blank
         with suppress(InputError):
-            parsed[text] = option.parse(switches.get(text.lower(), text))
+            parsed[text] = option.parse(switches.get(text.lower(), typed))
     if len(parsed) < len(set(texts)):
-        file.refuse(name, np.array([text not in parsed for text in texts]))
+        file.refuse(name, lines, np.array([text not in parsed for text in texts]))
     return np.array([parsed[text] for text in texts], object)
 
 

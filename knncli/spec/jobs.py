@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+from knncli.model.scores import SCORES
 from knncli.spec import values
 from knncli.spec.config import ConfigSpec
 from knncli.spec.data import DataSpec, InputSpec, LoadSpec, TestSetSpec
@@ -134,7 +135,7 @@ class SavedSweepSpec(CurveSpec, QuietSpec):
     )
     score: Option[str | None] = Option(
         Section.SCORES,
-        values.text("NAME"),
+        values.one_of(SCORES, "NAME"),
         "Which of the sweep's scores to draw. By default, its first.",
     )
 
