@@ -2,15 +2,11 @@
 
 import os
 import shutil
-import signal
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-STOP_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
+from knncli.signals import signals_held
 
 Content = bytes | Iterable[bytes]
 """It is a file's bytes, whole or as chunks that are made only as they are written."""
@@ -51,12 +47,12 @@ def drafting(contents: Mapping[Path, Content]) -> Iterator[None]:
                     stream.flush()
                     os.fsync(stream.fileno())
         yield
-        with _undisturbed():
+        with signals_held():
             for final, draft in drafts.items():
                 with blaming(final):
                     draft.replace(final)
     finally:
-        with _undisturbed():
+        with signals_held():
             for draft in drafts.values():
                 with suppress(OSError):  # most often it has become the final file
                     draft.unlink()
@@ -73,21 +69,3 @@ def blaming(place: Path | str) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(place)) from error
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Put off Ctrl-C and its like until the block is over, so that files land together."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    caught: list[int] = []
-    handled = [number for number in STOP_SIGNALS if callable(signal.getsignal(number))]
-    handlers = [signal.signal(number, lambda got, _: caught.append(got)) for number in handled]
-    try:
-        yield
-    finally:
-        for number, handler in zip(handled, handlers, strict=True):
-            signal.signal(number, handler)
-        for number in caught[:1]:
-            signal.raise_signal(number)

@@ -8,7 +8,7 @@ import pytest
 import knncli
 
 PACKAGE = Path(knncli.__file__).parent
-SHARED = {"console", "errors", "files", "text", "neighbours", "__version__"}
+SHARED = {"console", "errors", "files", "signals", "text", "neighbours", "__version__"}
 MAY_IMPORT = {
     "__init__": {"api", "search", "estimators"},
     "__main__": {"cli"},

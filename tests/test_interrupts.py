@@ -13,9 +13,9 @@ import pytest
 
 from knncli import nearest
 from knncli.kernels import compiling, lowering
-from knncli.kernels.signals import signals_held
 from knncli.search import threads
 from knncli.search.methods import compiled, pruned, scan
+from knncli.signals import signals_held
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from knncli.kernels import machine, store
-from knncli.kernels.signals import signals_held
+from knncli.signals import signals_held
 
 Function = TypeVar("Function", bound=Callable)
 

@@ -15,12 +15,12 @@ import numpy as np
 
 from knncli import __version__
 from knncli.errors import KnnError, MissingExtraError, ResourceError
-from knncli.kernels.signals import signals_held
 from knncli.neighbours import Ballots, Neighbours, merged
 from knncli.search.definition import Space
 from knncli.search.searcher import Progress, Rows, SearchOptions, Ties
 from knncli.search.shards import Shards, even_spans
 from knncli.search.ties import joined, no_ties
+from knncli.signals import signals_held
 
 try:
     import dask.sizeof

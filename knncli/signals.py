@@ -1,4 +1,4 @@
-"""Keep Ctrl-C out of library code that cannot be interrupted safely."""
+"""Keep Ctrl-C out of work that cannot be interrupted safely, such as landing a set of files."""
 
 import signal
 import threading
@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from knncli.files import STOP_SIGNALS
+STOP_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
 
 
 @contextmanager
