@@ -56,6 +56,7 @@ def test_flags_keywords_and_run_keys_replace_its_values_even_with_defaults(knn, 
         ('dataset = "wine"', "Unknown key 'dataset'"),
         ('[[run]]\ncommand = "evaluate"', "knn run"),
         ('tuned-on = "x"', "Delete that line"),
+        ("# nothing", "no option"),
         (None, "Cannot read"),
     ],
 )

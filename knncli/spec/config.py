@@ -52,6 +52,8 @@ def with_config(options: Mapping[str, Option], given: dict[str, Any]) -> dict[st
     path = ConfigPath(options["config"].parse(given["config"]))
     keys = read_toml(Path(path).expanduser())
     try:
+        if not keys:
+            raise InputError("It holds no option. `knn tune` writes a file for --config.")
         if "run" in keys:
             raise InputError("It lists runs, which are for `knn run`. --config takes flat keys.")
         path.tuned_on = _marks(keys.pop(TUNED_ON, ""))
