@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+SAME_SHARE = 2.0**-46  # equal shares differ by less than this part, however they were added up
+
 
 class Shares(NamedTuple):
     """Row `rows[i]` gives the share `values[i]` of its vote to class `classes[i]`.

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from knncli.model.exact import group_sums, mean
-from knncli.model.predictions import Predictions
+from knncli.model.predictions import SAME_SHARE, Predictions
 from knncli.model.stats import Estimate
 
 ClassScore = Callable[[np.ndarray, np.ndarray, int, int], tuple[float, np.ndarray]]
@@ -25,7 +25,7 @@ def over_classes(score: ClassScore, found: Predictions) -> Estimate:
     missed = np.flatnonzero(found.shares.of_class(found.truths, count) == 0)
     rows = np.append(found.shares.rows, missed)
     classes = np.append(found.shares.classes, found.truths[missed])
-    shares = np.append(found.shares.rounded().values, np.zeros(len(missed)))
+    shares = np.append(found.shares.values, np.zeros(len(missed)))
     order = np.argsort(classes, kind="stable")
     starts = classes[order].searchsorted(np.arange(found.classes + 1))
 
@@ -77,9 +77,10 @@ def _levels(
     shares: np.ndarray, is_member: np.ndarray, others: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Number the distinct shares from 0 up, and count the members and the others at each."""
-    levels, level_of = np.unique(np.append(shares, 0.0), return_inverse=True)
-    level_of = level_of[:-1]
-    members_at = np.bincount(level_of[is_member], minlength=len(levels))
-    others_at = np.bincount(level_of[~is_member], minlength=len(levels))
+    values, value_of = np.unique(np.append(shares, 0.0), return_inverse=True)
+    levels = np.append(0, np.cumsum(np.diff(values) > SAME_SHARE * values[1:]))
+    level_of = levels[value_of[:-1]]
+    members_at = np.bincount(level_of[is_member], minlength=levels[-1] + 1)
+    others_at = np.bincount(level_of[~is_member], minlength=levels[-1] + 1)
     others_at[0] += others - others_at.sum()
     return level_of, members_at, others_at

@@ -9,7 +9,7 @@ import numpy as np
 
 from knncli.model import ranking, stats
 from knncli.model.exact import group_sums, mean, root_mean_square
-from knncli.model.predictions import Predictions
+from knncli.model.predictions import SAME_SHARE, Predictions
 from knncli.model.stats import Estimate, Interval, mean_of
 
 TOP = 5
@@ -115,11 +115,12 @@ def brier(found: Predictions) -> Estimate:
 def top5(found: Predictions) -> Estimate:
     """Count the rows whose class is among the five with the most votes, and has some."""
     assert found.shares is not None
-    rows, classes, values = shares = found.shares.rounded()
+    rows, classes, values = shares = found.shares
     own = shares.of_class(found.truths, len(found))
     places = np.arange(len(rows))
     own_places = np.bincount(rows, places * (classes == found.truths[rows]), len(found))
-    is_ahead = (values > own[rows]) | ((values == own[rows]) & (places < own_places[rows]))
+    is_tied = np.abs(values - own[rows]) <= SAME_SHARE * values
+    is_ahead = np.where(is_tied, places < own_places[rows], values > own[rows])
     return mean_of((own > 0) & (np.bincount(rows[is_ahead], minlength=len(found)) < TOP))
 
 
