@@ -438,3 +438,32 @@ def test_repeats_on_one_test_row_leave_blank_what_is_undefined():
     (row,) = knncli.sweep("auto-mpg", **options).rows
     assert (row["rmse_low"], row["rmse_high"]) == (0, np.inf)
     assert np.isnan([row["r2"], row["r2_sd"], row["r2_low"]]).all()
+
+
+@pytest.mark.parametrize("count", range(40, 70, 3))
+def test_equal_shares_tie_however_their_fractions_were_added_up(count):
+    """With every training row voting, all queries get the same shares, by different sums."""
+    rng = np.random.default_rng(count)
+    rows, labels = rng.integers(0, 4, (200, 3)), rng.integers(0, 7, 200)
+    train, test = (rows[:count], labels[:count]), (rows[count:], labels[count:])
+    row = knncli.evaluate(train, test=test, k=count, score="auc,average-precision").row
+    assert (row["auc"], row["average_precision"]) == pytest.approx((1 / 2, 1 / 7))
+
+
+def test_the_positive_class_may_be_spelt_as_the_data_spells_it():
+    assert knncli.evaluate((X, LEFT * 1.0), positive=0.0).row["positive"] == "0"
+
+
+def test_the_whole_table_as_a_test_set_is_called_training_rows():
+    result = knncli.sweep(TRAIN.sample(frac=0.8, random_state=0), test=TRAIN, k=1)
+    assert "own training rows" in result.report()
+
+
+def test_data_sets_of_one_name_go_by_their_paths(knn):
+    Path("new").mkdir()
+    for name in ("t.csv", "new/t.csv"):
+        TRAIN.to_csv(name, index=False)
+    done = knn("sweep-k --dataset t.csv --dataset new/t.csv --k 1 --no-plot --json")
+    assert done.column("dataset") == ["t.csv", "new/t.csv"]
+    paths = [Path("t.csv"), Path("new/t.csv")]
+    assert knncli.sweep(paths, k=1).table.dataset.tolist() == ["t.csv", "new/t.csv"]

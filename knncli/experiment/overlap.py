@@ -31,24 +31,31 @@ def fingerprints_of(train: Part, scored: Part) -> tuple[np.ndarray, np.ndarray]:
 
 
 def is_training_data(test: Part, train: Part) -> bool:
-    """Say whether a test set is the training rows again, or some of them, in any order."""
-    count = len(test.rows)
+    """Say whether a test set is some of the training rows, or is mostly made up of them all."""
+    if len(test.rows) <= len(train.rows):
+        return _lies_within(test, train)
+    return len(test.rows) <= 2 * len(train.rows) and _lies_within(train, test)
+
+
+def _lies_within(part: Part, whole: Part) -> bool:
+    """Say whether all the rows of one part are among another's, in any order, and not by chance."""
+    count = len(part.rows)
     probes = np.linspace(0, count - 1, PROBES).astype(int)
-    if count > len(train.rows) or not all(_is_among(test, row, train) for row in probes):
+    if not all(_is_among(part, row, whole) for row in probes):
         return False
-    trained, tested = (
-        Counter(zip(hashes.tolist(), part.targets.tolist(), strict=True))
-        for hashes, part in zip(fingerprints_of(train, test), (train, test), strict=True)
+    of_whole, of_part = (
+        Counter(zip(hashes.tolist(), each.targets.tolist(), strict=True))
+        for hashes, each in zip(fingerprints_of(whole, part), (whole, part), strict=True)
     )
     # Where few rows are possible, an honest test set repeats training rows by chance.
-    is_telling = count == len(train.rows) or len(trained) > 0.9 * len(train.rows)
-    return is_telling and tested <= trained
+    is_telling = count == len(whole.rows) or len(of_whole) > 0.9 * len(whole.rows)
+    return is_telling and of_part <= of_whole
 
 
-def _is_among(test: Part, row: int, train: Part) -> bool:
+def _is_among(part: Part, row: int, whole: Part) -> bool:
     """Look for one row cheaply, by its label and then by its largest values."""
-    values, alike = test.features[row], np.flatnonzero(train.targets == test.targets[row])
+    values, alike = part.features[row], np.flatnonzero(whole.targets == part.targets[row])
     for column in np.argsort(-np.abs(values.astype(float)))[:8]:
         if not np.isnan(values[column]):
-            alike = alike[train.features[alike, column] == values[column]]
+            alike = alike[whole.features[alike, column] == values[column]]
     return len(alike) > 0

@@ -223,10 +223,11 @@ def _distinct_names(sources: Sequence, names: list[str]) -> list[str]:
     """Tell data sets of one name apart by the folders where their paths differ, or by number."""
     if len(set(names)) == len(names):
         return names
-    if all(isinstance(source, str) for source in sources):
+    if all(isinstance(source, str | os.PathLike) for source in sources):
         paths = [PurePath(os.path.normpath(source)).parts for source in sources]
         shared = set.intersection(*map(set, paths))
         short = ["/".join(part for part in path if part not in shared) for path in paths]
-        if all(short) and len(set(short)) == len(short):
-            return short
+        for tried in (short, ["/".join(path[-2:]) for path in paths]):
+            if all(tried) and len(set(tried)) == len(tried):
+                return tried
     return [f"{name} {number}" for number, name in enumerate(names, start=1)]

@@ -99,7 +99,8 @@ def task_of(spec: "SharedModelSpec", data: Dataset, train: np.ndarray | None) ->
 
 def class_named(label: str, classes: tuple[str, ...]) -> int:
     """Find `--positive` among the classes, in another letter case if that leaves no doubt."""
-    alike = [name for name in classes if name.casefold() == label.casefold()]
+    spellings = {label.casefold(), label.removesuffix(".0")}  # the label 1.0 is loaded as 1
+    alike = [name for name in classes if name.casefold() in spellings]
     if label not in classes and len(alike) != 1:
         raise InputError(
             f"--positive: no class is called {label!r}.{did_you_mean(label, classes)} "

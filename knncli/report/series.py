@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from knncli.data.wording import counted
 from knncli.report import wording
 from knncli.report.formats import Row
 
@@ -46,7 +47,7 @@ def title_of(rows: list[Row], heading: str, x: str) -> list[str]:
     said = [name for name in shared if wording.is_worth_saying(name, first)]
     settings = [wording.phrase(name, first[name]) for name in said]
     if _is_shared(rows, "total"):
-        settings.insert("split" in said, f"{first['total']:,} rows scored")
+        settings.insert("split" in said, f"{counted(first['total'], 'row')} scored")
     return [heading, " · ".join(settings)]
 
 

@@ -95,9 +95,9 @@ def about_experiments(experiments: Sequence["Experiment"]) -> list[str]:
     lines = [about_data(each.data, each.task) for each in experiments]
     for each in experiments:
         positions, groups = each.split.positions, each.split.scored.groups
-        scored = f"{len(positions):,} rows"
+        scored = counted(len(positions), "row")
         if groups is not None:
-            scored += f" in {len(set(groups[positions].tolist())):,} groups"
+            scored += f" in {counted(len(set(groups[positions].tolist())), 'group')}"
         lines.append(f"Split: {each.split.name}, {scored} scored")
     models = [model for each in experiments for model in each.models]
     return [*dict.fromkeys(lines), f"Model: {', '.join(about_models(models))}"]
