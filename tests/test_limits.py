@@ -50,3 +50,10 @@ def test_one_long_label_does_not_widen_every_row(knn, table):
     table("p.csv", "row,truth,prediction,correct", rows)
     knn("compare p.csv p.csv")
     assert peak_bytes(lambda: knn("compare p.csv p.csv")) < 10_000_000
+
+
+def test_more_repeats_take_no_more_memory(knn, table):
+    table("t.csv", "x,label", [(n * 7 % 5003 / 8, "ab"[n % 2]) for n in range(5000)])
+    words = "sweep-k --dataset t.csv --test-size 0.9 --sample 40 --score brier --no-plot --repeats"
+    knn(words, 2)
+    assert peak_bytes(lambda: knn(words, 20)) < 1.2 * peak_bytes(lambda: knn(words, 2))

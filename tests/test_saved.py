@@ -72,3 +72,12 @@ def test_an_interval_with_no_end_is_read_back(knn):
     knn("sweep-k --dataset auto-mpg --test-size 0.001 --score mae --k 1,2 --no-plot --out one")
     assert read_sweep(Path("one.csv"))[0]["mae_high"] == np.inf
     assert knn("plot sweep one.csv").code == 0
+
+
+def test_a_gate_that_one_group_could_never_miss_is_refused(knn, rows):
+    rows.assign(person=np.arange(80) % 5, label=rows.x > 0).to_csv("t.csv", index=False)
+    for split, code in (("--test-size 0.2", 2), ("--folds 5", 3)):
+        for name in "xy":
+            words = f"evaluate --dataset t.csv --group person --features {name} {split}"
+            knn(f"{words} --predictions {name}.csv")
+        assert knn("compare x.csv y.csv --fail-if-worse").code == code

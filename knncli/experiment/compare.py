@@ -36,6 +36,11 @@ class ComparisonPlan:
         task = _task_of(files, spec.positive)
         scores = plan_scores(spec.score, task) if spec.score else list(task.compared_scores)
         groups = _groups_of(*files)
+        if spec.fail_if_worse and groups is not None and groups.max() == 0:
+            raise InputError(
+                "--fail-if-worse cannot apply: the rows are all of one group, and a test needs two "
+                "or more. Evaluate with --folds, or with a larger --test-size."
+            )
         needs_shares = any(score.needs_shares for score in scores)
         before, after = (_predictions(file, task, groups, needs_shares) for file in files)
         deciding = 1 if spec.score else len(scores)

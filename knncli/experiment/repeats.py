@@ -1,7 +1,8 @@
 """Average the scores of several draws of a sample. The draws score the same rows, so none pool."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,15 +13,27 @@ from knncli.report.formats import Row
 
 
 def mean_of_repeats(
-    repeats: Sequence[tuple[Row, np.ndarray]], scores: Sequence[Score]
-) -> tuple[Row, np.ndarray]:
-    """Average the columns and the (rows,) terms of each draw, and add each score's deviation.
+    draws: Iterable[Iterable[tuple[Row, np.ndarray]]], scores: Sequence[Score]
+) -> Iterator[tuple[Row, np.ndarray]]:
+    """Average each setting's columns and (rows,) terms over the draws, holding one at a time."""
+    rows: defaultdict[int, list[Row]] = defaultdict(list)
+    sums: dict[int, np.ndarray] = {}
+    for draw in draws:
+        for setting, (row, terms) in enumerate(draw):
+            rows[setting].append(row)
+            sums[setting] = sums[setting] + terms.astype(float) if setting in sums else terms
+    for setting, repeats in rows.items():
+        if len(repeats) == 1:
+            yield repeats[0], sums[setting]
+        else:
+            yield _mean_row(repeats, scores), sums.pop(setting) / len(repeats)
+
+
+def _mean_row(rows: Sequence[Row], scores: Sequence[Score]) -> Row:
+    """Average the columns, and add each score's deviation.
 
     An interval covers the luck of the scored rows. It is widened by that of the draws.
     """
-    rows, terms = zip(*repeats, strict=True)
-    if len(rows) == 1:
-        return repeats[0]
     by_column = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
     columns: Row = {name: _mean(values) for name, values in by_column.items()}
     columns["total"] = rows[0]["total"]
@@ -35,7 +48,7 @@ def mean_of_repeats(
             half = t_quantile(len(rows) - 1) * deviation / math.sqrt(len(rows))
             columns[low] = max(middle - math.hypot(middle - columns[low], half), score.bounds[0])
             columns[high] = min(middle + math.hypot(columns[high] - middle, half), score.bounds[1])
-    return columns | {"repeats": len(rows)}, np.mean(terms, axis=0)
+    return columns | {"repeats": len(rows)}
 
 
 def _mean(values: np.ndarray) -> float:

@@ -93,10 +93,10 @@ class SweepPlan:
         draws = [with_sample(experiment.split, sample, n) for n in range(self.spec.repeats)]
         voters = min(split.fewest_voters() for split in draws)
         ks = [k for k in self.ks if k <= voters]
-        by_draw = [list(self._score_split(runner, experiment, models, s, ks)) for s in draws]
+        by_draw = (self._score_split(runner, experiment, models, split, ks) for split in draws)
         settings = [(model, k) for model in models for k in ks]
-        for (model, k), repeats in zip(settings, zip(*by_draw, strict=True), strict=True):
-            columns, terms = mean_of_repeats(repeats, experiment.scores)
+        means = mean_of_repeats(by_draw, experiment.scores)
+        for (model, k), (columns, terms) in zip(settings, means, strict=True):
             if sample:
                 columns["train_rows"] = voters + experiment.split.leaves_own_out
             yield Scored(experiment.row(model, k, columns), terms, experiment)
