@@ -408,6 +408,12 @@ def test_class_weights_do_not_give_away_the_class_of_a_held_out_row(options):
     assert knncli.evaluate(noise, class_weights="balanced", **options).predictions.equals(plain)
 
 
+def test_nor_do_the_class_weights_of_a_sample():
+    noise = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 2
+    options = {"k": 2, "folds": 200, "sample": 101, "class_weights": "balanced"}
+    assert knncli.evaluate(noise, **options).row["accuracy"] < 0.58
+
+
 def test_the_baseline_in_time_learns_from_each_blocks_past():
     rng, days = np.random.default_rng(0), np.arange(550)
     trend = days / 100 + rng.normal(size=550)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -104,18 +105,17 @@ class Split:
     census: np.ndarray | None = None
 
     def folds(self) -> Iterator[Fold]:
-        census = self._census()
         for test in [None] if self.held_out is None else self.held_out:
             if self.leaves_own_out:
                 tested = self.pool if test is None else test
-                fold = Fold(self.pool, tested, "train", True, test, census)
+                fold = Fold(self.pool, tested, "train", True, test)
             else:
                 train = self.pool if test is None else self._rest(test)
-                fold = Fold(train, test, self.part, census=census)
+                fold = Fold(train, test, self.part)
             if self.sample:
                 drawn = self.sample.drawn_from(self.data, fold.training_positions(self.data))
                 fold = replace(fold, train=drawn)
-            yield fold
+            yield replace(fold, census=self._census)
 
     def typical_training_rows(self) -> np.ndarray | None:
         """Give the rows that one model stands on: the last fold's, or all where folds take turns."""
@@ -161,16 +161,19 @@ class Split:
         parts = splits.stratified_folds(strata(self.data)[rows], min(folds, len(rows)), seed)
         return replace(self, held_out=[rows[part] for part in parts])
 
+    @cached_property
     def _census(self) -> np.ndarray | None:
-        """Where every row takes its turn, count the classes once, on all of them.
+        """Where every row takes its turn, count the classes once, in all rows or one sample.
 
         A fold's own count would be lower for the class of its tested rows, which would then win
         every even vote.
         """
-        if self.census is not None or self.held_out is None or self.sample:
+        if self.census is not None or self.held_out is None:
             return self.census
         tested, pool = self.positions, self.data.train.rows if self.pool is None else self.pool
-        return tested if len(tested) == len(pool) else None
+        if len(tested) < len(pool):
+            return None
+        return self.sample.drawn_from(self.data, np.sort(tested)) if self.sample else tested
 
     def _rest(self, test: np.ndarray) -> np.ndarray:
         train = self.data.train
