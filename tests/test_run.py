@@ -81,3 +81,10 @@ def test_nothing_runs_until_every_file_is_checked(knn, text, message):
     done = knn("run .")
     assert (done.code, Path("results").exists()) == (2, False)
     assert message in done.err
+
+
+def test_a_flag_turns_off_a_switch_of_a_config(knn):
+    Path("best.toml").write_text("deskew = true\n")
+    words = "evaluate --dataset mnist --train-rows 50 --test-rows 5 --config best.toml --json"
+    assert knn(words).column("deskew") == [True]
+    assert knn(f"{words} --no-deskew").column("deskew") == [False]
