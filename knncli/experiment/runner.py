@@ -113,7 +113,8 @@ class Runner:
         if self._shared is None or not self._shared.serves(data, per_row, model):
             self._shared = _SharedSteps(data, per_row, model, threads)
         shared, fitted_on = self._shared, fold.train
-        if fold.unseen is not None and model.reads_labels:
+        if fold.leaves_own_out and model.reads_labels:
+            assert fold.unseen is not None, "the plan must call Split.unseen_by_steps"
             fitted_on = np.setdiff1d(fold.training_positions(data), fold.unseen, assume_unique=True)
             if not len(fitted_on):
                 raise InputError(

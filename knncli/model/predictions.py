@@ -27,11 +27,6 @@ class Shares(NamedTuple):
         rows, classes = np.nonzero(dense)
         return cls(rows, classes, dense[rows, classes])
 
-    def rounded(self) -> "Shares":
-        """Drop the last 8 bits, so that equal shares tie however their fractions were added up."""
-        lifted = self.values * (2.0**8 + 1)
-        return self._replace(values=lifted - (lifted - self.values))
-
     def of_class(self, chosen: int | np.ndarray, count: int) -> np.ndarray:
         """Give the (count,) shares of one class, or of the (count,) class chosen for each row."""
         is_chosen = self.classes == np.broadcast_to(chosen, count)[self.rows]

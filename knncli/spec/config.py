@@ -106,8 +106,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def has_opposite(option: Option) -> bool:
-    """A switch has a `--no-` form unless it is off by default."""
-    return option.kind is values.SWITCH and option.default is not False
+    """A switch has a `--no-` form if it may be on without the flag: by default, or by --config."""
+    may_be_on = option.default is not False or option.section is Section.MODEL
+    return option.kind is values.SWITCH and may_be_on
 
 
 def values_of_keys(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.model.predictions import Shares
+from knncli.model.predictions import SAME_SHARE, Shares
 
 LEAST_DOUBT = 7 / 8  # the odds against the label are seven to one
 UNSEEN_SHARE = 0.01  # a label with no votes among k neighbours might have had this much
@@ -34,11 +34,11 @@ def doubt_classes(
         aloofness: (rows,) from 0 for a row amid its neighbours, to 1 for one far from them.
         trained: How many of the first rows are training rows. Those say what is usual.
     """
-    shares, count = shares.rounded(), len(labels)
+    count = len(labels)
     rival = Shares(*(part[shares.classes != labels[shares.rows]] for part in shares))
     against, rivals = np.zeros(count), labels.copy()
     np.maximum.at(against, rival.rows, rival.values)
-    leaders = np.flatnonzero(rival.values == against[rival.rows])
+    leaders = np.flatnonzero(rival.values >= against[rival.rows] * (1 - SAME_SHARE))
     leaders = leaders[np.diff(rival.rows[leaders], prepend=-1) > 0]  # the first settles a tie
     rivals[rival.rows[leaders]] = rival.classes[leaders]
 
