@@ -1,4 +1,4 @@
-"""Whole commands and Python sessions, from start to exit, beside scripts that do the same job."""
+"""Whole commands and Python calls, from start to exit, beside scripts that do the same job."""
 
 import os
 import sys
@@ -69,8 +69,8 @@ def main_job(folder):
     best = dict([next(iter(scripts.items()))])
     (folder / "job.toml").write_text('[[run]]\ncommand = "sweep-k"\ndataset = "mnist"\n')
     race(folder, "That job by `run`", "run job.toml", best)
-    session = "import knncli; r = knncli.sweep('mnist'); r.table; r.figure().savefig('a.png')"
-    race(folder, "That job by `knncli.sweep`", session, best)
+    call = "import knncli; r = knncli.sweep('mnist'); r.table; r.figure().savefig('a.png')"
+    race(folder, "That job by `knncli.sweep`", call, best)
     curve = "sweep-k --dataset mnist --sample 100,1000,10000,60000 --k 1..5"
     race(folder, "A learning curve on MNIST, 4 sizes", curve, {"FAISS script": "mnist_curve"})
 

@@ -70,7 +70,7 @@ def main():
     ratios = [result[3] for result in results]
     print(
         f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}x. Of {len(ratios)} cells, "
-        f"{sum(ratio < 1 for ratio in ratios)} are slower than the fastest peer, and in "
+        f"{sum(ratio < 1 for ratio in ratios)} lose to the fastest peer, and in "
         f"{sum(result[4] > 1.25 for result in results)} `auto` is over 25% behind our best method."
     )
     for rows in ROWS:
@@ -97,5 +97,5 @@ def draw(results):
         axes.yaxis.set_major_formatter("{x:g}x")
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("Speed relative to the fastest peer")
-    panels[-1].legend(frameon=False, loc="upper left")
+    figure.legend(*panels[-1].get_legend_handles_labels(), frameon=False, loc="outside right upper")
     figure.savefig(CHART, dpi=130)
