@@ -31,11 +31,6 @@ class Ballots(NamedTuple):
         """How many ballots each row of `totals` sums. A ballot's first amount is always 1."""
         return totals.sum(axis=1) if self.bins.shape[-1] == 1 else totals[:, 0]
 
-    def add_to(self, totals: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> None:
-        """Add each row's ballot to the (queries, width) totals of the query paired with it."""
-        places = queries[:, None] * self.width + self.bins[rows]
-        np.add.at(totals.reshape(-1), places.ravel(), self.amounts[rows].ravel())
-
 
 def merged(earlier: Neighbours, later: Neighbours, first_row: int, k: int) -> Neighbours:
     """The best k of both. The later lists number their rows from `first_row`."""
