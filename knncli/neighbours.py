@@ -13,11 +13,15 @@ class Neighbours(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
 
+    def of(self, queries: slice | np.ndarray) -> "Neighbours":
+        return Neighbours(self.distances[queries], self.rows[queries])
+
 
 class Ballots(NamedTuple):
     """Row r adds `amounts[r, j]` to the total numbered `bins[r, j]`, of `width` totals.
 
     The amounts must add up without rounding, so that the order of the rows cannot matter.
+    A ballot's first amount is always 1.
     """
 
     bins: np.ndarray
@@ -26,10 +30,6 @@ class Ballots(NamedTuple):
 
     def of(self, rows: slice | np.ndarray) -> "Ballots":
         return Ballots(self.bins[rows], self.amounts[rows], self.width)
-
-    def voters(self, totals: np.ndarray) -> np.ndarray:
-        """How many ballots each row of `totals` sums. A ballot's first amount is always 1."""
-        return totals.sum(axis=1) if self.bins.shape[-1] == 1 else totals[:, 0]
 
 
 def merged(earlier: Neighbours, later: Neighbours, first_row: int, k: int) -> Neighbours:

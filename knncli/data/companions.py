@@ -8,9 +8,8 @@ import numpy as np
 from knncli.console import Note
 from knncli.data import features, likeness, matching, tags, targets
 from knncli.data.arrays import FILE_COLUMN, Arrays, image_shape_of
-from knncli.data.column import Texts
 from knncli.data.dataset import Dataset, Part, Queries
-from knncli.data.rows import labelled, no_labels, sliced, with_classes
+from knncli.data.rows import labelled, labels_in, no_labels, sliced, with_classes
 from knncli.data.schema import Schema
 from knncli.data.table import Table
 from knncli.errors import InputError
@@ -45,7 +44,7 @@ def with_test(dataset: Dataset, given: Table | Arrays, spec: LoadSpec, note: Not
     labels = targets.labels_of(target, reading, spec.exact_labels, note)
     if spec.test_rows is not None and unsliced is not None:
         targets.note_lost_classes(unsliced, labels, reading, "--test-rows", note)
-    trained = Texts(list(dataset.classes), dataset.train.targets).take(slice(None))
+    trained = labels_in(dataset, dataset.train)
     if not reading.keeps_gaps:
         targets.check_test_labels(labels, trained, data.source, note)
     return with_classes(replace(dataset, test=part), trained, labels)

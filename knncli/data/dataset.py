@@ -1,6 +1,6 @@
 """A loaded data set is what every reader ends in, and all that an experiment sees."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,12 @@ class Part:
     group_names: tuple[str, ...] = ()
     times: np.ndarray | None = None
     ids: np.ndarray | None = None
+
+    def take(self, chosen: slice | np.ndarray) -> "Part":
+        """Keep some rows. Groups keep their numbers and names."""
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        taken: dict = {name: each[chosen] for name, each in arrays.items()}
+        return replace(self, **taken)
 
 
 @dataclass(frozen=True)

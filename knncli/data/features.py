@@ -111,7 +111,7 @@ def _codes(
         )
         added = sorted(unseen.difference(vocabulary.unseen))
         vocabulary = replace(vocabulary, unseen=(*vocabulary.unseen, *added))
-    return texts.coded_as((*vocabulary.values, *vocabulary.unseen)), vocabulary
+    return texts.coded_as(vocabulary.by_code), vocabulary
 
 
 def _matrix_type(blocks: Sequence[np.ndarray], table: Table, schema: Schema) -> np.dtype:

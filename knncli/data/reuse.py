@@ -9,7 +9,7 @@ from knncli.data import targets
 from knncli.data.arrays import Arrays
 from knncli.data.column import Column, Rows, Texts
 from knncli.data.dataset import Dataset, Part
-from knncli.data.rows import check_slice, with_classes
+from knncli.data.rows import check_slice, labels_in, with_classes
 from knncli.data.table import Layout, Table, folded
 from knncli.data.training import with_image_shape
 from knncli.data.wording import quoted
@@ -43,10 +43,10 @@ def as_training(dataset: Dataset, spec: LoadSpec, note: Note, needs_target: bool
     test = dataset.test and _sliced(dataset.test, test_rows, "--test-rows", dataset.name)
     narrowed = replace(dataset, train=train, test=test)
     if dataset.classes is not None:
-        trained, tested = _labels(dataset, train), test and _labels(dataset, test)
+        trained, tested = labels_in(dataset, train), test and labels_in(dataset, test)
         if reading and spec.train_rows is not None:
             whole = Column(
-                dataset.target, _labels(dataset, dataset.train), Rows("", dataset.train.rows)
+                dataset.target, labels_in(dataset, dataset.train), Rows("", dataset.train.rows)
             )
             targets.note_lost_classes(whole, trained, reading, "--train-rows", note)
         if needs_target:
@@ -61,7 +61,7 @@ def as_companion(dataset: Dataset) -> Table | Arrays:
     """Turn the test part, or else the training part, back into values that can be coded anew."""
     part, schema = dataset.test or dataset.train, dataset.schema
     rows = Rows(f"the loaded {quoted(dataset.name)}", part.rows)
-    values = part.targets if dataset.classes is None else _labels(dataset, part)
+    values = part.targets if dataset.classes is None else labels_in(dataset, part)
     target = Column(dataset.target, values, rows) if dataset.target else None
     if schema is None or not (dataset.is_table or dataset.categories):
         layout = Layout(row_shape=dataset.image_shape or part.features.shape[1:])
@@ -74,8 +74,7 @@ def as_companion(dataset: Dataset) -> Table | Arrays:
         start += width
         held: np.ndarray | Texts = block if index in schema.vectors else block[:, 0]
         if vocabulary := schema.categories.get(index):
-            known = [*vocabulary.values, *vocabulary.unseen]
-            held = Texts(known, block[:, 0].astype(np.intp)).take(slice(None))
+            held = Texts(vocabulary.by_code, block[:, 0].astype(np.intp)).take(slice(None))
         elif index in schema.dates:
             held = _as_dates(block[:, 0])
         columns.append(Column(schema.names[index], held, rows))
@@ -111,18 +110,12 @@ def _refuse_settled_options(dataset: Dataset, spec: LoadSpec) -> None:
             )
 
 
-def _labels(dataset: Dataset, part: Part) -> Texts:
-    return Texts(list(dataset.classes or ()), part.targets).take(slice(None))
-
-
 def _sliced(part: Part, rows: slice | None, option: str, name: str) -> Part:
     if rows is None:
         return part
     check_slice(rows, len(part.rows), option, quoted(name))
-    arrays = {
-        key: value[rows] for key, value in vars(part).items() if isinstance(value, np.ndarray)
-    }
-    if part.groups is not None:
-        names, arrays["groups"] = Texts(list(part.group_names), part.groups).take(rows)
-        part = replace(part, group_names=tuple(names))
-    return replace(part, **arrays)  # type: ignore[arg-type]
+    part = part.take(rows)
+    if part.groups is None:
+        return part
+    names, groups = Texts(list(part.group_names), part.groups).take(slice(None))
+    return replace(part, groups=groups, group_names=tuple(names))

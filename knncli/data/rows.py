@@ -7,7 +7,7 @@ from knncli.console import Note
 from knncli.data import targets
 from knncli.data.arrays import Arrays
 from knncli.data.column import Texts
-from knncli.data.dataset import Dataset
+from knncli.data.dataset import Dataset, Part
 from knncli.data.schema import TargetSchema
 from knncli.data.table import Table
 from knncli.data.wording import counted
@@ -36,6 +36,11 @@ def labelled(data: Data, schema: TargetSchema, note: Note) -> Data:
     assert data.target is not None
     is_kept = targets.labelled_rows(data.target, schema, data.layout.row_shape is not None, note)
     return data if is_kept is None else data.take(is_kept)  # type: ignore[return-value]
+
+
+def labels_in(dataset: Dataset, part: Part) -> Texts:
+    """Turn a part's class numbers back into labels, of only the classes that it holds."""
+    return Texts(list(dataset.classes or ()), part.targets).take(slice(None))
 
 
 def with_classes(dataset: Dataset, trained: Texts, tested: Texts | None = None) -> Dataset:

@@ -48,6 +48,11 @@ class Vocabulary:
             )
         return cls(tuple(sorted(counts.keys() - strays.keys())), strays)
 
+    @property
+    def by_code(self) -> list[str]:
+        """List every value at the place of its code."""
+        return [*self.values, *self.unseen]
+
     def respell(self, texts: Texts, place: str, is_exact: bool, note: Note) -> Texts:
         """Give each value the spelling of the one training value that it matches, if one does."""
         texts = texts.map(lambda value: self.strays.get(value, value))

@@ -10,7 +10,7 @@ from knncli.console import Console
 from knncli.data.dataset import Dataset
 from knncli.errors import InputError
 from knncli.experiment.audited import load_audited
-from knncli.experiment.folds import Split
+from knncli.experiment.folds import each_row_from_the_others
 from knncli.experiment.overlap import is_training_data
 from knncli.experiment.planning import check_k, check_memory, plan_models, plan_scores
 from knncli.experiment.runner import open_runner
@@ -20,7 +20,7 @@ from knncli.model.findings.copies import Copies, Spacing
 from knncli.model.findings.labels import doubt_amounts, doubt_classes
 from knncli.model.findings.outliers import aloofness, outlier_scores
 from knncli.model.model import Model
-from knncli.model.predictions import Shares, Verdicts
+from knncli.model.predictions import Verdicts
 from knncli.model.scores import Score
 from knncli.model.tasks import beside_truth
 from knncli.neighbours import Neighbours
@@ -58,10 +58,10 @@ class AuditPlan:
         return len(self.data.train.rows)
 
     def run(self) -> Audit:
-        data, split = self.data, Split("leave-one-out", self.data, leaves_own_out=True)
-        split = split.unseen_by_steps(self.spec.seed) if self.model.reads_labels else split
+        data = self.data
+        folds = each_row_from_the_others(data, self.model.reads_labels, self.spec.seed)
         with open_runner(self.spec, self.console, len(self.roster)) as runner:
-            seen = survey(runner, data, self.model, self.k, list(split.folds()))
+            seen = survey(runner, data, self.model, self.k, folds)
         findings, by_chance = self._copies(seen)
         findings["outlier"] = self._outliers(seen.lists)
         if "label" in self.issues:
@@ -94,11 +94,11 @@ class AuditPlan:
     def _copies(self, seen: Survey) -> tuple[dict[str, Findings], dict[str, int]]:
         """Find duplicates and leaks, and count the equal rows of each kind that chance explains."""
         train, test, start = self.data.train, self.data.test, self.trained
-        own = Neighbours(*(part[:start] for part in seen.lists))
+        own = seen.lists.of(slice(start))
         spacing = Spacing(train.features, self._lengths(own))
         searched = [("duplicate", spacing.duplicates(), own, 0, 0)]
         if test is not None:
-            lists = Neighbours(*(part[start:] for part in seen.lists))
+            lists = seen.lists.of(slice(start, None))
             leaks = spacing.leaks(
                 test.features, self._lengths(lists), is_training_data(test, train)
             )
@@ -139,8 +139,9 @@ class AuditPlan:
         rows: dict[str, Row] = {}
         for name, is_kept in (("all", is_scored), ("without_copies", is_new)):
             rows[name] = {"total": int(is_kept.sum())}
-            truths = self.roster.targets[is_kept]
-            found = beside_truth(self.model.task, _only(verdicts, is_kept), truths, None)
+            kept = np.flatnonzero(is_kept)
+            truths = self.roster.targets[kept]
+            found = beside_truth(self.model.task, verdicts.take(kept), truths, None)
             for score in self.scores:
                 rows[name][score.column] = score.measure(found).value if len(found) else math.nan
         return rows
@@ -185,11 +186,3 @@ def _surest_first(findings: Findings) -> Findings:
     """Of equally sure copies, those whose labels conflict come first."""
     keys = findings.positions, np.isnan(findings.suggested), -findings.scores
     return findings.take(np.lexsort(keys))
-
-
-def _only(verdicts: Verdicts, is_kept: np.ndarray) -> Verdicts:
-    shares = verdicts.shares
-    if shares:
-        shares = Shares(*(part[is_kept[shares.rows]] for part in shares))
-        shares = shares._replace(rows=(is_kept.cumsum() - 1)[shares.rows])
-    return Verdicts(verdicts.predicted[is_kept], verdicts.is_tied[is_kept], shares)

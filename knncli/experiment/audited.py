@@ -22,7 +22,7 @@ def load_audited(spec: AuditSpec, console: Console) -> Dataset:
         console.note("The test set is not used: --test-size holds out training rows.")
     (fold,) = make_split(data, spec).folds()
     train, test = fold.training_positions(data), np.sort(fold.tested_positions(data))
-    return replace(data, train=_rows_of(data.train, train), test=_rows_of(data.train, test))
+    return replace(data, train=data.train.take(train), test=data.train.take(test))
 
 
 def _with_any_labels(spec: AuditSpec, console: Console) -> Dataset:
@@ -44,16 +44,10 @@ def _without_labels(spec: AuditSpec, console: Console) -> Dataset:
         count, chosen = len(data.queries.features), spec.test_rows or slice(None)
         check_slice(chosen, count, "--test-rows", "the test set")
         test = Part(data.queries.features, np.zeros(count), np.arange(count), ids=data.queries.ids)
-        test = _rows_of(test, chosen)
+        test = test.take(chosen)
     train = _unlabelled(data.train)
     return replace(data, train=train, test=test, queries=None, target="", classes=None)
 
 
 def _unlabelled(part: Part) -> Part:
     return replace(part, targets=np.zeros(len(part.rows)))
-
-
-def _rows_of(part: Part, chosen: np.ndarray | slice) -> Part:
-    arrays = {name: each for name, each in vars(part).items() if isinstance(each, np.ndarray)}
-    taken: dict = {name: each[chosen] for name, each in arrays.items()}
-    return replace(part, **taken)

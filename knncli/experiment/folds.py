@@ -226,6 +226,12 @@ def make_split(data: Dataset, spec: SplitSpec) -> Split:
     return Split(name, data, held_out=held_out)
 
 
+def each_row_from_the_others(data: Dataset, learns: bool, seed: int) -> list[Fold]:
+    """Give the folds of leave-one-out: one, or several if a step `learns` from the labels."""
+    split = Split("leave-one-out", data, leaves_own_out=True)
+    return list((split.unseen_by_steps(seed) if learns else split).folds())
+
+
 def choosing_split(data: Dataset, pool: np.ndarray | None, seed: int) -> Split:
     """Split a fold's training rows again, so that a setting can be chosen from them alone."""
     train = data.train

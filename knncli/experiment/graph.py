@@ -9,7 +9,7 @@ import numpy as np
 from knncli.console import Console
 from knncli.data.dataset import Dataset, Part, Queries
 from knncli.errors import InputError
-from knncli.experiment.folds import Fold, Split
+from knncli.experiment.folds import Fold, each_row_from_the_others
 from knncli.experiment.planning import check_k, load_data, plan_models
 from knncli.experiment.runner import Runner, open_runner
 from knncli.model.model import Model
@@ -137,8 +137,7 @@ def plan_graph(spec: GraphSpec, console: Console, default_k: int = DEFAULT_K) ->
         raise InputError(f"A distance cannot be learned while some rows have no {data.target!r}.")
     folds = [Fold(part="queries")]
     if data.queries is None:
-        split = Split("leave-one-out", data, leaves_own_out=True)
-        folds = list((split.unseen_by_steps(spec.seed) if model.reads_labels else split).folds())
+        folds = each_row_from_the_others(data, model.reads_labels, spec.seed)
     voters = folds[0].voters(data)
     (k,) = spec.k or [max(1, min(default_k, voters))]
     check_k(k, voters, f"of {data.name}" if data.queries else "besides the row itself")

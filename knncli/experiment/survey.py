@@ -14,7 +14,7 @@ from knncli.experiment.runner import Runner
 from knncli.model.findings.labels import middles_and_spreads
 from knncli.model.model import Model
 from knncli.model.neighbourhood import without_own_rows
-from knncli.model.predictions import Shares, Verdicts
+from knncli.model.predictions import Verdicts
 from knncli.neighbours import Neighbours
 from knncli.search.definition import Space
 from knncli.search.open import open_searcher
@@ -59,7 +59,7 @@ def survey(runner: Runner, data: Dataset, model: Model, k: int, folds: Sequence[
     order = np.argsort(np.concatenate(places))
     return Survey(
         Neighbours(np.concatenate(distances)[order], np.concatenate(rows)[order]),
-        _in_order(Verdicts.joined(verdicts), order),
+        Verdicts.joined(verdicts).take(order),
         np.hstack(middles)[:, order] if middles else None,
         _among_themselves(runner, space, np.concatenate(test_rows)) if test_rows else None,
     )
@@ -72,13 +72,3 @@ def _among_themselves(runner: Runner, space: Space, rows: np.ndarray) -> Neighbo
     searcher = open_searcher(space, rows, runner.options, total_queries=len(rows))
     found = searcher.nearest(rows, listed + 1)
     return without_own_rows(found, np.arange(len(rows))[:, None], listed)
-
-
-def _in_order(verdicts: Verdicts, order: np.ndarray) -> Verdicts:
-    """Make row i of the verdicts the one that was at `order[i]`."""
-    shares = verdicts.shares
-    if shares:
-        rows = np.argsort(order)[shares.rows]
-        by_row = np.argsort(rows, kind="stable")
-        shares = Shares(rows[by_row], shares.classes[by_row], shares.values[by_row])
-    return Verdicts(verdicts.predicted[order], verdicts.is_tied[order], shares)

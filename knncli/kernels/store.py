@@ -9,7 +9,7 @@ import os
 import stat
 from contextlib import suppress
 
-from knncli.files import cache_folder
+from knncli.files import cache_folder, draft_in
 
 CHECKSUM_BYTES = 32
 # Each system has only some of these. Without the second, opening a named pipe would wait for ever.
@@ -34,7 +34,7 @@ def write(name: str, code: bytes) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if folder.is_symlink():
         raise PermissionError(f"{folder} is a link.")
-    draft = folder / f".{os.urandom(8).hex()}.tmp"
+    draft = draft_in(folder)
     try:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _FLAGS
         with os.fdopen(os.open(draft, flags, 0o644), "wb") as stream:

@@ -151,7 +151,7 @@ class _LongTies:
         """Give the distance of the first row past each tie, as (queries,)."""
         if not self.rule.tapers:
             return np.inf
-        found = Neighbours(*(part[self.question_of] for part in self.ties.beyond))
+        found = self.ties.beyond.of(self.question_of)
         return without_own_rows(found, self.own_rows, 1).distances[:, 0]
 
     def tallies(self, listed: np.ndarray) -> Tallies:

@@ -65,6 +65,18 @@ class Verdicts(NamedTuple):
         shares = Shares(*map(np.concatenate, zip(*moved, strict=True))) if moved else None
         return cls(np.concatenate(predicted), np.concatenate(is_tied), shares)
 
+    def take(self, chosen: np.ndarray) -> "Verdicts":
+        """Keep the rows at the (n,) distinct positions, in that order."""
+        shares = self.shares
+        if shares:
+            places = np.full(len(self.predicted), -1)
+            places[chosen] = np.arange(len(chosen))
+            rows = places[shares.rows]
+            kept = np.flatnonzero(rows >= 0)
+            kept = kept[np.argsort(rows[kept], kind="stable")]
+            shares = Shares(rows[kept], shares.classes[kept], shares.values[kept])
+        return Verdicts(self.predicted[chosen], self.is_tied[chosen], shares)
+
 
 @dataclass(frozen=True)
 class Predictions:

@@ -145,10 +145,14 @@ def decide(
     values = votes[cast] / np.bincount(queries[cast], votes[cast])[queries[cast]]
     shares = Shares(queries[cast], classes[cast], values)
     if rule.threshold is not None and rule.positive is not None:
-        is_positive = shares.of_class(rule.positive, count) >= rule.threshold * (1 - TOLERANCE)
-        winners = np.where(is_positive, rule.positive, 1 - rule.positive)
+        winners = by_threshold(shares.of_class(rule.positive, count), rule.threshold, rule.positive)
         is_tied = np.zeros(count, bool)
     return Verdicts(winners, is_tied, shares)
+
+
+def by_threshold(shares: np.ndarray, threshold: float, positive: int) -> np.ndarray:
+    """Name the (queries,) winners of two classes, from the positive one's (queries,) shares."""
+    return np.where(shares >= threshold * (1 - TOLERANCE), positive, 1 - positive)
 
 
 def regress(poll: Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Verdicts]:

@@ -9,11 +9,19 @@ from matplotlib.ticker import MaxNLocator
 
 from knncli.plots.colours import palette, tint
 from knncli.plots.lettering import fitted, wrapped
-from knncli.plots.page import INK, TEXT_SIZE, Chart, add_axes, add_legend, blank_page, finish
+from knncli.plots.page import (
+    INK,
+    MANY_POINTS,
+    TEXT_SIZE,
+    Chart,
+    add_axes,
+    add_legend,
+    blank_page,
+    finish,
+)
 
 _ACROSS_GAP, _DOWN_GAP = 0.2, 0.5
 _MOST_IN_LEGEND = 120
-_MANY_POINTS = 2_000
 
 
 def draw_boundary(
@@ -56,8 +64,8 @@ def draw_boundary(
                     c=np.array(colours)[point_labels],
                     s=np.clip(8_000 / max(len(points), 1), 2, 20) * min(1, side / 3) ** 2,
                     edgecolors=INK,
-                    linewidths=0.4 if len(points) < _MANY_POINTS else 0,
-                    rasterized=len(points) >= _MANY_POINTS,  # keeps SVG and PDF files small
+                    linewidths=0.4 if len(points) < MANY_POINTS else 0,
+                    rasterized=len(points) >= MANY_POINTS,  # keeps SVG and PDF files small
                 )
                 axes.set_title("\n".join(wrapped(name, side, size)[:2]), size=size)
                 axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -8,10 +8,18 @@ from matplotlib.axes import Axes
 
 from knncli.plots.colours import BLUE, VERMILION
 from knncli.plots.lettering import fitted
-from knncli.plots.page import SOFT_INK, Chart, add_axes, add_grid, add_legend, blank_page, finish
+from knncli.plots.page import (
+    MANY_POINTS,
+    SOFT_INK,
+    Chart,
+    add_axes,
+    add_grid,
+    add_legend,
+    blank_page,
+    finish,
+)
 
 _SIDE, _WIDTH, _HEIGHT = 4.2, 6.0, 3.7
-_MANY_POINTS = 2_000
 
 
 def draw_predicted(
@@ -58,7 +66,7 @@ def draw_curve(
 
 
 def _scatter(axes: Axes, points: np.ndarray, colour: str) -> Artist:
-    is_many = points.shape[1] >= _MANY_POINTS  # as pixels, these keep SVG and PDF files small
+    is_many = points.shape[1] >= MANY_POINTS  # as pixels, these keep SVG and PDF files small
     size, opacity = (5, 0.25) if is_many else (14, 0.55)
     return axes.scatter(
         points[0], points[1], s=size, color=colour, alpha=opacity, lw=0, rasterized=is_many

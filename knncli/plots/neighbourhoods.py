@@ -11,10 +11,18 @@ from matplotlib.patheffects import withStroke
 from knncli.plots.cards import Card
 from knncli.plots.colours import palette
 from knncli.plots.lettering import fitted
-from knncli.plots.page import INK, Chart, add_axes, add_grid, add_legend, blank_page, finish
+from knncli.plots.page import (
+    INK,
+    MANY_POINTS,
+    Chart,
+    add_axes,
+    add_grid,
+    add_legend,
+    blank_page,
+    finish,
+)
 
 _WIDTH, _HEIGHT = 6.0, 4.6
-_MANY_POINTS = 2_000
 
 
 def draw_neighbourhoods(
@@ -31,7 +39,7 @@ def draw_neighbourhoods(
     names = [card.subject.name for card in cards]
     with blank_page(chain(title, axis_names, points, names)) as figure:
         axes = add_axes(figure, 0, 0, _WIDTH, _HEIGHT)
-        is_many = sum(map(len, points.values())) >= _MANY_POINTS
+        is_many = sum(map(len, points.values())) >= MANY_POINTS
         legend: list[tuple[Artist, str]] = []
         for (name, rows), colour in zip(points.items(), palette(len(points)), strict=True):
             look: dict = {"s": 6 if is_many else 22, "alpha": 0.6, "lw": 0, "rasterized": is_many}

@@ -25,6 +25,7 @@ INK = "#222222"
 SOFT_INK = "#595959"
 _CAUTION_INK = "#B03A00"
 TEXT_SIZE = 9.0
+MANY_POINTS = 2_000  # from so many, a scatter is drawn as pixels
 _HEADING_SIZE = 12.0
 _NARROWEST_TITLE = 4.5
 _LEGEND_ROW = 0.2

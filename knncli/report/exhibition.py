@@ -78,8 +78,7 @@ def _category_names(data: Dataset, column: int) -> Sequence[str]:
     place = column - (len(data.feature_names) - data.categories)
     if place < 0 or data.schema is None:
         return ()
-    vocabulary = list(data.schema.categories.values())[place]
-    return [*vocabulary.values, *vocabulary.unseen]
+    return list(data.schema.categories.values())[place].by_code
 
 
 def _cell(category_names: Sequence[str], column: int, exhibit: Exhibit) -> str:

@@ -76,15 +76,13 @@ class Graph(Result):
         from knncli.report.lookup import Lookup, chosen_queries
 
         chosen = chosen_queries(self.plan, [str(query) for query in queries])
-        return Lookup(
-            self.plan, chosen, Neighbours(*(part[chosen] for part in self.hold()))
-        ).figure()
+        return Lookup(self.plan, chosen, self.hold().of(chosen)).figure()
 
     def _tables(self, runs: Iterable[Neighbours]) -> Iterator[Columns]:
         done = 0
         for run in runs:
             for part in slices(len(run.rows), CHUNK_EDGES // self.plan.k):
-                lists = Neighbours(run.distances[part], run.rows[part])
+                lists = run.of(part)
                 yield self._edges(lists, slice(done, done := done + len(lists.rows)))
 
     def _edges(self, lists: Neighbours, span: slice) -> Columns:

@@ -13,7 +13,7 @@ from knncli.model.model import Model
 from knncli.model.predictions import Predictions
 from knncli.model.scores import SCORES, Score, brier
 from knncli.model.stats import Estimate, mean_of
-from knncli.model.votes import TOLERANCE
+from knncli.model.votes import by_threshold
 
 SIMPLICITY_MARGIN = 1.0  # standard errors that the best may be ahead of a simpler choice
 RIVAL_MARGIN = 3.0  # the best of hundreds of thresholds must be this far ahead, to rule out luck
@@ -126,8 +126,7 @@ class Search:
         shares = found.shares.of_class(positive, len(found))
 
         def at(threshold: float) -> Predictions:
-            is_positive = shares >= threshold * (1 - TOLERANCE)
-            return replace(found, predicted=np.where(is_positive, positive, 1 - positive))
+            return replace(found, predicted=by_threshold(shares, threshold, positive))
 
         best = min(THRESHOLDS, key=lambda share: score.loss(score.measure(at(share)).value))
         spec = replace(model.spec, positive=model.task.classes[positive], threshold=best)

@@ -10,9 +10,9 @@ from knncli.experiment.runner import Runner
 from knncli.experiment.tune.trials import Bench, verdicts_of
 from knncli.model import splits
 from knncli.model.model import Model
-from knncli.model.predictions import Predictions, Shares
 from knncli.model.scores import Score
 from knncli.model.steps.learn import LearnWeights
+from knncli.model.tasks import beside_truth
 from knncli.spec.model import ModelSpec
 
 MOST_COLUMNS = 20
@@ -47,10 +47,8 @@ def column_importance(runner: Runner, bench: Bench, model: Model, guide: Score) 
     task, k = model.task, min(model.spec.k[0], len(train))
     verdicts = verdicts_of(runner, shuffled, Fold(train, part="queries"), model, k)
     values = []
-    for start in range(0, len(copies) * count, count):
-        shares = verdicts.shares and _of_rows(verdicts.shares, start, start + count)
-        predicted, truths = verdicts.predicted[start : start + count], data.train.targets[tested]
-        found = Predictions(truths, predicted, shares, None, len(task.classes), task.positive)
+    for rows in np.arange(len(copies) * count).reshape(-1, count):
+        found = beside_truth(task, verdicts.take(rows), data.train.targets[tested], None)
         values.append(guide.measure(found).value)
     harms = np.nan_to_num(np.subtract(values[1:], values[0]) * (1 if guide.is_loss else -1)) + 0
     order = np.argsort(-harms, kind="stable")
@@ -70,8 +68,3 @@ def _worth_shuffling(runner: Runner, bench: Bench, chosen: Model, train: np.ndar
     rows, _ = runner.prepare(data, Fold(train, train[:1]), model)
     (learned,) = (step for step in rows.pipeline.steps if isinstance(step, LearnWeights))
     return np.argsort(-learned.shares, kind="stable")[:MOST_COLUMNS]
-
-
-def _of_rows(shares: Shares, start: int, stop: int) -> Shares:
-    span = slice(*shares.rows.searchsorted([start, stop]))
-    return Shares(shares.rows[span] - start, shares.classes[span], shares.values[span])

@@ -40,7 +40,7 @@ def scores_tuned_rows(split: Split, marks: Sequence[int]) -> bool:
 def _hashes(data: Dataset, part: Part) -> np.ndarray:
     """Hash each row's values and target, as (rows,). Categories count by name, not by code."""
     columns = data.schema.categories.values() if data.schema and data.categories else ()
-    names = [_of_texts([*column.values, *column.unseen]) for column in columns]
+    names = [_of_texts(column.by_code) for column in columns]
     targets = _of_texts(data.classes)[part.targets] if data.classes else part.targets
     result = np.empty(len(targets), np.uint64)
     for chunk in slices(len(result), CHUNK_VALUES // part.features.shape[1]):
