@@ -158,7 +158,7 @@ def test_the_products_written_for_either_processor(folder, triple, monkeypatch):
     monkeypatch.setattr(vectors, "machine", described)
     a, b = np.random.default_rng(0).integers(-(2**15), 2**15, (2, 32), np.int16)
     result = np.zeros(16, np.int32)
-    run(products_with_first_pair, a.view(np.int32), b.view(np.int32), result)
+    run(products_with_first_pair, a, b, result)
     np.testing.assert_array_equal(result, a.reshape(16, 2).astype(int) @ b[:2])
 
 

@@ -104,7 +104,7 @@ def test_projected_outliers_and_rare_columns_lose_no_neighbour():
     rows[:, :90] = (rng.random((1560, 90)) < 0.002) * 5.0
     built = Index(space, rows[:1500], SearchOptions("pruned"), None)
     sketcher = built._method_for(10**7, 3).sketcher
-    assert len(sketcher.projection.steps) < 140
+    assert len(sketcher.projection.columns) < 140
     assert sketcher.sketch(rows, 1)[1] > sketcher.sketch(rows[1:2], 1)[1]  # some are shortened
     assert_same(built.nearest(rows[1500:], 3), by_definition(space, rows[:1500], rows[1500:], 3))
 

@@ -1,6 +1,6 @@
 """Bound distances from below by sketches, for a block of rows and a group of queries at once.
 
-A sketch is a row of `int16`, handled here in pairs, as one `int32` a *step*. Its numeric steps come
+A sketch is a row of `int16`, handled here in pairs, one pair a *step*. Its numeric steps come
 first, and then the codes of its categories. A *bound* is the distance between two sketches in the
 norm `NORM` (squared for L2), or any part of that sum. A bound that overflows comes out too small,
 which costs time but never a neighbour.
@@ -13,13 +13,17 @@ import numpy as np
 from knncli.kernels.compiling import PER_JOB
 from knncli.kernels.distance import CATEGORIES, INFINITY
 from knncli.kernels.vectors import (
-    any_lane,
+    GROUP,
+    any_at_most,
+    assume,
     at_most,
     bits,
     broadcast,
     broadcast_pair,
+    consecutive,
+    element,
     equal,
-    lesser_half,
+    for_each,
     load,
     load_pairs,
     magnitude,
@@ -27,6 +31,7 @@ from knncli.kernels.vectors import (
     minimum,
     pair_maxima,
     pair_products,
+    pair_sums,
     pairs,
     repeat,
     store,
@@ -36,7 +41,6 @@ from knncli.kernels.vectors import (
 NORM: float = PER_JOB
 BLOCK: int = PER_JOB  # the rows whose bounds fill two vector registers
 
-GROUP = 4  # queries that share each load of a block
 ZEROS, ONES = np.int32(0), np.int32(0x10001)  # as pairs of `int16`
 
 
@@ -44,14 +48,14 @@ class Tiles(NamedTuple):
     """The sketches of the rows, in tiles of near rows. All tiles have the same number of blocks.
 
     Args:
-        blocks: (blocks, steps * BLOCK) the sketches.
-        squares: (blocks, stages * BLOCK) the sum of squares in each stage, which only L2 reads.
+        blocks: (blocks, steps, 2 * BLOCK) the sketches.
+        squares: (blocks, stages, BLOCK) the sum of squares in each stage, which only L2 reads.
         row_ids: (blocks * BLOCK,) the number of the row in each place, or -1.
         boxes: (tiles, 2, head steps) the lowest and highest of the most telling coordinates.
         box_rules: (2, head steps) a cap and then a factor for the gap to a box, so that any gap in
             a category counts as one mismatch.
-        stage_ends: (stages,) the steps before which a block is abandoned if no pair is within its
-            limit. The last is the number of numeric steps.
+        stage_ends: (stages,) the steps before which a query leaves a block if no row of it is
+            within reach. The last is the number of numeric steps.
         mismatch: The gap between two different categories.
     """
 
@@ -68,8 +72,8 @@ class Probes(NamedTuple):
     """The sketches of a batch of queries. The last three are padded to a multiple of `BLOCK`.
 
     Args:
-        sketches: (queries, steps). For L2 the numeric steps are multiplied by -2.
-        squares: (queries, stages) as for the rows, before that multiplication.
+        sketches: (queries, 2 * steps). For L2 the numeric steps are multiplied by -2.
+        squares: (stages, queries) as for the rows, before that multiplication.
         heads: (head steps, queries) the coordinates that the boxes have.
         homes: (queries,) the tile that each query falls in.
         limits: (queries,) the largest bound that a row can have and still matter.
@@ -82,18 +86,19 @@ class Probes(NamedTuple):
     limits: np.ndarray
 
 
-class GroupBounds(NamedTuple):
-    """What one tile comes to for one group of queries.
+class Sieve(NamedTuple):
+    """The working memory in which queries meet a block.
 
     Args:
-        bounds: (GROUP, tile rows), filled at least where the masks are set.
-        masks: (GROUP, blocks) of `BLOCK` bits each, set for the rows within the query's limit.
-        words: (GROUP, words) the same memory, 64 bits at a time.
+        queries: (2 * (queries + GROUP),) lists those that a tile concerns, and then from the middle
+            on those that are still within reach of the block.
+        is_within: The same shape: 1 where the query in that place has survived a stage.
+        bounds: (queries, BLOCK) each query's bounds so far.
     """
 
+    queries: np.ndarray
+    is_within: np.ndarray
     bounds: np.ndarray
-    masks: np.ndarray
-    words: np.ndarray
 
 
 def reach_box(tiles: Tiles, tile: int, probes: Probes, first: int) -> int:
@@ -111,82 +116,56 @@ def reach_box(tiles: Tiles, tile: int, probes: Probes, first: int) -> int:
     return bits(at_most(bounds, load(probes.limits, (first,), BLOCK)))
 
 
-def bound_tile(
-    tiles: Tiles, tile: int, probes: Probes, active: np.ndarray, first: int, found: GroupBounds
-) -> bool:
-    """Bound a tile for four queries from `active[first]` on. Tell whether any row is in reach."""
-    sketches, squares, limits = probes.sketches, probes.squares, probes.limits
-    q0, q1, q2, q3 = active[first], active[first + 1], active[first + 2], active[first + 3]
-    l0, l1, l2, l3 = limits[q0], limits[q1], limits[q2], limits[q3]
-    blocks, any_within = len(tiles.blocks) // len(tiles.boxes), False
-    for number in range(blocks):
-        block = tile * blocks + number
-        b0 = b1 = b2 = b3 = repeat(ZEROS, BLOCK)
-        if CATEGORIES:
-            b0, b1, b2, b3 = bound_categories(tiles, block, sketches, (q0, q1, q2, q3))
-        stage = step = 0
-        is_within = True
-        while is_within and stage < len(tiles.stage_ends):
+def sift(
+    tiles: Tiles, block: int, probes: Probes, sieve: Sieve, first: int, stop: int
+) -> tuple[int, int]:
+    """Bound a block for `sieve.queries[first:stop]`, and return where the survivors are listed.
+
+    Each stage lists the queries that survive it, and the next takes its groups from that list. So
+    no query is carried along by the others of its group, and no branch depends on one bound.
+    """
+    (queries, is_within, so_far), stage, step = sieve, 0, 0
+    assume(so_far.shape[1] == BLOCK)
+    while first < stop and stage < len(tiles.stage_ends):
+        end, place = tiles.stage_ends[stage], first
+        while place < stop:
+            # The last group is filled up with repeats of the last query.
+            group = element(queries, (minimum(consecutive(place), stop - 1),))
+            if stage:
+                bounds = load(so_far, (group, 0), BLOCK)
+            else:
+                bounds = bound_categories(tiles, block, probes.sketches, group)
             if NORM == 2:
-                row_squares = load(tiles.squares, (block, stage * BLOCK), BLOCK)
-                b0 = b0 + (row_squares + broadcast(squares, (q0, stage), BLOCK))
-                b1 = b1 + (row_squares + broadcast(squares, (q1, stage), BLOCK))
-                b2 = b2 + (row_squares + broadcast(squares, (q2, stage), BLOCK))
-                b3 = b3 + (row_squares + broadcast(squares, (q3, stage), BLOCK))
-            while step < tiles.stage_ends[stage]:
-                values = load_pairs(tiles.blocks, (block, step * BLOCK), BLOCK)
-                b0 = add_step(b0, values, broadcast_pair(sketches, (q0, step), BLOCK))
-                b1 = add_step(b1, values, broadcast_pair(sketches, (q1, step), BLOCK))
-                b2 = add_step(b2, values, broadcast_pair(sketches, (q2, step), BLOCK))
-                b3 = add_step(b3, values, broadcast_pair(sketches, (q3, step), BLOCK))
-                step += 1
-            stage += 1
-            is_within = any_lane(
-                may_pass(b0, l0) | may_pass(b1, l1) | may_pass(b2, l2) | may_pass(b3, l3)
-            )
-        if is_within:
-            any_within = True
-            store(found.bounds, (0, number * BLOCK), b0)
-            store(found.bounds, (1, number * BLOCK), b1)
-            store(found.bounds, (2, number * BLOCK), b2)
-            store(found.bounds, (3, number * BLOCK), b3)
-        for member in range(GROUP):
-            mask = 0
-            if is_within:
-                bounds = load(found.bounds, (member, number * BLOCK), BLOCK)
-                mask = bits(at_most(bounds, broadcast(limits, (active[first + member],), BLOCK)))
-            found.masks[member, number] = mask
-    return any_within
+                bounds = bounds + load(tiles.squares, (block, stage, 0), BLOCK)
+                bounds = bounds + broadcast(probes.squares, (stage, group), BLOCK)
+            at = step
+            while at < end:
+                values = load_pairs(tiles.blocks, (block, at, 0), BLOCK)
+                asked = broadcast_pair(probes.sketches, (group, 2 * at), BLOCK)
+                bounds, at = add_step(bounds, values, asked), at + 1
+            store(so_far, (group, 0), bounds)
+            limits = element(probes.limits, (group,))
+            store(is_within, (consecutive(place),), any_at_most(bounds, limits))
+            place += GROUP
+        kept = len(queries) // 2
+        while first < stop:
+            queries[kept] = queries[first]
+            kept, first = kept + is_within[first], first + 1
+        first, stop, stage, step = len(queries) // 2, kept, stage + 1, end
+    return first, stop
 
 
-def may_pass(bounds: Any, limit: int) -> Any:
-    """Compare two rows in each lane, since flags that fill just one register are cheap to test."""
-    return at_most(lesser_half(bounds), lesser_half(repeat(limit, BLOCK)))
-
-
-def bound_categories(tiles: Tiles, block: int, sketches: np.ndarray, group: tuple) -> tuple:
-    """Return four queries' bounds from the codes alone. Each `int16` lane counts mismatches."""
-    q0, q1, q2, q3 = group
-    first = tiles.stage_ends[len(tiles.stage_ends) - 1]
-    m0 = m1 = m2 = m3 = pairs(repeat(np.int32((sketches.shape[1] - first) * ONES), BLOCK))
-    for step in range(first, sketches.shape[1]):
-        codes = load(tiles.blocks, (block, step * BLOCK), BLOCK)
-        m0 = less_matches(m0, codes, broadcast(sketches, (q0, step), BLOCK))
-        m1 = less_matches(m1, codes, broadcast(sketches, (q1, step), BLOCK))
-        m2 = less_matches(m2, codes, broadcast(sketches, (q2, step), BLOCK))
-        m3 = less_matches(m3, codes, broadcast(sketches, (q3, step), BLOCK))
-    gap = tiles.mismatch
-    return as_bounds(m0, gap), as_bounds(m1, gap), as_bounds(m2, gap), as_bounds(m3, gap)
-
-
-def less_matches(counts: Any, codes: Any, query: Any) -> Any:
-    """Take 1 from each count whose code is the query's."""
-    return where(equal(pairs(codes), pairs(query)), counts - pairs(repeat(ONES, BLOCK)), counts)
-
-
-def as_bounds(counts: Any, gap: int) -> Any:
-    """Turn pairs of counts of mismatches into bounds."""
-    mismatches = pair_products(counts, pairs(repeat(ONES, BLOCK)))
+def bound_categories(tiles: Tiles, block: int, sketches: np.ndarray, group: Any) -> Any:
+    """Return a group's bounds from the codes alone. Each `int16` lane counts mismatches."""
+    if not CATEGORIES:
+        return for_each(repeat(ZEROS, BLOCK))
+    first, stop = tiles.stage_ends[len(tiles.stage_ends) - 1], tiles.blocks.shape[1]
+    counts = for_each(pairs(repeat(np.int32((stop - first) * ONES), BLOCK)))
+    for step in range(first, stop):
+        codes = load_pairs(tiles.blocks, (block, step, 0), BLOCK)
+        are_same = equal(codes, broadcast_pair(sketches, (group, 2 * step), BLOCK))
+        counts = where(are_same, counts - pairs(repeat(ONES, BLOCK)), counts)
+    mismatches, gap = pair_sums(counts), tiles.mismatch
     if NORM == INFINITY:
         mismatches = minimum(mismatches, repeat(np.int32(1), BLOCK))
     return mismatches * repeat(np.int32(gap * gap if NORM == 2 else gap), BLOCK)
@@ -205,4 +184,4 @@ def add_gaps(bounds: Any, gaps: Any) -> Any:
         return bounds + pair_products(gaps, gaps)
     if NORM == INFINITY:
         return maximum(bounds, pair_maxima(gaps))
-    return bounds + pair_products(gaps, pairs(repeat(ONES, BLOCK)))
+    return bounds + pair_sums(gaps)

@@ -25,7 +25,7 @@ from knncli.kernels.vectors import (
 )
 
 NO_LIMIT = 2**31 - 1
-FETCH_AHEAD = 4  # rows
+FETCH_AHEAD = 8  # rows
 
 
 class Margins(NamedTuple):
@@ -41,18 +41,16 @@ class Candidates(NamedTuple):
 
     Args:
         counts: (queries,) how many each query has.
-        bounds: (first_place + queries * enough,). Those being measured come first. They can be
-            `enough`, a tile and a block. From `first_place` on, each query has `enough` places.
+        bounds: (queries, room), where the room is for `enough`, a tile and a block.
         places: The same shape: where the candidates are in `Tiles.row_ids`.
-        enough: How many are worth measuring, a multiple of `BLOCK`.
-        rows: (first_place,) working memory for one round.
+        enough: How many are worth measuring.
+        rows: (room,) working memory for one round.
         distances: The same.
     """
 
     counts: np.ndarray
     bounds: np.ndarray
     places: np.ndarray
-    first_place: int
     enough: int
     k: int
     rows: np.ndarray
@@ -67,18 +65,18 @@ def measure(
     query: int,
     margins: Margins,
     waiting: Candidates,
-    count: int,
 ) -> int:
-    """Offer a query what matters of the first `count` candidates, and return its new limit."""
-    rows, distances = waiting.rows, waiting.distances
-    store(waiting.bounds, (count,), repeat(np.int32(NO_LIMIT), BLOCK))
+    """Offer a query what matters of its candidates, and return its new limit."""
+    rows, distances, count = waiting.rows, waiting.distances, waiting.counts[query]
+    waiting.counts[query] = 0
+    store(waiting.bounds, (query, count), repeat(np.int32(NO_LIMIT), BLOCK))
     lowest, wanted = -NO_LIMIT - 1, waiting.k
     while True:
         limit = limit_for(reach(lists, query), margins)
         if lowest > limit:
             return limit
-        highest = cut_off(waiting.bounds, count, wanted, maximum(lowest, 0), limit)
-        chosen = pick_rows(waiting, count, lowest, highest, row_ids)
+        highest = cut_off(waiting.bounds, query, count, wanted, maximum(lowest, 0), limit)
+        chosen = pick_rows(waiting, query, count, lowest, highest, row_ids)
         # Measuring them all before any is offered lets the processor overlap the work.
         ceiling = sum_ceiling(reach(lists, query))
         for at in range(-FETCH_AHEAD, chosen):
@@ -92,13 +90,13 @@ def measure(
         lowest, wanted = highest + 1, 2 * wanted
 
 
-def cut_off(bounds: np.ndarray, count: int, wanted: int, low: int, high: int) -> int:
+def cut_off(bounds: np.ndarray, query: int, count: int, wanted: int, low: int, high: int) -> int:
     """Bisect for a value up to `high` with about `wanted` of the first `count` bounds within."""
     value, ones = high, repeat(np.int32(1), BLOCK)
     while count > wanted:
         tallies, first = repeat(ZEROS, BLOCK), 0
         while first < count:
-            is_within = at_most(load(bounds, (first,), BLOCK), repeat(np.int32(value), BLOCK))
+            is_within = at_most(load(bounds, (query, first), BLOCK), repeat(np.int32(value), BLOCK))
             tallies, first = where(is_within, tallies + ones, tallies), first + BLOCK
         within = total(tallies)
         low, high = where(within < wanted, value + 1, low), where(within < wanted, high, value)
@@ -111,17 +109,17 @@ def cut_off(bounds: np.ndarray, count: int, wanted: int, low: int, high: int) ->
 
 
 def pick_rows(
-    waiting: Candidates, count: int, lowest: int, highest: int, row_ids: np.ndarray
+    waiting: Candidates, query: int, count: int, lowest: int, highest: int, row_ids: np.ndarray
 ) -> int:
     """List the rows whose bounds lie from `lowest` to `highest`, and return how many they are."""
     chosen = first = 0
     while first < count:
-        some = load(waiting.bounds, (first,), BLOCK)
+        some = load(waiting.bounds, (query, first), BLOCK)
         is_above = at_most(repeat(np.int32(lowest), BLOCK), some)
         mask = bits(is_above & at_most(some, repeat(np.int32(highest), BLOCK)))
         mask &= (1 << minimum(count - first, BLOCK)) - 1
         while mask:
-            row = row_ids[waiting.places[first + lowest_bit(mask)]]
+            row = row_ids[waiting.places[query, first + lowest_bit(mask)]]
             waiting.rows[chosen] = row
             chosen, mask = chosen + (row >= 0), mask & (mask - 1)
         first += BLOCK

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.kernels.bounds import BLOCK, GROUP, ZEROS
+from knncli.kernels.bounds import BLOCK, ZEROS
 from knncli.kernels.sketch import LARGEST, place_row, rounded
 from knncli.kernels.vectors import (
+    GROUP,
     broadcast_pair,
+    consecutive,
+    for_each,
     load_pairs,
     minimum,
     pair_products,
@@ -23,13 +26,13 @@ class Projection(NamedTuple):
     """A matrix of `int16`, without the pairs of columns that it ignores.
 
     Args:
-        steps: (steps,) which pairs of columns it reads.
-        blocks: (blocks, steps * BLOCK) `int32` pairs, for `BLOCK` directions at a time.
+        columns: (pairs,) the first column of each pair that it reads.
+        blocks: (blocks, pairs, 2 * BLOCK) those pairs, for `BLOCK` directions at a time.
         radius: Longer points are shortened to this, so that no product leaves 32 bits.
         factor: What turns a product into a coordinate of the sketch.
     """
 
-    steps: np.ndarray
+    columns: np.ndarray
     blocks: np.ndarray
     radius: float
     factor: float
@@ -39,7 +42,6 @@ class ProjectionScratch(NamedTuple):
     """Working memory for one group of rows."""
 
     points: np.ndarray  # (GROUP, columns rounded up to even) `int16`
-    pairs: np.ndarray  # the same memory as `int32`
     products: np.ndarray  # (GROUP, blocks * BLOCK)
 
 
@@ -60,7 +62,7 @@ def project_rows(
             place_row(rows, first + member, centre, weights, LARGEST_INPUT, scratch.points, member)
             if shorten(scratch.points, member, projection.radius):
                 roundings = 2.0
-        multiply(scratch.pairs, projection.steps, projection.blocks, scratch.products)
+        multiply(scratch.points, projection.columns, projection.blocks, scratch.products)
         for member in range(members):
             for column in range(width):
                 value = scratch.products[member, column] * projection.factor
@@ -81,18 +83,13 @@ def shorten(points: np.ndarray, point: int, radius: float) -> bool:
 
 
 def multiply(
-    pairs: np.ndarray, steps: np.ndarray, blocks: np.ndarray, products: np.ndarray
+    points: np.ndarray, columns: np.ndarray, blocks: np.ndarray, products: np.ndarray
 ) -> None:
     """Multiply the group's points by the matrix."""
+    members = consecutive(0)
     for block in range(len(blocks)):
-        p0 = p1 = p2 = p3 = repeat(ZEROS, BLOCK)
-        for at in range(len(steps)):
-            step, values = steps[at], load_pairs(blocks, (block, at * BLOCK), BLOCK)
-            p0 = p0 + pair_products(values, broadcast_pair(pairs, (0, step), BLOCK))
-            p1 = p1 + pair_products(values, broadcast_pair(pairs, (1, step), BLOCK))
-            p2 = p2 + pair_products(values, broadcast_pair(pairs, (2, step), BLOCK))
-            p3 = p3 + pair_products(values, broadcast_pair(pairs, (3, step), BLOCK))
-        store(products, (0, block * BLOCK), p0)
-        store(products, (1, block * BLOCK), p1)
-        store(products, (2, block * BLOCK), p2)
-        store(products, (3, block * BLOCK), p3)
+        sums = for_each(repeat(ZEROS, BLOCK))
+        for pair in range(len(columns)):
+            values = broadcast_pair(points, (members, columns[pair]), BLOCK)
+            sums = sums + pair_products(load_pairs(blocks, (block, pair, 0), BLOCK), values)
+        store(products, (members, block * BLOCK), sums)

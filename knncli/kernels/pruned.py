@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.kernels.bounds import BLOCK, GROUP, GroupBounds, Probes, Tiles, bound_tile, reach_box
+from knncli.kernels.bounds import BLOCK, Probes, Sieve, Tiles, reach_box, sift
 from knncli.kernels.candidates import Candidates, Margins, limit_for, measure
 from knncli.kernels.distance import Operands
 from knncli.kernels.lists import Lists, reach
 from knncli.kernels.vectors import (
-    bit_count,
+    at_most,
     bits,
+    broadcast,
     equal,
     lane_numbers,
     load,
@@ -25,7 +26,7 @@ from knncli.kernels.vectors import (
     store,
 )
 
-WORD = 64  # bits of a mask that are read at once
+CHUNK = 128  # queries whose sketches and bounds stay in the first-level cache
 
 
 class Route(NamedTuple):
@@ -40,13 +41,6 @@ class Route(NamedTuple):
     margins: Margins
 
 
-class TileScratch(NamedTuple):
-    """Working memory that holds nothing from one tile to the next."""
-
-    active: np.ndarray  # (queries + GROUP,) the queries that the tile concerns
-    found: GroupBounds
-
-
 def search_tiles(
     operands: Operands,
     lists: Lists,
@@ -54,28 +48,32 @@ def search_tiles(
     probes: Probes,
     route: Route,
     waiting: Candidates,
-    scratch: TileScratch,
+    sieve: Sieve,
 ) -> None:
     """Gather candidates along the route, and measure them whenever a query has enough."""
-    queries, (visits, is_last, margins), (active, found) = len(operands.queries), route, scratch
+    queries, (visits, is_last, margins) = len(operands.queries), route
+    blocks = len(tiles.blocks) // len(tiles.boxes)
     for query in range(queries):
         probes.limits[query] = limit_for(reach(lists, query), margins)
     for visit in range(len(visits)):
         at_home, tile = visits[visit] < 0, maximum(visits[visit], ~visits[visit])
-        count = list_active(tiles, tile, probes, queries, at_home, active)
-        enough = waiting.k if at_home else waiting.enough
-        for first in range(0, count, GROUP):
-            if not bound_tile(tiles, tile, probes, active, first, found):
-                continue
-            for member in range(minimum(count - first, GROUP)):
-                query = active[first + member]
-                ready = gather(found, member, tile, waiting, query, enough)
-                if ready:
+        count = list_active(tiles, tile, probes, queries, at_home, sieve.queries)
+        enough, first = waiting.k if at_home else waiting.enough, 0
+        while first < count:
+            stop = minimum(first + CHUNK, count)
+            for block in range(tile * blocks, (tile + 1) * blocks):
+                start, end = sift(tiles, block, probes, sieve, first, stop)
+                for at in range(start, end):
+                    gather(sieve.bounds, block, sieve.queries[at], probes.limits, waiting)
+            for at in range(first, stop):
+                query = sieve.queries[at]
+                if waiting.counts[query] >= enough:
                     probes.limits[query] = measure(
-                        operands, lists, tiles.row_ids, query, margins, waiting, ready
+                        operands, lists, tiles.row_ids, query, margins, waiting
                     )
+            first = stop
     for query in range(queries * is_last):
-        measure(operands, lists, tiles.row_ids, query, margins, waiting, take_up(waiting, query))
+        measure(operands, lists, tiles.row_ids, query, margins, waiting)
 
 
 def list_active(
@@ -93,45 +91,21 @@ def list_active(
             count += 1
             mask &= mask - 1
         first += BLOCK
-    store(active, (count,), repeat(active[0], GROUP))  # so that the last group is full
     return count
 
 
 def gather(
-    found: GroupBounds, member: int, tile: int, waiting: Candidates, query: int, enough: int
-) -> int:
-    """Add what a tile holds for one member of the group to that query's candidates.
-
-    If they are then enough, move them to where they are measured and return their number, else 0.
-    """
-    total = waiting.counts[query]
-    for word in range(found.words.shape[1]):
-        total += bit_count(found.words[member, word])
-    if total < enough:
-        end = waiting.first_place + query * waiting.enough + waiting.counts[query]
-        waiting.counts[query], total = total, 0
-    else:
-        end = take_up(waiting, query)
-    for word in range(found.words.shape[1]):
-        mask, start = found.words[member, word], word * WORD
-        first = tile * found.bounds.shape[1] + start
-        if mask == -1:  # as in all of a query's first tile
-            store(waiting.bounds, (end,), load(found.bounds, (member, start), WORD))
-            store(waiting.places, (end,), repeat(np.int32(first), WORD) + lane_numbers(WORD))
-            mask, end = 0, end + WORD
-        while mask:
-            waiting.bounds[end] = found.bounds[member, start + lowest_bit(mask)]
-            waiting.places[end] = first + lowest_bit(mask)
-            mask, end = mask & (mask - 1), end + 1
-    return total
-
-
-def take_up(waiting: Candidates, query: int) -> int:
-    """Move a query's candidates to where they are measured, and return their number."""
-    count, start, at = waiting.counts[query], waiting.first_place + query * waiting.enough, 0
-    waiting.counts[query] = 0
-    while at < count:
-        store(waiting.bounds, (at,), load(waiting.bounds, (start + at,), BLOCK))
-        store(waiting.places, (at,), load(waiting.places, (start + at,), BLOCK))
-        at += BLOCK
-    return count
+    bounds: np.ndarray, block: int, query: int, limits: np.ndarray, waiting: Candidates
+) -> None:
+    """Add the block's rows that are within the query's limit to its candidates."""
+    some, end, start = load(bounds, (query, 0), BLOCK), waiting.counts[query], block * BLOCK
+    mask = bits(at_most(some, broadcast(limits, (query,), BLOCK)))
+    if mask == (1 << BLOCK) - 1:  # as in all of a query's first tile
+        store(waiting.bounds, (query, end), some)
+        store(waiting.places, (query, end), repeat(np.int32(start), BLOCK) + lane_numbers(BLOCK))
+        mask, end = 0, end + BLOCK
+    while mask:
+        waiting.bounds[query, end] = bounds[query, lowest_bit(mask)]
+        waiting.places[query, end] = start + lowest_bit(mask)
+        mask, end = mask & (mask - 1), end + 1
+    waiting.counts[query] = end

@@ -1,18 +1,8 @@
-"""The loops that make sketches, and lay them out in blocks."""
+"""The loops that make sketches."""
 
 import numpy as np
 
-from knncli.kernels.bounds import BLOCK, ZEROS
-from knncli.kernels.vectors import (
-    float_bits,
-    load,
-    maximum,
-    minimum,
-    pair_products,
-    pairs,
-    repeat,
-    store,
-)
+from knncli.kernels.vectors import float_bits, maximum, minimum
 
 LARGEST = 2**14 - 1  # so that the difference of two coordinates fits `int16`
 ROUNDER = 1.5 * 2**52  # adding this leaves the nearest whole number in the low bits
@@ -45,26 +35,3 @@ def rounded(value: float, largest: int) -> np.int16:
     """Return the nearest whole number that is at most `largest` in size."""
     clipped = minimum(maximum(value, -1.0 * largest), 1.0 * largest)
     return np.int16(float_bits(clipped + ROUNDER))
-
-
-def lay_out(
-    sketches: np.ndarray,
-    members: np.ndarray,
-    stage_ends: np.ndarray,
-    blocks: np.ndarray,
-    squares: np.ndarray,
-) -> None:
-    """Fill `Tiles.blocks` and `Tiles.squares` from the (rows, steps) sketches of their members."""
-    for block in range(len(blocks)):
-        for lane in range(BLOCK):
-            row = members[block, lane]
-            for step in range(sketches.shape[1]):
-                blocks[block, step * BLOCK + lane] = sketches[row, step]
-        start = 0
-        for stage in range(len(stage_ends)):
-            sums = repeat(ZEROS, BLOCK)
-            for step in range(start, stage_ends[stage]):
-                values = pairs(load(blocks, (block, step * BLOCK), BLOCK))
-                sums = sums + pair_products(values, values)
-            store(squares, (block, stage * BLOCK), sums)
-            start = stage_ends[stage]

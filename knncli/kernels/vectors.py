@@ -3,6 +3,9 @@
 numba vectorises simple loops by itself, but it will not keep several running sums in registers or
 add floats in a set order. These operations are plain LLVM, so they compile on any processor.
 Vectors also have `+`, `-`, `*`, `/`, `&` and `|`.
+
+A *group* is `GROUP` numbers or vectors side by side, as `consecutive` makes. An operation that is
+given a group, even as an index, is done for each member, and its result is a group too.
 """
 
 import math
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from knncli.kernels.intrinsics import Code
 
 CACHE_LINE = 64  # bytes
+GROUP = 4  # with two registers for each member's sums, all of a loop's values stay in registers
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
@@ -32,6 +36,12 @@ class Lanes(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
+class Each(NamedTuple):
+    """The type of a group. `member` is a numba type or the name of one."""
+
+    member: Any
+
+
 class Operation(NamedTuple):
     """`result` maps the arguments' types to the result's, and `emit` writes the instructions."""
 
@@ -41,6 +51,24 @@ class Operation(NamedTuple):
 
 def _operation(result: Callable) -> Callable[[Callable], Any]:
     return lambda emit: Operation(result, emit)
+
+
+@_operation(lambda first: Each("int64"))
+def consecutive(code: "Code", first: Any) -> Any:
+    """Make a group of the numbers from `first` on."""
+    return code.group([code.builder.add(first, first.type(member)) for member in range(GROUP)])
+
+
+@_operation(Each)
+def for_each(code: "Code", value: Any) -> Any:
+    """Make a group whose members all start as this value."""
+    return code.group([value] * GROUP)
+
+
+@_operation(lambda array, index: array.dtype)
+def element(code: "Code", array: Any, index: Any) -> Any:
+    """Read `array[index]`, where the index can hold a group."""
+    return code.builder.load(code.address(array, index, code.result))
 
 
 @_operation(lambda array, index, lanes: Lanes(array.dtype, lanes.literal_value))
@@ -56,22 +84,24 @@ def broadcast(code: "Code", array: Any, index: Any, lanes: Any) -> Any:
     return code.repeat(value, code.result.count)
 
 
-@_operation(lambda array, index, lanes: Lanes("int16", 2 * lanes.literal_value))
-def load_pairs(code: "Code", array: Any, index: Any, lanes: Any) -> Any:
-    """Read `lanes` consecutive `int32` elements as the `int16` values that they hold."""
-    return load.emit(code, array, index, lanes)
+@_operation(lambda array, index, count: Lanes(array.dtype, 2 * count.literal_value))
+def load_pairs(code: "Code", array: Any, index: Any, count: Any) -> Any:
+    """Read `count` consecutive pairs of elements."""
+    return load.emit(code, array, index, count)
 
 
-@_operation(lambda array, index, lanes: Lanes("int16", 2 * lanes.literal_value))
-def broadcast_pair(code: "Code", array: Any, index: Any, lanes: Any) -> Any:
-    """Read the two `int16` values in `array[index]`, and repeat them `lanes` times."""
-    pair = code.builder.load(code.address(array, index, code.vector(code.integer(16), 2)), align=1)
+@_operation(lambda array, index, count: Lanes(array.dtype, 2 * count.literal_value))
+def broadcast_pair(code: "Code", array: Any, index: Any, count: Any) -> Any:
+    """Read the pair of elements at `array[index]`, and repeat it `count` times."""
+    pair = code.builder.load(
+        code.address(array, index, code.vector(code.result.element, 2)), align=1
+    )
     return code.pick(pair, [0, 1] * (code.result.count // 2))
 
 
 @_operation(lambda array, index, vector: "none")
 def store(code: "Code", array: Any, index: Any, vector: Any) -> Any:
-    """Write the lanes from `array[index]` on."""
+    """Write the lanes, or one number of the array's type, from `array[index]` on."""
     code.builder.store(vector, code.address(array, index, vector.type), align=1)
     return code.nothing
 
@@ -80,7 +110,7 @@ def store(code: "Code", array: Any, index: Any, vector: Any) -> Any:
 def prefetch(code: "Code", array: Any, index: Any) -> Any:
     """Start fetching `array[index]` from memory, to be read soon."""
     address = code.address(array, index, code.integer(8))
-    code.call("llvm.prefetch.p0", None, address, *map(code.integer(32), (0, 2, 1)))
+    code.call("llvm.prefetch.p0", None, address, *map(code.integer(32), (0, 3, 1)))
     return code.nothing
 
 
@@ -133,15 +163,6 @@ def maximum(code: "Code", a: Any, b: Any) -> Any:
 def minimum(code: "Code", a: Any, b: Any) -> Any:
     """Take the smaller, of vectors or of plain numbers of one type."""
     return code.select(code.compare("<", a, b), a, b)
-
-
-@_operation(lambda vector: Lanes(vector.dtype, vector.lanes // 2))
-def lesser_half(code: "Code", vector: Any) -> Any:
-    """Take the minimum of the lower and the upper half, lane by lane."""
-    half = code.result.count
-    return minimum.emit(
-        code, code.pick(vector, range(half)), code.pick(vector, range(half, 2 * half))
-    )
 
 
 @_operation(lambda vector: vector)
@@ -239,21 +260,21 @@ def bits(code: "Code", flags: Any) -> Any:
     return code.builder.zext(packed, code.result)
 
 
-@_operation(lambda flags: "boolean")
-def any_lane(code: "Code", flags: Any) -> Any:
-    """Tell whether any lane is true, which takes fewer instructions than `bits`."""
-    return code.call(f"llvm.vector.reduce.or.v{flags.type.count}i1", code.result, flags)
+@_operation(lambda vector, limit: "int64")
+def any_at_most(code: "Code", vector: Any, limit: Any) -> Any:
+    """Give 1 if any lane is at most the number `limit`, and otherwise 0."""
+    # Flags that fill just one register are cheap to test, so the two halves are folded first.
+    half = vector.type.count // 2
+    lower, upper = code.pick(vector, range(half)), code.pick(vector, range(half, 2 * half))
+    flags = code.compare("<=", minimum.emit(code, lower, upper), code.repeat(limit, half))
+    is_any = code.call(f"llvm.vector.reduce.or.v{half}i1", code.integer(1), flags)
+    return code.builder.zext(is_any, code.result)
 
 
 @_operation(lambda mask: "int64")
 def lowest_bit(code: "Code", mask: Any) -> Any:
     """Give the number of the lowest set bit, in a mask that is not 0."""
     return code.builder.cttz(mask, code.integer(1)(1))
-
-
-@_operation(lambda mask: "int64")
-def bit_count(code: "Code", mask: Any) -> Any:
-    return code.builder.ctpop(mask)
 
 
 @_operation(lambda value: "int64")
@@ -288,6 +309,12 @@ def pair_products(code: "Code", a: Any, b: Any) -> Any:
         for half in halves
     )
     return builder.add(even, odd)
+
+
+@_operation(lambda vector: Lanes("int32", vector.lanes // 2))
+def pair_sums(code: "Code", vector: Any) -> Any:
+    """Compute `vector[2i] + vector[2i+1]`, of `int16`."""
+    return pair_products.emit(code, vector, vector.type(1))
 
 
 @_operation(lambda vector: Lanes("int32", vector.lanes // 2))

@@ -5,6 +5,8 @@ matrix, most telling direction first, or None to keep the columns as they are.
 A poor choice costs time, never a neighbour.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 WIDTHS = (32, 64, 96, 128, 160, 192, 256, 384, 512, 768)
@@ -12,8 +14,9 @@ ATTEMPTS = (160, 256, 640)  # directions to fit; each is tried only if the last 
 MOST_PICKS = 256  # coordinates of a sketch for L1 or L-infinity
 PROBES = 32  # sample rows that stand in for queries
 FEWEST_ROWS = 8 * PROBES
-STAGE = 32  # the fewest coordinates between two looks at whether a block can be abandoned
-MOST_ALIVE = 0.2  # of the pairs, for the first look to pay
+STAGE = 32  # coordinates between two looks at which pairs have dropped out, as a rule
+STAGE_COST = 16  # a look costs as much as so many coordinates
+CHANCES = 4  # a block's rows lie close, so it survives about as often as any of so many pairs
 NEGLIGIBLE_VARIANCE = 0.003  # columns that have this share of it between them are left out
 LEAST_CORRELATION = 0.4  # for two groups of columns to be worth adding together
 ENOUGH_GROUPS = 100
@@ -100,19 +103,27 @@ def _pair_costs(points: np.ndarray, full: np.ndarray) -> dict[int, tuple[float, 
 
 
 def stage_ends(points: np.ndarray, norm: float) -> np.ndarray:
-    """Choose the widths at which most pairs of the (rows, width) sample have just dropped out."""
-    widths = np.arange(STAGE, points.shape[1] - STAGE // 4, STAGE)
-    if norm != 2 or len(points) < FEWEST_ROWS or not len(widths):
-        return widths
+    """Choose the widths at which to drop pairs, so that the (rows, width) sample costs least."""
+    whole = points.shape[1]
+    if norm != 2 or len(points) < FEWEST_ROWS or whole < STAGE:
+        return np.arange(STAGE, whole - STAGE // 4, STAGE)
     points = points[: 3 * FEWEST_ROWS]
     reach = _squared_distances(*np.split(points, [PROBES])).min(axis=1, keepdims=True)
-    bounds, is_useful, bar = np.zeros_like(reach), [], MOST_ALIVE
-    for width in widths:
-        bounds = bounds + _squared_distances(*np.split(points[:, width - STAGE : width], [PROBES]))
-        alive = (bounds < reach).mean()
-        is_useful.append(alive <= bar)
-        bar = 0.8 * alive if alive <= bar else bar
-    return widths[is_useful]
+    early = [width for width in (0, 8, 16, 24, 32, 48, 64, 80) if width < whole]
+    widths = [*early, *range(3 * STAGE, whole, STAGE), whole]
+    bounds, alive = np.zeros_like(reach), [1.0]
+    for start, stop in pairwise(widths):
+        bounds = bounds + _squared_distances(*np.split(points[:, start:stop], [PROBES]))
+        alive.append(1 - (bounds >= reach).mean() ** CHANCES)
+    # For each width in turn, find the cheapest stages up to it: their cost, and where they start.
+    cheapest: list[tuple[float, list[int]]] = [(0.0, [])]
+    for stop in widths[1:]:
+        ways = [
+            (cost + share * (stop - start + STAGE_COST), [*starts, start])
+            for (cost, starts), start, share in zip(cheapest, widths, alive, strict=False)
+        ]
+        cheapest.append(min(ways))
+    return np.array(cheapest[-1][1][1:], int)
 
 
 def _orthonormal(vectors: np.ndarray) -> np.ndarray:

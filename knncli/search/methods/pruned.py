@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from knncli.kernels.bounds import GROUP, GroupBounds, Probes
+from knncli.kernels.bounds import Probes, Sieve
 from knncli.kernels.candidates import Candidates
-from knncli.kernels.pruned import WORD, Route, TileScratch, search_tiles
+from knncli.kernels.pruned import Route, search_tiles
 from knncli.kernels.sketch import LARGEST
-from knncli.kernels.vectors import aligned_empty
+from knncli.kernels.vectors import GROUP, aligned_empty
 from knncli.neighbours import NO_ROW
 from knncli.search.methods.compiled import Compiled, answer_in
 from knncli.search.methods.method import LONGEST_CALL, Answer, Question, Workload
@@ -83,14 +83,14 @@ class Pruned(Compiled):
         sketched = question.prepared
         operands = self._operands(self.rows, question, members)
         best = self._best_rows(question, members, horizon)
-        probes, scratch = self._probes(sketched, members), self._scratch(len(members))
+        probes, sieve = self._probes(sketched, members), self._sieve(len(members))
         waiting = self._no_candidates(len(members), question.k)
         constants = {"NORM": self.sketcher.norm, "BLOCK": self.block}
         visits = self.tiled.visits(sketched, members)
         worst_visit = max(1, len(members)) * self.tiled.size * self.pair_cost
         for part in unless_abandoned(slices(len(visits), int(LONGEST_CALL / worst_visit))):
             route = Route(visits[part], part.stop == len(visits), sketched.margins)
-            arguments = self.tiled.tiles, probes, route, waiting, scratch
+            arguments = self.tiled.tiles, probes, route, waiting, sieve
             self._run(search_tiles, operands, best, *arguments, **constants)
         return answer_in(best)
 
@@ -98,21 +98,21 @@ class Pruned(Compiled):
         padded = np.append(members, np.zeros(-len(members) % self.block, np.intp))
         return Probes(
             sketches=sketched.sketches[members],
-            squares=sketched.squares[members],
+            squares=np.ascontiguousarray(sketched.squares[members].T),
             heads=np.ascontiguousarray(sketched.heads[padded].view(np.int32).T),
             homes=sketched.homes[padded],
             limits=np.zeros(len(padded), np.int32),
         )
 
-    def _scratch(self, queries: int) -> TileScratch:
-        words = np.zeros((GROUP, math.ceil(self.tiled.size / WORD)), np.int64)
-        bounds = aligned_empty((GROUP, self.tiled.size), np.int32)
-        found = GroupBounds(bounds, words.view(f"u{self.block // 8}"), words)
-        return TileScratch(np.zeros(queries + GROUP, np.intp), found)
+    def _sieve(self, queries: int) -> Sieve:
+        places = 2 * (queries + GROUP)
+        bounds = aligned_empty((queries, self.block), np.int32)
+        return Sieve(np.empty(places, np.intp), np.empty(places, np.int64), bounds)
 
     def _no_candidates(self, queries: int, k: int) -> Candidates:
         enough = self.block * math.ceil(min(WAITING * k + 16, len(self.rows)) / self.block)
-        first = enough + self.tiled.size + self.block
-        bounds, places = aligned_empty((2, first + queries * enough), np.int32)
-        counts, rows = np.zeros(queries, np.intp), np.empty(first, np.intp)
-        return Candidates(counts, bounds, places, first, enough, k, rows, np.empty(first))
+        # An odd number of cache lines keeps the queries' rows from competing for the same ones.
+        room = (enough + self.tiled.size + self.block) | 16
+        bounds, places = aligned_empty((2, queries, room), np.int32)
+        counts, rows = np.zeros(queries, np.intp), np.empty(room, np.intp)
+        return Candidates(counts, bounds, places, enough, k, rows, np.empty(room))

@@ -8,11 +8,10 @@ import math
 import numpy as np
 
 from knncli.kernels import machine
-from knncli.kernels.bounds import GROUP
 from knncli.kernels.compiling import run
 from knncli.kernels.projection import LARGEST_INPUT, Projection, ProjectionScratch, project_rows
 from knncli.kernels.sketch import LARGEST, place_points
-from knncli.kernels.vectors import aligned_empty
+from knncli.kernels.vectors import GROUP, aligned_empty
 from knncli.search.definition import Space
 from knncli.search.methods import directions, frame
 from knncli.search.threads import in_threads, slices
@@ -39,7 +38,7 @@ class Sketcher:
         stretch: How much longer a difference can be between sketches than between rows.
         clips_many: Many rows have wild values, which do not fit the scale.
         mismatch: The gap that two different codes stand for.
-        stage_ends: (stages,) the widths at which to look whether a block can be abandoned.
+        stage_ends: (stages,) the widths at which to look which pairs have dropped out.
         spreads: (width,) how much each coordinate tells rows apart.
         cut_weights: (width,) what makes the coordinates' own deviations comparable.
     """
@@ -121,12 +120,11 @@ class Sketcher:
         padded = np.pad(
             whole.astype(np.int16), [(0, len(whole) % 2), (0, -whole.shape[1] % self.block)]
         )
-        pairs = np.ascontiguousarray(padded.T).view(np.int32)
-        steps = np.flatnonzero(pairs.any(axis=0))
-        blocks = aligned_empty((len(pairs) // self.block, len(steps) * self.block), np.int32)
-        in_blocks = pairs[:, steps].reshape(len(blocks), self.block, len(steps))
-        blocks[:] = in_blocks.swapaxes(1, 2).reshape(blocks.shape)
-        self.projection = Projection(steps, blocks, radius, 1 / (unit * gain))
+        pairs = padded.reshape(-1, 2, padded.shape[1] // self.block, self.block)
+        used = np.flatnonzero(pairs.any(axis=(1, 2, 3)))
+        blocks = aligned_empty((pairs.shape[2], len(used), 2 * self.block), np.int16)
+        blocks[:] = pairs[used].transpose(2, 0, 3, 1).reshape(blocks.shape)
+        self.projection = Projection(2 * used, blocks, radius, 1 / (unit * gain))
 
     def _directions(self, sample: np.ndarray, rows: np.ndarray, queries: int) -> np.ndarray | None:
         """Choose a (numeric columns, width) matrix, or None to keep the columns as they are."""
@@ -164,7 +162,7 @@ class Sketcher:
             return run(place_points, source, self.centre, self.weights, sketches)
         points = np.zeros((GROUP, len(self.centre) + len(self.centre) % 2), np.int16)
         products = aligned_empty((GROUP, len(self.projection.blocks) * self.block), np.int32)
-        scratch = ProjectionScratch(points, points.view(np.int32), products)
+        scratch = ProjectionScratch(points, products)
         arguments = self.projection, scratch, sketches, self.numeric_width
         return run(project_rows, source, self.centre, self.weights, *arguments, BLOCK=self.block)
 

@@ -6,8 +6,6 @@ import numpy as np
 
 from knncli.kernels.bounds import Tiles
 from knncli.kernels.candidates import Margins
-from knncli.kernels.compiling import run
-from knncli.kernels.sketch import lay_out
 from knncli.kernels.vectors import aligned_empty
 from knncli.search.duplicates import Duplicates
 from knncli.search.methods.partition import Partition, partition
@@ -24,7 +22,7 @@ TASK_VALUES = 2**19
 class SketchedQueries(NamedTuple):
     """What `Probes` holds for one batch, for all the queries."""
 
-    sketches: np.ndarray  # (queries, steps)
+    sketches: np.ndarray  # (queries, width)
     squares: np.ndarray  # (queries, stages)
     heads: np.ndarray  # (queries, head columns), as `int16`
     homes: np.ndarray  # (queries,)
@@ -59,7 +57,7 @@ class TiledRows:
         is_code = self._head >= sketcher.numeric_width
         box_rules = np.where(is_code, [[1], [sketcher.mismatch]], [[2**15 - 1], [1]])
         self.tiles = Tiles(
-            *self._blocks(sketches.view(np.int32), cells),
+            *self._blocks(sketches, cells),
             row_ids=cells.row_numbers(duplicates),
             boxes=cells.leaf_boxes().view(np.int32),
             box_rules=box_rules.astype(np.int16).view(np.int32),
@@ -72,14 +70,13 @@ class TiledRows:
         sketcher = self.sketcher
         sketches, rounding = sketcher.sketch(queries, self.threads)
         heads, numbers = sketches.take(self._head, axis=1), sketches[:, : sketcher.numeric_width]
-        stage_starts = np.append(0, sketcher.stage_ends[:-1])
-        squares = np.add.reduceat(np.square(numbers, dtype=np.int32), stage_starts, 1, np.int32)
+        squares = self._squares(sketches)
         if sketcher.norm == 2:
             numbers *= -2
         leaves = self._leaves.locate(heads)
         homes = (leaves // self._leaves_each).astype(np.int32)
         margins = Margins(sketcher.stretch, self._rounding + rounding, sketcher.cosine_error)
-        sketched = SketchedQueries(sketches.view(np.int32), squares, heads, homes, margins)
+        sketched = SketchedQueries(sketches, squares, heads, homes, margins)
         return sketched, np.argsort(leaves)
 
     def visits(self, sketched: SketchedQueries, members: np.ndarray) -> np.ndarray:
@@ -90,15 +87,21 @@ class TiledRows:
         return np.append(~homes, np.argsort(np.einsum("ij,ij->i", offsets, offsets)))
 
     def _blocks(self, sketches: np.ndarray, cells: Partition) -> tuple[np.ndarray, np.ndarray]:
-        """Turn the (rows, steps) sketches into the `blocks` and `squares` of `Tiles`."""
-        block, ends = self.sketcher.block, self.sketcher.stage_ends // 2
+        """Turn the (rows, width) sketches into the `blocks` and `squares` of `Tiles`."""
+        block, stages = self.sketcher.block, len(self.sketcher.stage_ends)
         members = cells.sources.reshape(-1, block)
-        blocks = aligned_empty((len(members), sketches.shape[1] * block), np.int32)
-        squares = aligned_empty((len(members), len(ends) * block), np.int32)
+        blocks = aligned_empty((len(members), sketches.shape[1] // 2, 2 * block), np.int16)
+        squares = aligned_empty((len(members), stages, block), np.int32)
 
         def fill(part: slice) -> None:
-            run(lay_out, sketches, members[part], ends, blocks[part], squares[part], BLOCK=block)
+            some = sketches.take(members[part], axis=0)
+            blocks[part].view(np.int32)[:] = some.view(np.int32).swapaxes(1, 2)
+            squares[part] = self._squares(some).swapaxes(1, 2)
 
-        fill(slice(0))  # compiles in this thread
         list(in_threads(fill, slices(len(blocks), TASK_VALUES // blocks[0].size), self.threads))
         return blocks, squares
+
+    def _squares(self, sketches: np.ndarray) -> np.ndarray:
+        """Turn (..., width) sketches into their (..., stages) sums of squares, modulo 2^32."""
+        stages = np.split(sketches, self.sketcher.stage_ends, axis=-1)[:-1]
+        return np.stack([np.einsum("...j,...j", part, part, dtype=np.int32) for part in stages], -1)
