@@ -10,6 +10,7 @@ from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit, cross_val_pred
 from sklearn.neighbors import KNeighborsClassifier
 
 import knncli
+from knncli.experiment.runner import Runner
 
 pytestmark = pytest.mark.usefixtures("knn")  # for its empty folder
 
@@ -315,6 +316,36 @@ def test_plot_fit_draws_the_models_own_predictions(knn):
         result.predictions[["truth", "prediction"]].itertuples(False, None)
     )
     assert knn("plot fit --dataset auto-mpg").code == 0
+
+
+def test_the_fitted_curve_is_searched_for_only_when_it_is_drawn(monkeypatch):
+    parts, search = [], Runner.search
+
+    def recorded(runner, data, fold, *more):
+        parts.append(fold.part)
+        return search(runner, data, fold, *more)
+
+    monkeypatch.setattr(Runner, "search", recorded)
+    result = knncli.evaluate("auto-mpg", features="weight", folds=2)
+    assert parts == ["train", "train"]
+    result.figure()
+    assert parts == ["train", "train", "queries"]
+
+
+def test_a_score_that_rounds_to_zero_has_no_minus_sign():
+    train = pd.DataFrame({"x": [0.0, 1.0], "target": [0.001, 0.001]})
+    test = pd.DataFrame({"x": [0.2, 0.8], "target": [-1.0, 1.0]})
+    result = knncli.evaluate(train, test=test, k=1, task="regress")
+    assert result.row["r2"] == pytest.approx(-1e-6)
+    assert "R2 0.0000," in result.report()
+
+
+def test_a_gap_made_in_loaded_data_between_two_jobs_is_filled():
+    data = knncli.load("iris")
+    assert knncli.evaluate(data).plan.experiment.models[0].steps == ()
+    data.train.features[0, 0] = np.nan
+    (filling,) = knncli.evaluate(data).plan.experiment.models[0].steps
+    assert filling.columns.tolist() == [0]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from matplotlib.image import imread
 
 from knncli.errors import InputError
 from knncli.model.scores import SCORES
+from knncli.plots.bars import draw_bars
 from knncli.plots.boundary import draw_boundary
 from knncli.plots.colours import check_colours, palette, tint
 from knncli.plots.confusion import draw_confusion
@@ -217,6 +218,11 @@ def test_other_fonts_are_sought_only_for_letters_that_the_main_one_lacks():
     assert font_families(["plain", "é ∞ я\n"]) == [MAIN_FONT]
     main, fallback = font_families(["\N{SCRIPT SMALL G}"])  # matplotlib's own STIX fonts have it
     assert main == MAIN_FONT and not fallback.startswith("Last Resort")
+
+
+def test_a_bar_that_rounds_to_zero_has_no_minus_sign():
+    chart = draw_bars([("a", 0.5), ("b", -0.0001), ("c", -0.02)], "harm", ["title"], [])
+    assert [text.get_text() for text in chart.axes[0].texts] == [" 0.500", " 0.000", " −0.020"]
 
 
 def test_long_text_fits_and_keeps_its_ends():

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from knncli.cli import output
-from knncli.cli.paths import Files
+from knncli.cli.paths import Files, files_of_stem
 from knncli.console import Console
 from knncli.data.registry import REGISTRY
 from knncli.report.result import Result
@@ -79,3 +79,17 @@ class JsonOption(Spec):
 
 def out_option(text: str) -> Option[str | None]:
     return Option(Section.COMMON, values.OUTPUT, text)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FilesAndChart(Spec):
+    """These options are for a command that writes a CSV, a JSON record and a chart."""
+
+    out: Option[str | None] = out_option(
+        "Write PATH.csv, PATH.json and PATH.png, or the .svg or .pdf named. By default, in results/."
+    )
+    plot: Option[bool] = Option(Section.OUTPUT, values.SWITCH, "Draw the chart.", True)
+
+    def files(self, default_stem: Path) -> Files:
+        forms = ["csv", "png", "json"] if self.plot else ["csv", "json"]
+        return files_of_stem(self.out, default_stem, forms)

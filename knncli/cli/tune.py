@@ -7,9 +7,8 @@ from typing import ClassVar
 
 from knncli.cli.evaluate import EvaluateCommand
 from knncli.cli.flags import JobCommand
-from knncli.cli.job import Command, Job, JsonOption, out_option
+from knncli.cli.job import Command, FilesAndChart, Job, JsonOption, out_option
 from knncli.cli.paths import csv_path, files_of_stem
-from knncli.cli.sweep import SweepCommand
 from knncli.console import Console
 from knncli.experiment.tune.plan import plan_tuning
 from knncli.report.record import default_stem, provenance
@@ -31,7 +30,7 @@ class TuneCommand(JsonOption, Command, TuneSpec):
         "Write PATH.toml, PATH-trials.csv and PATH.png, or the .svg or .pdf named. By default, "
         "in results/."
     )
-    plot: Option[bool] = SweepCommand.options()["plot"]
+    plot: Option[bool] = FilesAndChart.options()["plot"]
     predictions: Option[str | None] = EvaluateCommand.options()["predictions"]
 
     def plan(self, console: Console) -> Job:

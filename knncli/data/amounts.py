@@ -76,7 +76,7 @@ def check_percents(
         if len(bare):
             raise InputError(
                 f"{own.place}: {quoted(own.cell)} is a percentage, but in the training rows "
-                f"'{bare[0]:g}' has no % sign, {_PERCENT_ADVICE}"
+                f"'{bare[0]:zg}' has no % sign, {_PERCENT_ADVICE}"
             )
 
 

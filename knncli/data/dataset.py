@@ -1,6 +1,7 @@
 """A loaded data set is what every reader ends in, and all that an experiment sees."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,15 @@ class Dataset:
     id_name: str | None = None  # the heading for `Part.ids`
     schema: Schema | None = field(default=None, repr=False)  # how to read more rows like these
     mapped: tuple[MappedFile, ...] = field(default=(), repr=False)
+
+    @cached_property
+    def gappy_columns(self) -> np.ndarray:
+        """List the columns with a gap in any part of a table. In arrays, NaN is an error instead."""
+        has_gap = np.zeros(len(self.feature_names), bool)
+        for part in (self.train, self.test, self.queries):
+            if self.is_table and part is not None and part.features.dtype.kind == "f":
+                has_gap |= np.isnan(part.features).any(axis=0)
+        return np.flatnonzero(has_gap)
 
     def check_unchanged(self) -> None:
         """Raise `ResourceError` if a memory-mapped source was rewritten since it was loaded."""

@@ -40,8 +40,8 @@ def _check_pixel_range(trained: np.ndarray, other: np.ndarray, source: str, is_i
     else:
         return
     raise InputError(
-        f"The pixels of {source} run from {given.min():g} to {given.max():g}, but the training "
-        f"pixels from {known.min():g} to {known.max():g}. {advice}."
+        f"The pixels of {source} run from {given.min():zg} to {given.max():zg}, but the training "
+        f"pixels from {known.min():zg} to {known.max():zg}. {advice}."
     )
 
 
@@ -73,8 +73,8 @@ def _note_far_columns(
     # Metres against centimetres are close to the range, but far smaller than all of it.
     is_far |= (other > 0) & (FAR_RANGES * other.astype(np.float64) < low) & (other < 2 * low - high)
     remarks = [
-        f"{quoted(names[at])} ({other[is_far[:, at].argmax(), at]:g} against {low[at]:g} to "
-        f"{high[at]:g}, on {counted(is_far[:, at].sum(), 'row')})"
+        f"{quoted(names[at])} ({other[is_far[:, at].argmax(), at]:zg} against {low[at]:zg} to "
+        f"{high[at]:zg}, on {counted(is_far[:, at].sum(), 'row')})"
         for at in np.flatnonzero(is_far.any(axis=0)).tolist()
     ]
     if remarks:

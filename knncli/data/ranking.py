@@ -143,7 +143,7 @@ def _holdings(column: Column) -> str:
         return f"{counted(len(values), 'label')}: {listed(sorted(values), 3)}"
     distinct = column.tally[0]
     kind = "number" if column.has_fractions else "whole number"
-    held = f"{counted(len(distinct), kind)} from {distinct[0]:g} to {distinct[-1]:g}"
+    held = f"{counted(len(distinct), kind)} from {distinct[0]:zg} to {distinct[-1]:zg}"
     is_taken_as_classes = column.is_count and likely_task(column) == "classify"
     return held + (
         ", perhaps a count, which --task regress may suit" if is_taken_as_classes else ""

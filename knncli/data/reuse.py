@@ -37,7 +37,8 @@ def as_training(dataset: Dataset, spec: LoadSpec, note: Note, needs_target: bool
         raise InputError(f"{quoted(dataset.name)} was loaded with no target. Load it with one.")
     test_rows = spec.test_rows if spec.test is None else None
     if spec.train_rows is None and test_rows is None:
-        return with_image_shape(dataset, spec.image_shape)
+        # A copy looks for gaps afresh, since the caller may have edited the arrays between jobs.
+        return with_image_shape(replace(dataset), spec.image_shape)
 
     train = _sliced(dataset.train, spec.train_rows, "--train-rows", dataset.name)
     test = dataset.test and _sliced(dataset.test, test_rows, "--test-rows", dataset.name)

@@ -108,7 +108,7 @@ def _two_directions(data: Dataset, projection: Model, threads: int, console: Con
     )
     (pca,) = (step for step in fitted.steps if isinstance(step, Pca))
     names = tuple(
-        f"Principal direction {number} ({share:.0%} of the variance)"
+        f"Principal direction {number} ({share:z.0%} of the variance)"
         for number, share in enumerate(pca.explained, start=1)
     )
     return _with_points(data, fitted.transform(train.features), names)

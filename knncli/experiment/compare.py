@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from knncli.data.column import Texts
 from knncli.errors import InputError
 from knncli.experiment.planning import plan_scores
 from knncli.model import stats
-from knncli.model.model import class_named
+from knncli.model.model import two_class_task
 from knncli.model.predictions import Predictions, Shares, Verdicts
 from knncli.model.scores import Score
 from knncli.model.tasks import Classification, Regression, Task, beside_truth
@@ -105,10 +106,7 @@ def _task_of(files: list[SavedPredictions], positive: str | None) -> Task:
         if positive is not None:
             raise InputError(f"--positive needs two classes, and the files have {len(classes):,}.")
         return Classification(classes)
-    if positive is not None:
-        return Classification(classes, class_named(positive, classes))
-    is_first = files[0].truths == classes[0]
-    return Classification(classes, 0 if 2 * is_first.sum() < len(is_first) else 1)
+    return two_class_task(classes, positive, Texts.of(files[0].truths).coded_as(classes))
 
 
 def _groups_of(old: SavedPredictions, new: SavedPredictions) -> np.ndarray | None:
@@ -116,7 +114,7 @@ def _groups_of(old: SavedPredictions, new: SavedPredictions) -> np.ndarray | Non
     named = [file.groups for file in (old, new) if file.groups is not None]
     if len(named) == 2 and (named[0] != named[1]).any():
         raise InputError(f"'{old.path}' and '{new.path}' differ in their groups. Use one --group.")
-    return _codes(named[0], sorted(set(named[0]))) if named else None
+    return Texts.of(named[0]).coded_as(sorted(set(named[0]))) if named else None
 
 
 def _predictions(
@@ -124,7 +122,7 @@ def _predictions(
 ) -> Predictions:
     truths, predicted, shares = file.truths, file.predicted, None
     if task.classes:
-        truths, predicted = _codes(truths, task.classes), _codes(predicted, task.classes)
+        truths, predicted = (Texts.of(each).coded_as(task.classes) for each in (truths, predicted))
     if needs_shares:
         if lacking := {*file.truths, *file.predicted} - file.shares.keys():
             raise InputError(
@@ -137,8 +135,3 @@ def _predictions(
         winner_first = np.lexsort((shares.classes != predicted[shares.rows], shares.rows))
         shares = Shares(*(part[winner_first] for part in shares))
     return beside_truth(task, Verdicts(predicted, np.zeros(0, bool), shares), truths, groups)
-
-
-def _codes(labels: np.ndarray, names: list[str] | tuple[str, ...]) -> np.ndarray:
-    code_of = {name: code for code, name in enumerate(names)}
-    return np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from knncli.experiment.experiment import Experiment, plan_experiment, with_sampl
 from knncli.experiment.folds import DEFAULT_FOLDS, Fold, Split
 from knncli.experiment.overlap import fingerprints_of
 from knncli.experiment.planning import check_k, check_memory, check_shares, load_data
-from knncli.experiment.runner import Runner, open_runner
+from knncli.experiment.runner import open_runner
 from knncli.model.predictions import Verdicts
 from knncli.report.evaluation import Evaluation
 from knncli.report.record import provenance
 from knncli.spec.jobs import EvaluateSpec
+from knncli.spec.running import SpeedSpec
 
 MOST_NESTED_SEARCHES = 2000
 KEPT_NEIGHBOURS = 5
@@ -53,9 +54,10 @@ class EvaluationPlan:
                     verdicts += found.vote(model, [k])
                     neighbours.append(found.training_positions(min(KEPT_NEIGHBOURS, k)))
                     tied_distances += int((found.near.voter_counts(k) > k).sum())
-            usual_k = Counter(sorted(chosen)).most_common(1)[0][0]
-            curve = self._curve(runner, usual_k)
+
         data.check_unchanged()
+        usual_k = Counter(sorted(chosen)).most_common(1)[0][0]
+        has_curve = not data.classes and len(data.feature_names) == 1 and not data.categories
 
         joined = Verdicts.joined(verdicts)
         predictions = experiment.beside_truth(joined, positions)
@@ -78,21 +80,22 @@ class EvaluationPlan:
                 "identical_rows": _identical_rows(split),
             },
             baseline=experiment.baseline(positions, row[experiment.scores[0].column], terms),
-            curve=curve,
+            find_curve=partial(self._curve, usual_k) if has_curve else None,
             missed_gate=gates.missed(experiment.gates, row),
         )
 
-    def _curve(self, runner: Runner, k: int) -> np.ndarray | None:
+    def _curve(self, k: int) -> np.ndarray:
         """Give the (2, points) line that a regression on one number fits, for `plot fit`."""
         data, split = self.experiment.data, self.experiment.split
-        if data.classes or len(data.feature_names) > 1 or data.categories:
-            return None
         low, high = np.nanmin(data.train.features), np.nanmax(data.train.features)
         along = np.linspace(0, 1, CURVE_POINTS)
         xs = low * (1 - along) + high * along
         grid = replace(data, queries=Queries(xs[:, None]))
         fold = Fold(split.typical_training_rows(), part="queries")
-        ((verdicts,),) = runner.predict(grid, [fold], self.experiment.models, [k])
+        local = SpeedSpec.of(self.spec, scheduler=None)  # the job's cluster may be gone by now
+        with open_runner(local, Console(quiet=True), CURVE_POINTS) as runner:
+            ((verdicts,),) = runner.predict(grid, [fold], self.experiment.models, [k])
+        data.check_unchanged()
         return np.stack([xs, verdicts.predicted])
 
 

@@ -76,7 +76,7 @@ class Model:
 
 
 def task_of(spec: "SharedModelSpec", data: Dataset, train: np.ndarray | None) -> Task:
-    """Give the data's task. Of two classes, the rarer among the `train` rows is the positive."""
+    """Give the data's task. Only the `train` rows decide which class is the positive one."""
     given = [f"--{name.replace('_', '-')}" for name in CLASS_OPTIONS if name in spec.changed()]
     if not data.classes:
         if given:
@@ -90,14 +90,19 @@ def task_of(spec: "SharedModelSpec", data: Dataset, train: np.ndarray | None) ->
                 f"{two_only[0]} needs two classes, and {data.target!r} has {len(data.classes):,}."
             )
         return Classification(data.classes)
-    if spec.positive is not None:
-        return Classification(data.classes, class_named(spec.positive, data.classes))
     labels = data.train.targets if train is None else data.train.targets[train]
+    return two_class_task(data.classes, spec.positive, labels)
+
+
+def two_class_task(classes: tuple[str, ...], positive: str | None, labels: np.ndarray) -> Task:
+    """The positive class is the one named, or else the rarer among the (rows,) class numbers."""
+    if positive is not None:
+        return Classification(classes, _class_named(positive, classes))
     first, second = np.bincount(labels, minlength=2)
-    return Classification(data.classes, 0 if first < second else 1)
+    return Classification(classes, 0 if first < second else 1)
 
 
-def class_named(label: str, classes: tuple[str, ...]) -> int:
+def _class_named(label: str, classes: tuple[str, ...]) -> int:
     """Find `--positive` among the classes, in another letter case if that leaves no doubt."""
     spellings = {label.casefold(), label.removesuffix(".0")}  # the label 1.0 is loaded as 1
     alike = [name for name in classes if name.casefold() in spellings]

@@ -30,6 +30,6 @@ def draw_bars(
         axes.margins(x=0.12)
         axes.axvline(0, color=SOFT_INK, linewidth=0.8)
         for place, amount in enumerate(amounts):
-            label = f" {amount:,.{decimals}f}".replace("-", "−")
+            label = f" {amount:z,.{decimals}f}".replace("-", "−")
             axes.text(max(amount, 0), place, label, color=SOFT_INK, va="center_baseline")
         return finish(figure, title, cautions)

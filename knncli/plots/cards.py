@@ -18,7 +18,7 @@ class Exhibit(NamedTuple):
     def distance_text(self) -> str:
         if self.distance is None:
             return ""
-        return f"{self.distance:.0f}" if 100 <= self.distance < 1e6 else f"{self.distance:.3g}"
+        return f"{self.distance:.0f}" if 100 <= self.distance < 1e6 else f"{self.distance:z.3g}"
 
 
 class Card(NamedTuple):

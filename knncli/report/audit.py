@@ -163,8 +163,8 @@ class Audit(Result):
                 *found.take(slice(PRINTED)), strict=True
             ):
                 labels = roster.label(row), "" if np.isnan(suggested) else roster.spelt(suggested)
-                compared = roster.name(other), f"{distance:.4g}"
-                rows.append([issue, roster.name(row), *labels, f"{score:.3f}", *compared])
+                compared = roster.name(other), f"{distance:z.4g}"
+                rows.append([issue, roster.name(row), *labels, f"{score:z.3f}", *compared])
         if not self.plan.data.target:
             return wording.table([row[:2] + row[4:] for row in rows], "<<><>")
         return wording.table(rows, "<<<<><>")

@@ -108,7 +108,7 @@ def _fit(evaluation: "Evaluation") -> "Chart":
         evaluation.cautions(),
     )
     data = experiment.data
-    if evaluation.curve is None:
+    if evaluation.find_curve is None:
         title = title_of(evaluation, "Predicted against true")
         return draw_predicted(found.truths, found.predicted, data.target, title, cautions)
     scored = experiment.split.scored.features[evaluation.positions, 0]
@@ -117,7 +117,7 @@ def _fit(evaluation: "Evaluation") -> "Chart":
         rows = np.stack([data.train.features[trained, 0], data.train.targets[trained]])
         points = {"training rows": rows} | points
     names = data.feature_names[0], data.target
-    return draw_curve(evaluation.curve, points, names, title_of(evaluation, "Fit"), cautions)
+    return draw_curve(evaluation.find_curve(), points, names, title_of(evaluation, "Fit"), cautions)
 
 
 def _require_classes(experiment: "Experiment", chart: str) -> None:

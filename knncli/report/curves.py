@@ -90,7 +90,7 @@ def _line(series: Series, score: Score, x: str, errors: bool, overall: float) ->
     ys, lows, highs = map(values, (score.column, *score.interval_columns))
     assert ys is not None
     marked = series.rows.index(best_row(series.rows, score)) if x == "k" else len(ys) - 1
-    value = f"{ys[marked]:.2%}" if score.is_percentage else f"{ys[marked]:,.{_digits(score)}g}"
+    value = f"{ys[marked]:z.2%}" if score.is_percentage else f"{ys[marked]:z,.{_digits(score)}g}"
     where = series.rows[marked][x]
     return Line(
         label=series.label,

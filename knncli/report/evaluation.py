@@ -1,6 +1,6 @@
 """The result of scoring one model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -41,7 +41,7 @@ class Evaluation(Result):
         positions: (rows,) places in the scored part.
         neighbours: (rows, a few) the nearest voters, as places in the training part.
         chosen_ks: The k of each fold.
-        curve: For regression on one number, the (2, points) line that the model fits.
+        find_curve: For regression on one number, it gives the (2, points) line that the model fits.
     """
 
     plan: "EvaluationPlan"
@@ -52,7 +52,7 @@ class Evaluation(Result):
     chosen_ks: list[int]
     counts: dict[str, int]
     baseline: "Baseline"
-    curve: np.ndarray | None = None
+    find_curve: Callable[[], np.ndarray] | None = None
     missed_gate: str | None = None
 
     @property

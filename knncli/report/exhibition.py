@@ -87,4 +87,4 @@ def _cell(category_names: Sequence[str], column: int, exhibit: Exhibit) -> str:
         return "–"
     if category_names:
         return category_names[int(value)] or "–"
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:z.5g}"

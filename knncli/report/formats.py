@@ -63,7 +63,7 @@ def _cells(cells: Sequence | np.ndarray) -> Any:
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         digits = 15 if isinstance(value, Amount) else 9
-        return "" if math.isnan(value) else f"{value + 0.0:.{digits}g}"
+        return "" if math.isnan(value) else f"{value:z.{digits}g}"
     if isinstance(value, str):
         return _text_cell(value)
     return str(value).lower() if isinstance(value, bool) else value

@@ -18,11 +18,11 @@ from knncli.model.tasks import Task
 from knncli.report.formats import Row
 from knncli.search.threads import slices
 from knncli.spec.data import LoadSpec
-from knncli.spec.model import ModelSpec
+from knncli.spec.model import GRID, ModelSpec
 from knncli.spec.option import Spec
 
 DEFAULT_FOLDER = Path("results")
-USUAL_MODEL_OPTIONS = ("k", "metric", "weights", "scale", "vote_tie", "distance_tie", "deskew", "shift")  # fmt: skip
+USUAL_MODEL_OPTIONS = ("k", *GRID, "vote_tie", "distance_tie", "deskew", "shift")
 ADDED_MODEL_OPTIONS = tuple(name for name in ModelSpec.options() if name not in USUAL_MODEL_OPTIONS)
 """These have a column only where they are used, so that older results stay the same."""
 _OTHER_OPTIONS = ("time", "sample", "sample_per_class", "repeats", "score", "train_score")
@@ -53,7 +53,7 @@ def provenance(spec: Spec, sets: Sequence[Dataset], models: Sequence[Model], ks:
         "train_rows": _slice_text(given.get("train_rows")),
         "test_rows": _slice_text(given.get("test_rows")),
         "k": ks,
-        **{name: each(name) for name in ("metric", "weights", "scale")},
+        **{name: each(name) for name in GRID},
         **{name: getattr(first.spec, name) for name in USUAL_MODEL_OPTIONS[4:]},
         "folds": given.get("folds"),
         "test_size": given.get("test_size"),

@@ -64,7 +64,7 @@ class Roster:
         """Write a class number or an amount for the eye."""
         if self.task.classes:
             return self.task.classes[int(target)]
-        return "" if np.isnan(target) else f"{target:.7g}"
+        return "" if np.isnan(target) else f"{target:z.7g}"
 
     def features(self, position: int) -> np.ndarray:
         if position < self.trained:

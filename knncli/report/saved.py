@@ -14,10 +14,10 @@ from knncli.errors import InputError
 from knncli.model.scores import SCORES
 from knncli.report.formats import Row
 from knncli.report.wording import MODEL_SETTINGS
-from knncli.spec.model import ModelSpec
+from knncli.spec.model import GRID, ModelSpec
 from knncli.text import from_cell
 
-_SETTING = ("dataset", "metric", "weights", "scale", "k", "total")
+_SETTING = ("dataset", *GRID, "k", "total")
 _PREDICTION = ("row", "truth", "prediction")
 
 Lines = slice | np.ndarray

@@ -9,9 +9,10 @@ from knncli.model.model import Model
 from knncli.model.tasks import Task
 from knncli.spec.config import SETTINGS, TUNED_ON
 from knncli.spec.data import DataSpec
+from knncli.spec.model import GRID
 from knncli.text import printable
 
-_ALWAYS_WRITTEN = ("k", "metric", "weights", "scale")
+_ALWAYS_WRITTEN = ("k", *GRID)
 
 
 def model_settings(model: Model, names: Iterable[str] = ()) -> dict[str, Any]:

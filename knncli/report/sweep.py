@@ -10,13 +10,12 @@ from knncli.report import wording
 from knncli.report.curves import sweep_figure
 from knncli.report.formats import Columns, Row, columns_of
 from knncli.report.result import Result
+from knncli.spec.model import GRID
 
 if TYPE_CHECKING:
     from knncli.experiment.experiment import Baseline
     from knncli.experiment.sweep import SweepPlan
     from knncli.plots.page import Chart
-
-GRID = ("metric", "weights", "scale")
 
 
 @dataclass(repr=False)

@@ -13,7 +13,7 @@ from knncli.model.scores import Score
 from knncli.model.tasks import Task
 from knncli.report.formats import Row
 from knncli.search.metrics import parse_metric
-from knncli.spec.model import ModelSpec
+from knncli.spec.model import GRID, ModelSpec
 from knncli.text import printable
 
 if TYPE_CHECKING:
@@ -24,11 +24,7 @@ OWN_ROWS_WARNING = "Scored on its own training rows, so the score says nothing a
 TUNED_ROWS_WARNING = (
     "The settings of --config were tuned on rows that are scored here, so the score is optimistic."
 )
-MODEL_SETTINGS = (
-    *("metric", "weights", "scale"),
-    *(name for name in ModelSpec.options() if name not in ("k", "metric", "weights", "scale")),
-)
-_ALWAYS_SAID = ("metric", "weights", "scale")
+MODEL_SETTINGS = (*GRID, *(name for name in ModelSpec.options() if name not in ("k", *GRID)))
 _PHRASES = {
     "dataset": "{}",
     "split": "{}",
@@ -66,7 +62,7 @@ def phrase(name: str, value: Any) -> str:
 def is_worth_saying(name: str, settings: Mapping[str, Any]) -> bool:
     """Settings at their defaults go unsaid, apart from the main three."""
     option, value = ModelSpec.options().get(name), settings.get(name)
-    is_default = option is not None and value == option.default and name not in _ALWAYS_SAID
+    is_default = option is not None and value == option.default and name not in GRID
     has_no_say = name == "weights" and settings.get("rule", "vote") != "vote"
     return value is not None and not is_default and not has_no_say
 
@@ -131,7 +127,7 @@ def figure(value: float | None, score: Score | None = None) -> str:
     """Write a score. An error has the target's own scale, so it gets significant digits."""
     if value is None or math.isnan(value):
         return "-"
-    return f"{value:.7g}" if score and score.bounds == (0, math.inf) else f"{value:.4f}"
+    return f"{value:z.7g}" if score and score.bounds == (0, math.inf) else f"{value:z.4f}"
 
 
 def sentence(text: str) -> str:

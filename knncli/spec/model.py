@@ -12,6 +12,9 @@ from knncli.search.metrics import L2, METRICS, Metric, parse_metric
 from knncli.spec import values
 from knncli.spec.option import Option, Section, Spec
 
+GRID = ("metric", "weights", "scale")
+"""A sweep takes a list for each of these, and a result states them even at their defaults."""
+
 METRIC = values.Parsed("NAME", lambda value: parse_metric(values.single(value)), METRICS)
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from knncli.spec import values
 from knncli.spec.data import DataSpec, TestSetSpec
-from knncli.spec.model import ModelSpec, several
+from knncli.spec.model import GRID, ModelSpec, several
 from knncli.spec.option import Option, Section
 from knncli.spec.running import GateSpec, ScoreSpec, SpeedSpec, SplitSpec
 
-NARROWING = ("metric", "weights", "scale", "learn")
+NARROWING = (*GRID, "learn")
 
 
 def _narrowing(name: str) -> Option[Any]:

@@ -119,7 +119,7 @@ class Look:
         if self.inks:
             levels = self._restyled(picture, levels, changes)
         if (self.black, self.white) != (0, 255):
-            changes.append(f"scaled to run from {self.black:g} to {self.white:g}")
+            changes.append(f"scaled to run from {self.black:zg} to {self.white:zg}")
         return self.black + levels * (self.white - self.black) / 255, changes
 
     def _restyled(self, picture: Image.Image, levels: np.ndarray, changes: list[str]) -> np.ndarray:

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 class FillGaps(Step):
     @staticmethod
     def is_wanted(model: "ModelSpec", data: Dataset) -> bool:
-        return len(gappy_columns(data)) > 0
+        return len(data.gappy_columns) > 0
 
     def __init__(self, model: "ModelSpec", data: Dataset) -> None:
-        self.columns = gappy_columns(data)
+        self.columns = data.gappy_columns
 
     def fit(self, train: Training) -> Space:
         self.medians = np.zeros(train.rows.shape[1])
@@ -27,15 +27,6 @@ class FillGaps(Step):
 
     def transform(self, rows: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(rows), self.medians, rows) if rows.dtype.kind == "f" else rows
-
-
-def gappy_columns(data: Dataset) -> np.ndarray:
-    """List the columns with a gap in any part of a table. In arrays, NaN is an error instead."""
-    has_gap = np.zeros(len(data.feature_names), bool)
-    for part in (data.train, data.test, data.queries):
-        if data.is_table and part is not None and part.features.dtype.kind == "f":
-            has_gap |= np.isnan(part.features).any(axis=0)
-    return np.flatnonzero(has_gap)
 
 
 def medians(rows: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ import numpy as np
 
 from knncli.data.dataset import Dataset
 from knncli.errors import InputError
-from knncli.model.steps.fill import gappy_columns
 from knncli.model.steps.step import Step, Training
 from knncli.search.definition import Space
 from knncli.search.threads import in_threads, slices
@@ -31,7 +30,7 @@ class Deskew(Step):
 
     def __init__(self, model: "ModelSpec", data: Dataset) -> None:
         self.shape = require_images(data, "--deskew")
-        if len(gaps := gappy_columns(data)):
+        if len(gaps := data.gappy_columns):
             name = data.feature_names[gaps[0]]
             raise InputError(f"--deskew needs every pixel, and {name!r} has missing values.")
 
