@@ -25,7 +25,7 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
-    raise MissingExtraError("KNNClassifier and KNNRegressor each", "sklearn") from error
+    raise MissingExtraError("Using KNNClassifier or KNNRegressor", "sklearn") from error
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}

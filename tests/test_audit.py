@@ -68,7 +68,7 @@ def test_the_command_names_each_planted_fault(knn, planted):
     assert document["counts"] == {"label": 1, "duplicate": 1, "leak": 1, "outlier": 1}
     assert "key" not in document["settings"]["features"]
     assert Path("found.png").read_bytes().startswith(b"\x89PNG")
-    assert "test S250" in done.out and "candidates" in done.out
+    assert "test S250" in done.out and "for you to check" in done.out
 
 
 def test_the_gate_fails_on_the_named_kinds_only_and_still_writes(knn, planted):
@@ -234,7 +234,7 @@ def test_whole_numbers_do_leak_beyond_what_chance_explains():
     crowded = features[:, :3], labels
     assert audit(crowded, test=crowded).counts["leak"] == 1200
     result = audit((features[:900, :3], labels[:900]), test=(features[900:, :3], labels[900:]))
-    assert "chance explains 300" in result.report()
+    assert "not counting 300 equal" in result.report()
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast-cancer", "penguins", "auto-mpg"])

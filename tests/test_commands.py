@@ -269,7 +269,7 @@ def test_bad_input_exits_2_and_writes_nothing(knn, blobs, words, message):
     done = knn(words)
     assert (done.code, done.out) == (2, "")
     assert message in done.err
-    assert "Search:" not in done.err
+    assert "Found the neighbours" not in done.err
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
 
 

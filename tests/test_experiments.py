@@ -400,7 +400,7 @@ def test_the_defaults_score_wine_and_penguins_well():
         ("evaluate --dataset breast-cancer --positive malign", "Did you mean 'malignant'"),
         ("evaluate --dataset iris --threshold 0.3", "needs two classes"),
         ("evaluate --dataset auto-mpg --class-weights balanced", "needs classes"),
-        ("evaluate --dataset iris --temperature 1", "is for --weights softmax"),
+        ("evaluate --dataset iris --temperature 1", "applies only to --weights softmax"),
         ("evaluate --dataset iris --max-score 0.9", "Use --min-score"),
         ("evaluate --dataset iris --score f1 --min-score 90", "runs from 0 to 1"),
         ("sweep-k --dataset iris --sample 10,136", "more than the 135 training rows"),
@@ -408,20 +408,20 @@ def test_the_defaults_score_wine_and_penguins_well():
         ("sweep-k --dataset auto-mpg --sample-per-class 3", "needs classes"),
         ("sweep-k --dataset iris --sample 4 --k 5", "4 training rows of the sample"),
         ("sweep-k --dataset iris --repeats 3", "Add --sample"),
-        ("evaluate --dataset iris --sample 9,20", "one size"),
+        ("evaluate --dataset iris --sample 9,20", "one sample size"),
         ("sweep-k --dataset iris --x train-rows", "needs a sweep with --sample"),
         ("sweep-k --dataset iris --legend a,b", "2 names, and the chart has 1"),
-        ("sweep-k --dataset auto-mpg --errors", "cannot turn rmse"),
-        ("sweep-k --dataset iris --dataset auto-mpg", "both classes and amounts"),
+        ("sweep-k --dataset auto-mpg --errors", "does not apply to rmse"),
+        ("sweep-k --dataset iris --dataset auto-mpg", "mix classification and regression"),
         ("plot fit --dataset iris", "is for regression"),
-        ("evaluate --dataset penguins --time year --folds loo", "from its future"),
+        ("evaluate --dataset penguins --time year --folds loo", "predict rows from later ones"),
         ("evaluate --dataset penguins --time body_mass_g", "body_mass_g"),
         ("evaluate --dataset t.csv --time when --test t.csv", "from their future"),
     ],
 )
 def test_bad_input_exits_2_before_any_search(knn, drifting, words, message):
     done = knn(words)
-    assert (done.code, done.out, "Search:" in done.err) == (2, "", False)
+    assert (done.code, done.out, "Found the neighbours" in done.err) == (2, "", False)
     assert message in done.err
 
 

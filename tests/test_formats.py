@@ -328,7 +328,7 @@ def test_libsvm(monkeypatch):
     assert (dense.categories, dense.train.features[0].tolist()) == (0, [8, 2, 3])
     assert read(saved("1 1:2 a\n2 1:3 b\n", "b.svm"), sep="space").classes == ("a", "b")
     assert "line 2 is not" in refusal(saved("1 1:2 2:3\n1 2:1 1:1\n-1 1:1\n"))
-    assert "once dense" in refusal(saved("1 1:1 900000000:1\n-1 1:2\n"))
+    assert "with its zeros filled in" in refusal(saved("1 1:1 900000000:1\n-1 1:2\n"))
     monkeypatch.setitem(sys.modules, "sklearn.datasets", None)
     with pytest.raises(MissingExtraError, match="sklearn"):
         read(train)

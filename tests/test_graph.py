@@ -152,7 +152,7 @@ def test_a_config_sets_the_distance_and_k(knn):
     ("words", "said"),
     [
         ("--k 150", "149"),
-        ("--k 1..3", "one k"),
+        ("--k 1..3", "one value of k"),
         ("--weights distance", "No such option"),
         ("--out g.npy", ".npz"),
     ],

@@ -20,7 +20,11 @@ def peak_bytes(work):
 def test_choosing_k_for_each_of_many_groups_is_refused_at_once(knn, table):
     table("t.csv", "x,g,label", [(n * n % 97, n // 2, "ab"[n % 2]) for n in range(4000)])
     done = knn("evaluate --dataset t.csv --group g --folds loo --k 1..20")
-    assert (done.code, "Use --folds 10" in done.err, "Search:" in done.err) == (2, True, False)
+    assert (done.code, "Use --folds 10" in done.err, "Found the neighbours" in done.err) == (
+        2,
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize(

@@ -108,23 +108,27 @@ def test_awkward_labels(read):
 def test_the_features_show_that_a_marker_means_missing(read, notes):
     dataset = read(table(x=[1, "NA", 3, 4], label=["a", "b", "NA", "b"]))
     assert (dataset.classes, dataset.train.rows.tolist()) == (("a", "b"), [0, 1, 3])
-    assert "left out 1 row with no 'label'" in notes[0]
+    assert "left out 1 row with no value for the target, 'label'" in notes[0]
 
 
 @pytest.mark.parametrize(
     ("dataset", "options", "note"),
     [
         (table(x="123", label="aAb"), {}, "letter case.*'A', 'a'"),
-        (table(x="1" * 21, label="ab" * 10 + "c"), {}, "single training row.*'c'"),
-        (table(x="12e", label="aab"), {}, "line 4, column 'x': 'e' makes this a text column"),
-        (XY, {"test": "x,y,label\n1,1,c\n1,1,a\n"}, "never seen in training, on 1 row: 'c'"),
-        ("iris", {"train_rows": slice(100)}, "--train-rows leaves no row of 'virginica'"),
-        (XY, {"test": XY, "test_rows": slice(1)}, "--test-rows leaves no row of 'b'"),
+        (table(x="1" * 21, label="ab" * 10 + "c"), {}, "only one training row.*'c'"),
+        (table(x="12e", label="aab"), {}, "line 4, column 'x': 'e' is not a number.*as text"),
+        (XY, {"test": "x,y,label\n1,1,c\n1,1,a\n"}, "on 1 row, never occur in training.*: 'c'"),
+        ("iris", {"train_rows": slice(100)}, "--train-rows leaves out every row.*: 'virginica'"),
+        (XY, {"test": XY, "test_rows": slice(1)}, "--test-rows leaves out every row.*: 'b'"),
         (XY, {"input": "x,y\n1,2\n\n3,4\n"}, "left out 1 blank row"),
         (table(x="123", label=["1.1", "1.10", "2"]), {"task": "classify"}, "'1.1', '1.10'"),
         (table(x="1234", label=[0, 1, "-", "None"]), {}, "Took '-', 'None' as a class"),
         (table(x="1" * 310, y=list(range(31)) * 10), {}, "31 whole numbers.*--task regress"),
-        (table(year=range(1990, 2020), x="1" * 30, label="ab" * 15), {}, "'year': a row counter"),
+        (
+            table(year=range(1990, 2020), x="1" * 30, label="ab" * 15),
+            {},
+            "'year', which holds .* a row counter",
+        ),
     ],
 )
 def test_notes(read, notes, dataset, options, note):
@@ -191,7 +195,7 @@ def test_a_lopsided_last_column(read):
     def bare(first, last):
         return text(first, last).split("\n", 1)[1]
 
-    with pytest.raises(InputError, match="likeliest is first: --target 1 "):
+    with pytest.raises(InputError, match="first is the likeliest: --target 1 "):
         read(bare(SAMPLE % 4, "0" * 39 + "1"))
     assert read(text(SAMPLE % 4, "0" * 39 + "1")).target == "c"
     assert read(bare(SAMPLE % 4, "n" * 39 + "y")).target == "column_3"
@@ -307,7 +311,7 @@ def arrays(**changes):
         ("iris", {"group": "species"}, "both the target and --group"),
         ("iris", {"train_rows": slice(200, 300)}, "none of the 150 rows"),
         ("iris", {"train_rows": slice(50)}, "one class only, 'setosa'"),
-        ("iris", {"test_rows": slice(10)}, "--test-rows needs a test part"),
+        ("iris", {"test_rows": slice(10)}, "--test-rows needs a test set"),
         ("iris", {"task": "regress"}, "line 2, column 'species'.*--task classify"),
         ("iris", {"image_shape": (2, 3)}, "6 pixels.*4 feature columns"),
         ("penguins", {"image_shape": (1, 7)}, "'island' holds categories"),
@@ -316,7 +320,7 @@ def arrays(**changes):
         (table(x="1" * 31, y=range(31)), {}, "31 different whole numbers.*--task"),
         (table(x="1" * 20, y=[1.5] * 19 + ["big"]), {}, "line 21, column 'y': 'big'"),
         (table(x="12", label=["", ""]), {}, "no row has a value"),
-        (table(id="12", label="ab"), {}, "no usable feature column.*row counter"),
+        (table(id="12", label="ab"), {}, "no usable feature column.*IDs or row numbers"),
         (table(x="12", g=["", "p"], label="ab"), {"group": "g"}, "line 2, column 'g' is blank"),
         (EUROPEAN, {"input": 'x,y\n"5,100",3\n'}, "'5,100' could be 5100"),
         (PERCENTS, {"input": "p\n45\n"}, "'input.csv', line 2.*'45' has no % sign.*'57%'"),
@@ -326,13 +330,13 @@ def arrays(**changes):
         ("a,y,later\n0.5,0,\n0.7,1,\n", {}, "mostly missing.*--target y"),
         (XY, {"input": "x,z\n1,2\n"}, "'input.csv' lacks 'y'"),
         (XY, {"input": "x,y\n1,two\n"}, "'input.csv', line 2, column 'y': 'two'"),
-        (XY, {"input": "1,2,3,4\n"}, "by position, and it needs 2"),
+        (XY, {"input": "1,2,3,4\n"}, "but needs 2, .*matched by position"),
         (XY, {"input": "x,y\n1,2\n", "keep": ("id",)}, "--keep: 'input.csv' has no column 'id'"),
         (XY, {"input": "7,1,2\n", "keep": ("1",)}, "or an extra one"),
         (XY, {"test": "x,y\n1,2\n"}, "'test.csv' lacks 'label'"),
         (XY, {"test": IMAGES}, "no labels"),
         (IMAGES, {}, "no labels"),
-        (arrays(), {"target": "1"}, "--target, which is for tables"),
+        (arrays(), {"target": "1"}, "--target, which names a column of a table"),
         (arrays(), {"test": "2,1,2,3,4,5,6\n"}, "--target 1"),
         (arrays(y_train=LABELS[:5]), {}, "6 rows, but 'y_train'.* has 5"),
         (arrays(y_train=np.eye(6)), {}, "one-hot"),

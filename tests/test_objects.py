@@ -110,7 +110,7 @@ def test_a_loaded_set_as_the_test_set_is_coded_anew():
         (read("iris"), {"features": "1"}, "--features cannot change a data set that is loaded"),
         (read("iris"), {"target": "petal_width"}, "--target cannot change"),
         (read("iris"), {"train_rows": 50}, "one class only"),
-        (read("iris"), {"test_rows": 5}, "needs a test part"),
+        (read("iris"), {"test_rows": 5}, "needs a test set"),
         (read(X, needs_target=False), {}, "loaded with no target"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

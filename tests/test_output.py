@@ -127,7 +127,11 @@ def test_a_result_that_is_open_in_excel_is_found_before_the_search(knn, monkeypa
 
     monkeypatch.setattr(Path, "open", shared_badly)
     done = knn("sweep-k --dataset wine --no-plot --out made/a")
-    assert (done.code, "close a.csv" in done.err, "Search:" in done.err) == (2, True, False)
+    assert (done.code, "close a.csv" in done.err, "Found the neighbours" in done.err) == (
+        2,
+        True,
+        False,
+    )
     assert made() == earlier
 
 

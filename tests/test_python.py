@@ -101,7 +101,7 @@ def test_the_keywords_are_the_commands_options_apart_from_its_files(call, comman
     [
         ({"metrc": "l1"}, TypeError, "Did you mean 'metric'"),
         ({"out": "a.csv"}, TypeError, "no option 'out'"),
-        ({"k": 1.5}, ValueError, "'1.5' is not a k"),
+        ({"k": 1.5}, ValueError, "'1.5' is not a whole number or a range"),
         ({"k": range(10**12)}, ValueError, "at least 1"),
         ({"seed": True}, ValueError, "--seed"),
         ({"deskew": "no"}, ValueError, "true or false"),
@@ -117,4 +117,4 @@ def test_quiet_drops_the_notes(capsys):
     knncli.evaluate("penguins", quiet=True)
     assert capsys.readouterr() == ("", "")
     knncli.evaluate("penguins")
-    assert "Categories" in capsys.readouterr().err
+    assert "as categories" in capsys.readouterr().err

@@ -149,7 +149,9 @@ def test_whole_numbers_with_gaps_and_few_repeats_are_amounts(values):
 
 
 def test_an_id_is_no_target():
-    assert "No other is likely" in refusal(pd.DataFrame(dict(id=COUNTER, vector=[[1.0, 2]] * ROWS)))
+    assert "No other column looks like a target" in refusal(
+        pd.DataFrame(dict(id=COUNTER, vector=[[1.0, 2]] * ROWS))
+    )
 
 
 @pytest.mark.parametrize(
@@ -178,7 +180,12 @@ def test_cases_that_need_no_question(case, options, target, features, right):
         ("label-first-all-text/ferns.csv", "type", 3, "2 labels"),
         ("target-absent-from-input/train.csv", "Returned", 3, "2 whole numbers from 0 to 1"),
         ("numeric-label-first/ciders.data", "column_1", 3, "3 whole numbers"),
-        ("count-target-last/snails.data", "column_4", 3, "--task regress may suit"),
+        (
+            "count-target-last/snails.data",
+            "column_4",
+            3,
+            "may be counts to predict with --task regress",
+        ),
     ],
 )
 def test_cases_that_ask_with_the_likeliest_first(case, target, features, holds):
@@ -254,7 +261,10 @@ def test_dates_are_left_out_or_become_days(form):
         data.to_csv(data := "a.csv", index=False, date_format=form)
     notes = []
     assert read(data, notes=notes).feature_names == ("x",)
-    assert "Left out 'when': dates; --features overrides." in notes
+    assert (
+        "Left out 'when', which holds dates. Use --features to choose the columns yourself."
+        in notes
+    )
     assert read(data, features="when").train.features[:3, 0].tolist() == [19753.5, 19754, -1]
     timed = read(data, time="when")
     assert (timed.feature_names, timed.train.times[:3].tolist()) == (("x",), [19753.5, 19754, -1])
@@ -332,7 +342,7 @@ def test_pixels_on_another_scale_are_refused():
     pixels, labels = random.integers(0, 256, (20, 8, 8), np.uint8), np.arange(20) % 2
     assert "Multiply them by 255" in refusal((pixels, labels), input=pixels / 255)
     assert "Divide them by 255" in refusal((pixels / 255, labels), test=(pixels, labels))
-    assert "Scale them alike" in refusal((pixels // 16, labels), input=pixels)
+    assert "Scale both in the same way" in refusal((pixels // 16, labels), input=pixels)
     assert read((pixels, labels), input=pixels / 255 * 255).queries.features.max() > 200
     assert not read((pixels, labels), input=0 * pixels).queries.features.any()
 

@@ -210,7 +210,7 @@ def test_formats(read, tmp_path, name, monkeypatch):
         ("x\tlabel\n1.184\ta\n692\tb\n", "'1.184' could be 1184.*--decimal"),
         ("Site,Gaspe,Year,1935,,\n" + IRIS, "line 2.*--skip-rows 1"),
         ("Sepal,Sepal,Petal,Petal,Kind\n" + IRIS, "both named.*--skip-rows"),
-        ("400,410,420,430,species\n" + BODY, "--header or --no-header"),
+        ("400,410,420,430,species\n" + BODY, "--header if it holds names, or --no-header"),
     ],
     ids=lambda value: repr(value[:25]),
 )

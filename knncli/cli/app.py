@@ -12,16 +12,16 @@ from knncli.errors import KnnError, ResourceError
 HELP_FLAGS = ["-h", "--help"]
 # Each is the `command` of a module here, which is imported only when that command is used.
 COMMANDS = {
-    "sweep-k": ("sweep", "Score every k from one search."),
-    "evaluate": ("evaluate", "Score one setting, with intervals and a baseline."),
-    "tune": ("tune", "Choose the scale, distance, k and vote, and save them for --config."),
+    "sweep-k": ("sweep", "Score a range of values of k, and show which is best."),
+    "evaluate": ("evaluate", "Score one model, and compare it with a simple baseline."),
+    "tune": ("tune", "Find the best k, metric, scaling and weights, and save them."),
     "predict": ("predict", "Train on a data set, and predict new rows."),
     "audit": ("audit", "Find likely wrong labels, duplicates, leaks and outliers."),
     "nearest": ("nearest", "List each row's nearest neighbours, or save them as a graph."),
-    "compare": ("compare", "Test whether two sets of predictions differ by more than chance."),
+    "compare": ("compare", "Test whether one model's predictions are better than another's."),
     "plot": ("plot", "Draw saved sweeps, decision regions, a confusion matrix and more."),
-    "run": ("run", "Run experiment files."),
-    "fetch": ("fetch", "Put data sets in the cache, or list them."),
+    "run": ("run", "Run the experiments that TOML files describe."),
+    "fetch": ("fetch", "Download built-in data sets, or list them."),
 }
 
 
@@ -70,7 +70,9 @@ def run_command(arguments: list[str] | None = None) -> int:
             output.error(str(error))
             return error.exit_code
         except MemoryError:
-            output.error("Out of memory. Use fewer rows or a smaller k.")
+            output.error(
+                "There is not enough memory. Use fewer rows (--train-rows) or a smaller --k."
+            )
             return ResourceError.exit_code
         except OSError as error:
             if only_asks and output.is_closed_pipe(error):

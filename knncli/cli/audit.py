@@ -12,7 +12,9 @@ from knncli.spec.audit import AuditSpec
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AuditCommand(FilesAndChart, JsonOption, Command, AuditSpec):
-    """Rank candidates for wrong labels, duplicates, test rows that leak, and outliers.
+    """Find likely wrong labels, duplicate rows, leaks and outliers, for you to check.
+
+    A leak is a test row that has a copy, or a near copy, among the training rows.
 
     \b
     Example:

@@ -11,9 +11,11 @@ from knncli.spec.jobs import CompareSpec
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CompareCommand(JsonOption, Command, CompareSpec):
-    """Test whether two files from `evaluate --predictions` differ by more than chance.
+    """Test whether two models' scores on the same rows differ by more than chance.
 
-    Classes are judged on both accuracy and balanced accuracy, unless --score names another.
+    Write both files with `knn evaluate --predictions`: BASELINE.csv for the model that you have,
+    and CANDIDATE.csv for the new one. Classifiers are judged on both accuracy and balanced
+    accuracy, unless --score names another score.
 
     \b
     Example:

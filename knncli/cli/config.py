@@ -41,7 +41,10 @@ class Places:
         if not is_read:
             # Windows' rules are the wider ones: there "/x" is not absolute, yet leaves the folder.
             if PureWindowsPath(text).anchor or ".." in PureWindowsPath(text).parts:
-                raise InputError(f"The output {text!r} must lie within --out-dir.")
+                raise InputError(
+                    f"The output {text!r} must lie within --out-dir. Give a relative path with "
+                    "no '..' in it."
+                )
             return os.path.join(self.out_dir, "." * text.startswith("~"), text)
         if option.kind is values.DATASET and text in REGISTRY:
             return text
@@ -98,7 +101,8 @@ def find_command(ctx: click.Context, name: Any) -> type[Command]:
 
 def spec_of(spec_type: type[Command], keys: dict[str, Any], places: Places) -> Command:
     """Build a command's spec from keys that are its long options."""
-    options, advice = spec_type.options(), "The keys are the long options in the command's --help."
+    options = spec_type.options()
+    advice = "The keys are the options in the command's --help, without the leading dashes."
     typed = values_of_keys(keys, options, advice)
     given = {name: places.resolve(options[name], value) for name, value in typed.items()}
     if "config" in given and Path(given["config"]) in places.made:

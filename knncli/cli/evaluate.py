@@ -15,18 +15,21 @@ from knncli.spec.option import Option, Section
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EvaluateCommand(JsonOption, Command, EvaluateSpec):
-    """Score one setting, with its interval, a trivial baseline and scores for each class.
+    """Score one model on rows that it was not trained on.
+
+    The report has a 95% confidence interval, the scores of each class, and a baseline that
+    ignores the features.
 
     \b
     Example:
       knn evaluate --dataset wine --k 1..20 --min-accuracy 0.9
     """
 
-    out: Option[str | None] = out_option("Write PATH.csv and PATH.json.")
+    out: Option[str | None] = out_option("Also save the results as PATH.csv and PATH.json.")
     predictions: Option[str | None] = Option(
         Section.OUTPUT,
         values.OUTPUT,
-        "Write each scored row's prediction to this CSV, for `knn compare`.",
+        "Save each scored row's prediction in this CSV file, which `knn compare` can read.",
     )
 
     def plan(self, console: Console) -> Job:

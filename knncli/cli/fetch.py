@@ -15,16 +15,21 @@ from knncli.errors import InputError, did_you_mean
     nargs=-1,
     shell_complete=lambda ctx, param, typed: [n for n in REGISTRY if n.startswith(typed)],
 )
-@click.option("--list", "show_list", is_flag=True, help="Show the data sets and their credits.")
+@click.option(
+    "--list",
+    "show_list",
+    is_flag=True,
+    help="List the built-in data sets, with their sources and licences.",
+)
 @click.option(
     "--from",
     "source",
     metavar="DIR_OR_URL",
-    help="Take the files from this folder or address instead of the mirrors.",
+    help="Take the files from this folder or URL instead of the usual download sites.",
 )
-@click.option("--quiet", is_flag=True, help="Drop progress and notes.")
+@click.option("--quiet", is_flag=True, help="Hide progress bars and notes.")
 def command(names: tuple[str, ...], show_list: bool, source: str | None, quiet: bool) -> None:
-    """Put data sets in the cache, verified.
+    """Download built-in data sets into the cache, and check that they are intact.
 
     Other commands fetch what they need, so this is for preparing a CI cache or a machine with no
     network. KNN_DATA_DIR moves the cache, and KNN_OFFLINE=1 forbids downloads.

@@ -90,7 +90,7 @@ def _merged(option: Option, typed: Any) -> Any:
         return list(dict.fromkeys(typed))
     if option.kind is values.SWITCH:
         raise InputError(f"--{option.flag} and --no-{option.flag} are both given. Keep one.")
-    advice = "Keep one: this command takes one value here. Lists are written with commas, as in --k 1,3,5."
+    advice = "Keep one: this option takes a single value here."
     if isinstance(option.default, tuple):
         advice = f"For a list, write --{option.flag} {','.join(typed)}."
     raise InputError(f"--{option.flag} is given twice, as {typed[0]!r} and {typed[-1]!r}. {advice}")

@@ -73,7 +73,10 @@ class Command(QuietSpec):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class JsonOption(Spec):
     json: Option[bool] = Option(
-        Section.OUTPUT, values.SWITCH, "Print one JSON document instead of the table.", False
+        Section.OUTPUT,
+        values.SWITCH,
+        "Print the results as JSON instead of the usual output.",
+        False,
     )
 
 
@@ -86,9 +89,12 @@ class FilesAndChart(Spec):
     """These options are for a command that writes a CSV, a JSON record and a chart."""
 
     out: Option[str | None] = out_option(
-        "Write PATH.csv, PATH.json and PATH.png, or the .svg or .pdf named. By default, in results/."
+        "Save the results as PATH.csv and PATH.json, and the chart as PATH.png. End PATH in "
+        ".svg or .pdf for that kind of chart. By default, the files go in results/."
     )
-    plot: Option[bool] = Option(Section.OUTPUT, values.SWITCH, "Draw the chart.", True)
+    plot: Option[bool] = Option(
+        Section.OUTPUT, values.SWITCH, "Whether to save the chart. By default, it is saved.", True
+    )
 
     def files(self, default_stem: Path) -> Files:
         forms = ["csv", "png", "json"] if self.plot else ["csv", "json"]

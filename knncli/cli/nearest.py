@@ -17,7 +17,9 @@ from knncli.spec.option import Option
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NearestCommand(Command, GraphSpec):
-    """List each row's nearest neighbours, one on each line. The data needs no labels.
+    """List each row's nearest neighbours, as a CSV with a line for each neighbour.
+
+    The data needs no labels.
 
     \b
     Example:
@@ -25,7 +27,8 @@ class NearestCommand(Command, GraphSpec):
     """
 
     out: Option[str | None] = out_option(
-        "Write a .csv, a .parquet or a sparse matrix in a .npz, instead of printing a CSV."
+        "Save the neighbours in this .csv or .parquet file, or as a sparse matrix in a .npz "
+        "file, instead of printing them."
     )
 
     def plan(self, console: Console) -> Job:

@@ -33,13 +33,13 @@ USUAL_KS = (5,)
 class PlotCommand(Command):
     default_ending: ClassVar[str] = "png"
     out: Option[str | None] = out_option(
-        "A .png, .svg or .pdf file. By default, a PNG in results/."
+        "Save the chart as this .png, .svg or .pdf file. By default, a PNG goes in results/."
     )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PlotSweep(PlotCommand, SavedSweepSpec):
-    """Draw saved sweeps, overlaid, without searching again.
+    """Draw CSV files from `knn sweep-k` on one chart.
 
     \b
     Example:
@@ -47,7 +47,8 @@ class PlotSweep(PlotCommand, SavedSweepSpec):
     """
 
     out: Option[str | None] = out_option(
-        "A .png, .svg or .pdf file. By default, a PNG beside the first CSV."
+        "Save the chart as this .png, .svg or .pdf file. By default, a PNG goes beside the "
+        "first CSV."
     )
 
     def plan(self, console: Console) -> Job:
@@ -58,7 +59,10 @@ class PlotSweep(PlotCommand, SavedSweepSpec):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PlotBoundary(PlotCommand, BoundarySpec):
-    """Draw decision regions over two features or principal directions, and count their cells.
+    """Draw the decision regions of a classifier.
+
+    Each cell of a grid over two features, or two principal components, gets the colour of the
+    class that is predicted there. A CSV beside the chart counts the cells of each class.
 
     \b
     Example:
@@ -72,13 +76,18 @@ class PlotBoundary(PlotCommand, BoundarySpec):
         for cells in (path.with_suffix(".csv"), path.with_name(f"{path.stem}-cells.csv")):
             if not cells.is_file() or _holds_cells(cells):
                 return Job(plan, [(path, form), (cells, "csv")])
-        console.note(f"The counts of cells are not saved, since '{cells}' holds something else.")
+        console.note(
+            f"The number of grid cells in each class was not saved, since '{cells}' already "
+            "holds something else. Choose another --out to save it."
+        )
         return Job(plan, [(path, form)])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PlotNearest(PlotCommand, LookupSpec):
-    """Draw a few queries beside their neighbours: as pictures, a table, or a scatter of two features.
+    """Draw a few rows beside their nearest neighbours.
+
+    They are shown as pictures, as a table or, if there are two features, as a scatter plot.
 
     \b
     Example:
@@ -138,7 +147,7 @@ def _holds_cells(path: Path) -> bool:
 
 @click.group("plot")
 def command() -> None:
-    """Draw saved sweeps, decision regions, nearest neighbours, or one setting's predictions.
+    """Draw saved sweeps, decision regions, nearest neighbours, or one model's predictions.
 
     \b
     Example:

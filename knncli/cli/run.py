@@ -26,17 +26,28 @@ class Run(NamedTuple):
 @click.command("run")
 @click.argument("configs", type=click.Path(), metavar="CONFIG.toml...", nargs=-1, required=True)
 @click.option(
-    "--out-dir", type=click.Path(), multiple=True, help="Where the results go.  [default: results]"
+    "--out-dir",
+    type=click.Path(),
+    multiple=True,
+    help="The folder for the results.  [default: results]",
 )
 @click.option(
-    "--check", is_flag=True, help="Write nothing; exit with 3 unless every CSV there is the same."
+    "--check",
+    is_flag=True,
+    help=(
+        "Write nothing. Instead, compare the results with the CSV files in --out-dir, and fail "
+        "with exit code 3 if any differs or is missing."
+    ),
 )
-@click.option("--quiet", is_flag=True, help="Drop progress and notes.")
+@click.option("--quiet", is_flag=True, help="Hide progress bars and notes.")
 @click.pass_context
 def command(
     ctx: click.Context, configs: tuple[str, ...], out_dir: tuple[str, ...], check: bool, quiet: bool
 ) -> None:
-    """Run experiment files, or every one in a folder. All are checked before any runs.
+    """Run the experiments in TOML files, or in every TOML file of a folder.
+
+    Each [[run]] table in a file names a command and its options. All of them are checked before
+    the first one starts.
 
     \b
     Example:

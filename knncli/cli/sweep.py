@@ -12,7 +12,10 @@ from knncli.spec.jobs import SweepSpec
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SweepCommand(FilesAndChart, JsonOption, Command, SweepSpec):
-    """Score every k from one search; print a table and write a CSV, a chart and a JSON record.
+    """Score a range of values of k, and show which is best.
+
+    This prints a table, and saves a CSV, a chart and a JSON record. One search for neighbours
+    serves every k, so a long range costs little more than its largest k.
 
     \b
     Example:

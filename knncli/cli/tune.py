@@ -18,7 +18,10 @@ from knncli.spec.tune import NARROWING, TuneSpec
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TuneCommand(JsonOption, Command, TuneSpec):
-    """Choose the scale, distance, k and vote, score them fairly, and save them for --config.
+    """Find the best k, metric, scaling and vote weights for a data set.
+
+    The choice is scored on rows that played no part in it, and saved in a file that other
+    commands take with --config.
 
     \b
     Example:
@@ -27,8 +30,9 @@ class TuneCommand(JsonOption, Command, TuneSpec):
 
     default_ending: ClassVar[str] = "toml"
     out: Option[str | None] = out_option(
-        "Write PATH.toml, PATH-trials.csv and PATH.png, or the .svg or .pdf named. By default, "
-        "in results/."
+        "Save the chosen settings as PATH.toml, all that were tried as PATH-trials.csv, and the "
+        "chart as PATH.png. End PATH in .svg or .pdf for that kind of chart. By default, the "
+        "files go in results/."
     )
     plot: Option[bool] = FilesAndChart.options()["plot"]
     predictions: Option[str | None] = EvaluateCommand.options()["predictions"]

@@ -29,11 +29,17 @@ def check_text(column: Column, note: Note) -> None:
     if not column.is_graded and any(map(cells.is_number, column.texts.sample())):
         is_number = column.texts.where(cells.is_number)
         if np.count_nonzero(is_number) > 9 * np.count_nonzero(column.is_word & ~is_number):
-            column.checked_numbers("If these are codes, name the column in --categorical.")
-    check_units(column, "Or name the column in --categorical or --ignore.")
+            column.checked_numbers("If the column holds categories, name it in --categorical.")
+    check_units(
+        column,
+        "If the column holds categories, name it in --categorical; to leave it out, use --ignore.",
+    )
     if column.number_share >= 0.5:
         place, cell = column.first(column.is_word)
-        note(f"{place}: {quoted(cell)} makes this a text column, though much of it is numbers.")
+        note(
+            f"{place}: {quoted(cell)} is not a number, so the column is treated as text, "
+            "although much of it is numbers."
+        )
 
 
 def check_units(column: Column, advice: str) -> None:

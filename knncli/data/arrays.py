@@ -71,8 +71,9 @@ class Arrays:
                 row, column = np.argwhere(faults)[0]
                 what = "NaN" if np.isnan(chunk[row, column]) else "infinity"
                 raise InputError(
-                    f"{self.rows.place(start + row)} holds {what}, at index {column}. Arrays need "
-                    "finite numbers: mend or remove that row. Gaps are filled only in tables."
+                    f"{self.rows.place(start + row)} holds {what}, at index {column}. Arrays "
+                    "need finite numbers, so correct or remove that row. Missing values are "
+                    "filled in only for tables."
                 )
 
 
@@ -98,8 +99,8 @@ def target_column(array: np.ndarray, source: str, name: str = "label") -> Column
 def check_same_length(rows: Rows, target: Column | None) -> None:
     if target is not None and len(target) != len(rows):
         raise InputError(
-            f"{rows.source} has {len(rows):,} rows, but {target.rows.source} has {len(target):,}. "
-            "They need one row each for every example."
+            f"{rows.source} has {len(rows):,} rows, but {target.rows.source} has "
+            f"{len(target):,}. There must be one target for each row of features."
         )
 
 

@@ -97,7 +97,7 @@ class Column:
 
     Attributes:
         is_coded: The format says that these are categories, even if they are numbers.
-        aside: What the format calls this column, if it is not meant as data: an index, say.
+        aside: What the format says this column holds, if it is not meant as data: an index, say.
         fault: Why the column cannot be a feature, if it cannot.
         gap_marks: The words, such as `na`, that the reader took for missing values.
     """
@@ -236,13 +236,13 @@ class Column:
         place, cell = self.first(faults)
         other_mark = cells.OTHER_MARK[self.decimal]
         if cells.number(cell, self.decimal) is not None:
-            raise InputError(f"{place}: {quoted(cell)} is infinite. Mend it or leave it blank.")
+            raise InputError(f"{place}: {quoted(cell)} is infinite. Correct it or leave it blank.")
         if cells.number(cell, other_mark) is not None:
             advice += f" If {other_mark!r} is the decimal mark, pass --decimal {other_mark!r}."
         elif advice and self.rows.lines and self.rows.numbers[faults.argmax()] == 0:
             advice += f" If that line is the header, pass --skip-rows {self.rows.lines[0] - 1}."
         raise InputError(
-            f"{place}: {quoted(cell)} is not a number. Mend it or leave it blank. {advice}".strip()
+            f"{place}: {quoted(cell)} is not a number. Correct it or leave it blank. {advice}".strip()
         )
 
     def first(self, mask: np.ndarray) -> tuple[str, str]:

@@ -30,7 +30,7 @@ def learn(
             schema.vectors[index] = prod(column.vectors.shape[1:])
         elif dates.is_dates(column):
             schema.dates[index] = dates.is_day_first(column)
-            note(f"Read the dates in {quoted(column.name)} as days.")
+            note(f"Converted the dates in {quoted(column.name)} to numbers of days.")
         elif percents := amounts.percents_in(column):
             schema.percents[index] = percents
     summaries = []
@@ -38,11 +38,11 @@ def learn(
         name, values = table.names[index], table.columns[index].categories
         schema.categories[index] = Vocabulary.learn(values, name, is_exact, note)
         missing = values.where(lambda value: not value).sum()
-        gaps = f", one for {counted(missing, 'missing cell')}" if missing else ""
+        gaps = f", including one for {counted(missing, 'missing cell')}" if missing else ""
         count = counted(len(schema.categories[index].values), "value")
         summaries.append(f"{quoted(name)} ({count}{gaps})")
     if summaries:
-        note(f"Categories: {first_few(summaries)}.")
+        note(f"Treated these columns as categories: {first_few(summaries)}.")
     return schema
 
 
@@ -78,7 +78,7 @@ def encode(
 
 def _numbers(column: Column, index: int, schema: Schema, trained: np.ndarray | None) -> np.ndarray:
     if column.fault:
-        raise InputError(f"{column.fault}. Mend it.")
+        raise InputError(f"{column.fault}. Correct it in the data.")
     if index in schema.vectors or column.vectors is not None:
         width = 1 if column.vectors is None else prod(column.vectors.shape[1:])
         if column.vectors is None or width != schema.vectors.get(index):
@@ -91,7 +91,11 @@ def _numbers(column: Column, index: int, schema: Schema, trained: np.ndarray | N
         return dates.days(column, dates.is_day_first(column, schema.dates[index]))
     if column.parsed is not None and index not in schema.percents:
         return column.parsed
-    advice = "Or name the column in --categorical or --ignore." if trained is None else ""
+    advice = (
+        ("If the column holds categories, name it in --categorical; to leave it out, use --ignore.")
+        if trained is None
+        else ""
+    )
     numbers = column.checked_numbers(advice)
     amounts.check_percents(column, schema.percents.get(index), trained)
     return numbers
@@ -106,8 +110,8 @@ def _codes(
     if unseen := set(texts.values).difference(vocabulary.values):
         count = counted(texts.where(unseen.__contains__).sum(), "row")
         note(
-            f"{column.rows.source}: {quoted(column.name)} has values unseen in training, which "
-            f"match nothing, on {count}: {listed(sorted(unseen))}."
+            f"{column.rows.source}: on {count}, {quoted(column.name)} has a category that no "
+            f"training row has: {listed(sorted(unseen))}."
         )
         added = sorted(unseen.difference(vocabulary.unseen))
         vocabulary = replace(vocabulary, unseen=(*vocabulary.unseen, *added))
@@ -153,9 +157,12 @@ def _check_gaps(matrix: np.ndarray, table: Table, owners: list[int], note: Note)
         row, feature = divmod(int(infinite[0]), matrix.shape[1])
         column = table.with_text([owners[feature]]).columns[owners[feature]]
         place, cell = column.first(np.arange(len(matrix)) == row)
-        raise InputError(f"{place}: {quoted(cell)} is infinite. Mend it or leave it blank.")
+        raise InputError(f"{place}: {quoted(cell)} is infinite. Correct it or leave it blank.")
     counts = np.bincount(np.array(owners)[cells % matrix.shape[1]])
     gaps = [
         f"{counts[at]:,} in {quoted(table.names[at])}" for at in np.flatnonzero(counts).tolist()
     ]
-    note(f"{table.source}: missing numbers take the training median: {first_few(gaps)}.")
+    note(
+        f"{table.source}: missing numbers are filled in with their column's median in the "
+        f"training rows: {first_few(gaps)}."
+    )

@@ -33,10 +33,12 @@ def _check_pixel_range(trained: np.ndarray, other: np.ndarray, source: str, is_i
         )
     elif _are_bytes(given) and _are_fractions(known, is_image):
         advice = (
-            "Divide them by 255" if known.min() >= 0 and known.max() <= 1 else "Scale them alike"
+            "Divide them by 255"
+            if known.min() >= 0 and known.max() <= 1
+            else "Scale both in the same way"
         )
     elif is_image and given.size and given.max() > 10 * float(known.max()) > 0:
-        advice = "Scale them alike"
+        advice = "Scale both in the same way"
     else:
         return
     raise InputError(
@@ -73,8 +75,8 @@ def _note_far_columns(
     # Metres against centimetres are close to the range, but far smaller than all of it.
     is_far |= (other > 0) & (FAR_RANGES * other.astype(np.float64) < low) & (other < 2 * low - high)
     remarks = [
-        f"{quoted(names[at])} ({other[is_far[:, at].argmax(), at]:zg} against {low[at]:zg} to "
-        f"{high[at]:zg}, on {counted(is_far[:, at].sum(), 'row')})"
+        f"{quoted(names[at])} ({other[is_far[:, at].argmax(), at]:zg} where training has "
+        f"{low[at]:zg} to {high[at]:zg}, on {counted(is_far[:, at].sum(), 'row')})"
         for at in np.flatnonzero(is_far.any(axis=0)).tolist()
     ]
     if remarks:

@@ -35,8 +35,8 @@ def check_sheet(source: str, cells: int) -> None:
 def check_sparse(source: str, rows: int, columns: int) -> None:
     if rows * columns > MAX_CELLS:
         raise InputError(
-            f"{source} would have {rows:,} x {columns:,} cells once dense, which is past the limit "
-            f"of {MAX_CELLS:,}. Keep fewer rows or features."
+            f"{source} would have {rows:,} x {columns:,} cells with its zeros filled in, which "
+            f"is past the limit of {MAX_CELLS:,}. Keep fewer rows or features."
         )
 
 

@@ -55,8 +55,8 @@ def load(
         raise InputError("--test-labels needs a test set. Give its features with --test.")
     if test is None and dataset.test is None and spec.test_rows is not None:
         raise InputError(
-            f"--test-rows needs a test part, and {dataset.name!r} has none. "
-            "Use --train-rows, or give a test set with --test."
+            f"--test-rows needs a test set, and {dataset.name!r} has none. Use --train-rows, or "
+            "give a test set with --test."
         )
     if test is not None:
         if spec.test_labels is not None:

@@ -77,8 +77,8 @@ def _by_name(other: Table, schema: Schema, needed: list[int]) -> dict[int, int]:
     if lacking := sorted(set(needed) - places.keys()):
         raise InputError(
             f"{other.source} lacks {listed(schema.names[index] for index in lacking)}, which "
-            f"{schema.source} has. Its columns are {listed(other.names, 12)}. "
-            "Add or rename the column, or leave a feature out with --ignore."
+            f"{schema.source} has. Its columns are {listed(other.names, 12)}. Both need the same "
+            "columns, so add or rename what is missing, or leave a feature out with --ignore."
         )
     return places
 
@@ -117,12 +117,13 @@ def _by_position(
     if len(present) not in by_width:
         nameless = schema.source if other.header else other.source
         raise InputError(
-            f"{other.source} has {counted(other.width, 'column')}. As {nameless} has no column "
-            f"names they go by position, and it needs {len(choices[0]):,}: "
-            f"{listed(schema.names[index] for index in choices[0])}."
+            f"{other.source} has {counted(other.width, 'column')}, but needs "
+            f"{len(choices[0]):,}, in this order: "
+            f"{listed(schema.names[index] for index in choices[0])}. Columns are matched by "
+            f"position, because {nameless} has no column names."
         )
     places = reading(present)
     if schema.layout.row_shape is None:
         names = listed(schema.names[index] for index in places)
-        note(f"{other.source}: took the columns by position, as {names}.")
+        note(f"{other.source}: matched the columns by position, as {names}.")
     return places

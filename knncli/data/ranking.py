@@ -44,7 +44,10 @@ def guess_target(
             "feature. If it has more, name their separator with --sep."
         )
     if not free:
-        raise InputError(f"The options leave no column of {table.source} to be the --target.")
+        raise InputError(
+            f"No column of {table.source} is left to be the target. Name one with --target, and "
+            "leave it out of --features and --ignore."
+        )
     last = _last_column(table, free)
     points = _ranked(table, free, last)
     best = next(iter(points), last)
@@ -56,11 +59,14 @@ def guess_target(
     elif most - second >= DECISIVE and is_named and not table.columns[best].aside:
         chosen, reason = best, "its name and its values suggest it"
     elif points.get(last) == most and lacked is None:
-        chosen, reason = last, "it is the last column that could be"
+        chosen, reason = last, "it is the last column that could be one"
     else:
         return _ask(table, _candidates(table, free, last, points, lacked), last, ask, note)
     if chosen != free[-1]:
-        note(f"Took {quoted(table.names[chosen])} as the target: {reason}. --target overrides.")
+        note(
+            f"Took {quoted(table.names[chosen])} as the target, because {reason}. Use --target "
+            "to choose another."
+        )
     return chosen
 
 
@@ -119,9 +125,9 @@ def _candidates(
 def _ask(table: Table, candidates: list[int], last: int, ask: Ask | None, note: Note) -> int:
     question = f"Which column of {table.source} is the target?"
     if fault := why_unfit(table, last):
-        question += f" The last, {quoted(table.names[last])}, {fault}."
+        question += f" The last column, {quoted(table.names[last])}, {fault}."
     if not candidates:
-        raise InputError(f"{question} No other is likely. Name one with --target.")
+        raise InputError(f"{question} No other column looks like a target. Name one with --target.")
     holdings = [_holdings(table.columns[index]) for index in candidates]
     if ask is not None:
         names = (quoted(table.names[index]) for index in candidates)
@@ -134,7 +140,10 @@ def _ask(table: Table, candidates: list[int], last: int, ask: Ask | None, note: 
         f"{' --task regress' if likely_task(table.columns[index]) is None else ''} ({held})"
         for index, held in zip(candidates, holdings, strict=True)
     ]
-    raise InputError(f"{question} Name it; the likeliest is first: {'; '.join(advice)}.")
+    raise InputError(
+        f"{question} Add one of these options, of which the first is the likeliest: "
+        f"{'; '.join(advice)}."
+    )
 
 
 def _holdings(column: Column) -> str:
@@ -146,5 +155,5 @@ def _holdings(column: Column) -> str:
     held = f"{counted(len(distinct), kind)} from {distinct[0]:zg} to {distinct[-1]:zg}"
     is_taken_as_classes = column.is_count and likely_task(column) == "classify"
     return held + (
-        ", perhaps a count, which --task regress may suit" if is_taken_as_classes else ""
+        ", which may be counts to predict with --task regress" if is_taken_as_classes else ""
     )

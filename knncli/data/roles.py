@@ -10,8 +10,8 @@ from knncli.data.wording import listed, quoted
 from knncli.errors import InputError
 from knncli.spec.data import LoadSpec
 
-COUNTER = "a row counter"
-EMPTY = "empty"
+COUNTER = "what looks like a row counter"
+EMPTY = "no values"
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,9 @@ def choose_features(
         chosen = [index for index in chosen if index not in unwanted]
 
     reports = [
-        f"Left out {listed(table.names[index] for index in indices)}: {reason}"
-        f"{'' if reason in (EMPTY, RECORDS) else '; --features overrides'}."
+        f"Left out {listed(table.names[index] for index in indices)}, which "
+        f"{'holds' if len(indices) == 1 else 'hold'} {reason}."
+        f"{'' if reason in (EMPTY, RECORDS) else ' Use --features to choose the columns yourself.'}"
         for reason, indices in left_out.items()
         if indices
     ]
@@ -103,12 +104,12 @@ def _why_left_out(table: Table, index: int, target: int | None, is_regression: b
     if dates.is_dates(column):
         return "dates"
     if identifiers.is_named_id(table, index):
-        return "an ID or a row counter"
+        return "IDs or row numbers"
     may_count = not is_regression or identifiers.numbers_the_rows(table, index)
     if may_count and not column.is_coded and identifiers.is_counter(column):
         return COUNTER
     if not is_regression and table.target and evidence.restates(column, table.target):
-        return "the target in other words"
+        return "the same information as the target"
     if identifiers.is_codes(table, index, target) and table.width > 2:
         return "long whole numbers that look like IDs"
     if column.is_free_text:
@@ -121,7 +122,8 @@ def _is_categories(table: Table, index: int, named: Named, note: Note) -> bool:
     column = table.columns[index]
     if column.fault:
         raise InputError(
-            f"{column.fault}. Mend it, or leave it out with --ignore {table.as_argument(index)}."
+            f"{column.fault}. Correct it, or leave the column out with --ignore "
+            f"{table.as_argument(index)}."
         )
     if column.vectors is not None:
         if index in named.categorical:

@@ -54,7 +54,7 @@ def open_companion(
     wants_target = option == "--test" and spec.test_labels is None
     source = _read(given, Request("", option, spec, note, training, wants_target, dataset))
     if source.test is not None:
-        note(f"{option}: took {source.test.source}.")
+        note(f"{option}: using {source.test.source}.")
     return source.test or source.main
 
 

@@ -122,9 +122,9 @@ class Table:
                     f"with a comma needs double quotes: {typed}."
                 )
         raise InputError(
-            f"{option}: {self.source} has no column {quoted(name)}."
-            f"{did_you_mean(name, filter(str.isprintable, self.names))} "
-            f"Give a number from 1 to {self.width}, or one of {listed(self.names, 12)}."
+            f"{option}: {self.source} has no column "
+            f"{quoted(name)}.{did_you_mean(name, filter(str.isprintable, self.names))} Give a "
+            f"column number from 1 to {self.width}, or one of {listed(self.names, 12)}."
         )
 
     def as_argument(self, index: int) -> str:

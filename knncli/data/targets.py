@@ -14,7 +14,7 @@ from knncli.data.wording import counted, listed, quoted
 from knncli.errors import InputError
 
 ROWS_PER_CLASS = 10
-_FOR_LABELS = "For labels, pass --task classify."
+_FOR_LABELS = "If the target holds classes, pass --task classify."
 
 
 def gap_marks(target: Column, columns: list[Column], task: str | None) -> frozenset[str]:
@@ -49,7 +49,7 @@ def labelled_rows(
     if is_array and target.parsed is not None and not schema.keeps_gaps:
         if (faults := ~np.isfinite(target.parsed)).any():
             place, cell = target.first(faults)
-            raise InputError(f"{place}: the target is {cell or 'nan'}. Mend or remove that row.")
+            raise InputError(f"{place}: the target is {cell or 'nan'}. Correct or remove that row.")
         return None
     if target.parsed is not None:
         is_missing = np.isnan(target.parsed)
@@ -63,7 +63,10 @@ def labelled_rows(
             f"{source}: no row has a value for the target, {name}. "
             "Fill it in, or name another column with --target."
         )
-    note(f"{source}: left out {counted(is_missing.sum(), 'row')} with no {name}.")
+    note(
+        f"{source}: left out {counted(is_missing.sum(), 'row')} with no value for the target, "
+        f"{name}."
+    )
     return ~is_missing
 
 
@@ -94,16 +97,17 @@ def guess_task(target: Column, ask: Ask | None, note: Note) -> str:
     task, count = likely_task(target), len(target.tally[0])
     taken = f"Took the {count:,} whole numbers in {quoted(target.name)} as"
     if task == "regress":
-        note(f"{taken} amounts. For classes, pass --task classify.")
+        note(f"{taken} amounts, so this is regression. If they are classes, pass --task classify.")
     elif task and (count > MANY_CLASSES or target.is_count):
-        note(f"{taken} classes. If they are counts or amounts, --task regress may suit.")
+        note(f"{taken} classes. If they are counts or amounts, pass --task regress.")
     return task or _ask_task(target, ask)
 
 
 def _ask_task(target: Column, ask: Ask | None) -> str:
     question = (
-        f"The target {quoted(target.name)} in {target.rows.source} holds {len(target.tally[0]):,} "
-        f"different whole numbers in {len(target):,} rows: amounts or classes?"
+        f"The target {quoted(target.name)} in {target.rows.source} holds "
+        f"{len(target.tally[0]):,} different whole numbers in {len(target):,} rows. Are they "
+        "amounts or classes?"
     )
     if ask is None:
         raise InputError(
@@ -157,15 +161,21 @@ def check_training_labels(labels: Texts, source: str, name: str, note: Note) -> 
     if len(labels.values) == 1:
         raise InputError(
             f"{source}: the training rows hold one class only, {listed(labels.values)}, in "
-            f"{quoted(name)}. Add rows of another, or check --target and --train-rows."
+            f"{quoted(name)}. Add rows of another class, or check --target and --train-rows."
         )
     gaps = cells.MISSING if any(map(cells.is_word, labels.values)) else cells.NO_NUMBER
     if doubtful := [label for label in sorted(labels.values) if label.casefold() in gaps]:
-        note(f"Took {listed(doubtful)} as a class. Leave a target blank where it is missing.")
+        note(
+            f"Took {listed(doubtful)} as a class. If it means that the target is missing, leave "
+            "those cells blank."
+        )
     sizes = labels.counts()
     if 0 < np.count_nonzero(sizes == 1) <= np.count_nonzero(sizes >= ROWS_PER_CLASS):
         strays = [label for label, size in zip(labels.values, sizes, strict=True) if size == 1]
-        note(f"Classes with a single training row, perhaps mistyped: {listed(strays)}.")
+        note(
+            "These classes have only one training row, so they may be typing mistakes: "
+            f"{listed(strays)}."
+        )
 
 
 def check_test_labels(labels: Texts, trained: Texts, source: str, note: Note) -> None:
@@ -178,7 +188,10 @@ def check_test_labels(labels: Texts, trained: Texts, source: str, note: Note) ->
         )
     if unseen:
         count = counted(labels.where(unseen.__contains__).sum(), "row")
-        note(f"Test labels never seen in training, on {count}: {listed(in_label_order(unseen))}.")
+        note(
+            f"These test labels, on {count}, never occur in training and so cannot be predicted: "
+            f"{listed(in_label_order(unseen))}."
+        )
 
 
 def note_lost_classes(
@@ -187,7 +200,7 @@ def note_lost_classes(
     whole = labels_of(unsliced, schema, False, lambda _: None)
     lost = {label for label in whole.values if label.casefold() not in schema.gap_marks}
     if lost := lost.difference(kept.values):
-        note(f"{option} leaves no row of {listed(in_label_order(lost))}.")
+        note(f"{option} leaves out every row of these classes: {listed(in_label_order(lost))}.")
 
 
 def _note_same_numbers(target: Column, note: Note) -> None:
@@ -199,6 +212,6 @@ def _note_same_numbers(target: Column, note: Note) -> None:
             spellings.setdefault(label, set()).add(cell.replace(",", "."))
     if merged := [cell for same in spellings.values() if len(same) > 1 for cell in sorted(same)]:
         note(
-            f"Labels that are the same number are one class: {listed(merged)}. "
-            "To keep them apart, put a letter before each."
+            f"Labels that are the same number were merged into one class: {listed(merged)}. To "
+            "keep them apart, put a letter before each."
         )

@@ -87,7 +87,8 @@ class Training:
             return
         if folded(spec.target) != folded(data.target.name):
             raise InputError(
-                f"The target is {data.target.rows.source}. Leave out --target, which is for tables."
+                f"The targets come from {data.target.rows.source}. Leave out --target, which "
+                "names a column of a table."
             )
 
     def _may_be_labels(self, target: Column) -> bool:
@@ -183,7 +184,9 @@ def with_image_shape(dataset: Dataset, given: tuple[int, int] | None) -> Dataset
     option, width = f"--image-shape {given[0]}x{given[1]}", len(dataset.feature_names)
     if dataset.categories:
         name = quoted(dataset.feature_names[-dataset.categories])
-        raise InputError(f"{option} needs pixels only, but {name} holds categories. --ignore it.")
+        raise InputError(
+            f"{option} needs pixels only, but {name} holds categories. Leave it out with --ignore."
+        )
     if prod(given) != width or min(given) < 1:
         raise InputError(
             f"{option} is {prod(given):,} pixels, but {quoted(dataset.name)} has "

@@ -103,4 +103,4 @@ def _merges(respelt: dict[str, str], texts: Texts) -> str:
         f"{quoted(stray)} as {quoted(usual)} ({counted(counts[stray], 'row')})"
         for stray, usual in respelt.items()
     ]
-    return f"read {first_few(merges, 'spelling')}; --exact-labels overrides."
+    return f"read {first_few(merges, 'spelling')}. Use --exact-labels to keep them apart."

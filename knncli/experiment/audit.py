@@ -153,7 +153,7 @@ def plan_audit(spec: AuditSpec, console: Console) -> AuditPlan:
     (model,) = plan_models(spec, data, spec.search)
     voters = len(data.train.rows) - 1
     (k,) = spec.k or [max(1, min(_default_k(data), voters))]
-    check_k(k, voters, "besides the row itself")
+    check_k(k, voters, "other than the row itself")
     check_memory(len(data.train.rows), max(k, LISTED))
     scores = plan_scores(spec.score, model.task)
 

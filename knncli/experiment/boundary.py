@@ -79,7 +79,10 @@ def plan_boundary(spec: BoundarySpec, console: Console) -> BoundaryPlan:
     models = plan_models(drawn, data, spec.search)
     check_k(spec.k[-1], len(data.train.rows), f"of {data.name}")
     if (panels := len(spec.k) * len(models)) > MOST_PANELS:
-        raise InputError(f"{panels} panels are too many to read. Ask for {MOST_PANELS} at most.")
+        raise InputError(
+            f"The chart would have {panels} panels, and the limit is {MOST_PANELS}. Give fewer "
+            "values of --k, --metric, --weights or --scale."
+        )
     xs, ys = _axes(data.train.features, spec.step)
     check_memory(len(xs) * len(ys), spec.k[-1])
     cells = Queries(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))
@@ -90,8 +93,8 @@ def _projection(spec: BoundarySpec, data: Dataset) -> Model:
     """Make the model that prepares the rows and projects them. It reads no labels."""
     if len(spec.scale) > 1:
         raise InputError(
-            "Each --scale has principal directions of its own, and the panels share their axes. "
-            "Give one scale, or name two --features."
+            "The panels share their axes, but each --scale would give different principal "
+            "components. Give one --scale, or name two columns with --features."
         )
     asked = ModelSpec(scale=spec.scale[0], pca=2, deskew=spec.deskew, edges=spec.edges)
     return Model.of(asked, data, task_of(spec, data, None), None)
@@ -99,8 +102,8 @@ def _projection(spec: BoundarySpec, data: Dataset) -> Model:
 
 def _two_directions(data: Dataset, projection: Model, threads: int, console: Console) -> Dataset:
     console.note(
-        "Drawing the two principal directions, and voting among the rows as they lie there. "
-        "--features A,B draws two columns instead."
+        "Drawing the first two principal components, and finding neighbours in those two "
+        "dimensions only. To draw two columns instead, use --features A,B."
     )
     train = data.train
     fitted = fit_steps(
@@ -139,13 +142,16 @@ def _two_features(data: Dataset, console: Console) -> Dataset:
     if len(data.feature_names) > 2:
         console.note(
             f"Drawing {names[0]!r} against {names[1]!r}, the two numeric features that each "
-            "separate the classes best. --features A,B chooses others."
+            "separate the classes best. To choose others, use --features A,B."
         )
     points = train.features[:, columns].astype(float)
     if data.is_table:
         points = np.where(np.isnan(points), medians(points), points)
     if not np.isfinite(points).all():
-        raise InputError(f"{names[0]!r} or {names[1]!r} holds NaN or an infinity.")
+        raise InputError(
+            f"{names[0]!r} or {names[1]!r} holds NaN or an infinity. Correct those values, or "
+            "choose other --features."
+        )
     return _with_points(data, points, names)
 
 

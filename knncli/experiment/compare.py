@@ -53,7 +53,10 @@ def _judge(score: Score, before: Predictions, after: Predictions, tests: int) ->
     """Test one score. The `tests` that decide together share the 5% between them."""
     old, new = score.measure(before), score.measure(after)
     if np.isnan(old.value):
-        raise InputError(f"--score {score} is undefined here: all rows have the same target.")
+        raise InputError(
+            f"--score {score} is undefined here, since all the rows have the same target. Use "
+            "another --score."
+        )
     difference = stats.paired_test(old.paired, new.paired, before.groups)
     p_value = score.test(old.paired, new.paired, before.groups)
     gain = score.loss(old.value) - score.loss(new.value)
@@ -113,7 +116,10 @@ def _groups_of(old: SavedPredictions, new: SavedPredictions) -> np.ndarray | Non
     """Number the (rows,) groups. One file's are enough, since both hold the same rows."""
     named = [file.groups for file in (old, new) if file.groups is not None]
     if len(named) == 2 and (named[0] != named[1]).any():
-        raise InputError(f"'{old.path}' and '{new.path}' differ in their groups. Use one --group.")
+        raise InputError(
+            f"'{old.path}' and '{new.path}' differ in their groups. Evaluate both with the same "
+            "--group."
+        )
     return Texts.of(named[0]).coded_as(sorted(set(named[0]))) if named else None
 
 

@@ -105,11 +105,13 @@ def plan_evaluation(spec: EvaluateSpec, console: Console) -> EvaluationPlan:
     check_shares(experiment.task, spec.proba)
     sample, *others = experiment.samples()
     if others:
-        raise InputError("This command takes one size of sample; `knn sweep-k` compares several.")
+        raise InputError(
+            "This command takes one sample size. To compare several, use `knn sweep-k`."
+        )
     split = with_sample(experiment.split, sample)
     if len(spec.k) > 1:
         split = _for_nested_choice(split, experiment.models[0].reads_labels)
-    where = "of the sample" if sample else f"(split: {split.name})"
+    where = "of the sample" if sample else f"that this split leaves ({split.name})"
     check_k(spec.k[-1], split.fewest_voters(), where)
     check_memory(len(split.positions), spec.k[-1])
     (model,), first = experiment.models, experiment.scores[0]

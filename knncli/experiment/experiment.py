@@ -139,7 +139,10 @@ def plan_experiment(spec: SweepSpec | EvaluateSpec, data: Dataset, console: Cons
     if any(model.reads_labels for model in models):
         split = split.unseen_by_steps(spec.seed)
     if data.test is not None and split.part != "test":
-        console.note(f"The test set is not used: the training rows are scored ({split.name}).")
+        console.note(
+            "The test set is not used, because the options ask to split the training rows "
+            f"instead ({split.name})."
+        )
     elif data.test is not None and data.train.groups is not None:
         console.note("--group divides only the training rows; the test set is scored as it is.")
     gates = plan_gates(spec, scores[0], models[0].task)

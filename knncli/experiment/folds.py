@@ -215,7 +215,10 @@ def make_split(data: Dataset, spec: SplitSpec) -> Split:
         return Split(OWN_ROWS if is_training_data(data.test, train) else "test set", data, "test")
     if train.times is not None:
         if spec.folds == LEAVE_ONE_OUT:
-            raise InputError("--folds loo would predict a row from its future. Give --folds 10.")
+            raise InputError(
+                "--folds loo cannot be used with --time, since it would predict rows from later "
+                "ones. Give a number of folds, as in --folds 10."
+            )
         folds = _fold_count(spec.folds, count - 1, "rows after the first")
         blocks = _in_time(train.times, folds, count // (folds + 1))
         return Split(f"{len(blocks)} folds in time order", data, held_out=blocks)
@@ -258,8 +261,8 @@ def _cross_validation(
         parts = splits.grouped_folds(labels, groups, folds, seed)
     if len(parts) * len(rows) > MOST_FOLD_ROWS:
         raise InputError(
-            f"{len(parts):,} folds of {len(rows):,} rows would take too long (the limit is "
-            f"{MOST_FOLD_ROWS:,} for their product). Use --folds 10."
+            f"{len(parts):,} folds of {len(rows):,} rows would take too long (folds times rows "
+            f"may be at most {MOST_FOLD_ROWS:,}). Use --folds 10."
         )
     return [rows[part] for part in parts]
 
@@ -277,8 +280,8 @@ def _fold_count(asked: int | str | None, most: int, unit: str) -> int:
 def _in_time(times: np.ndarray, blocks: int, size: int) -> list[np.ndarray]:
     if not (held_out := splits.latest_blocks(times, blocks, max(size, 1))):
         raise InputError(
-            "--time: all the training rows of a split have the same time, so none has a past to "
-            "be predicted from. Use fewer --folds, or leave out --time."
+            "--time: all the training rows of a split have the same time, so there are no "
+            "earlier rows to predict from. Use fewer --folds, or leave out --time."
         )
     return held_out
 

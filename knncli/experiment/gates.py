@@ -49,7 +49,10 @@ def plan_gates(spec: GateSpec, first: Score, task: Task) -> list[Gate]:
                 f"a {'lower' if score.is_loss else 'higher'} {score.label} is better. Use {fitting}"
             )
         elif not lowest <= gate.bar <= highest:
-            problem = f"the {score.label} runs from {lowest:g} to {highest:g}, not to {gate.bar:g}"
+            problem = (
+                f"the {score.label} runs from {lowest:g} to {highest:g}, and {gate.bar:g} is "
+                "outside that range"
+            )
         else:
             continue
         raise InputError(f"{gate.flag} cannot apply: {problem}.")

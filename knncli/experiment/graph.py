@@ -134,13 +134,16 @@ def plan_graph(spec: GraphSpec, console: Console, default_k: int = DEFAULT_K) ->
     data = load_data(spec, console, needs_target=False)
     (model,) = plan_models(spec, data, spec.search)
     if model.reads_labels and np.isnan(data.train.targets).any():
-        raise InputError(f"A distance cannot be learned while some rows have no {data.target!r}.")
+        raise InputError(
+            f"--learn needs a target on every row, and some rows have no {data.target!r}. Fill "
+            "those in, or leave out --learn."
+        )
     folds = [Fold(part="queries")]
     if data.queries is None:
         folds = each_row_from_the_others(data, model.reads_labels, spec.seed)
     voters = folds[0].voters(data)
     (k,) = spec.k or [max(1, min(default_k, voters))]
-    check_k(k, voters, f"of {data.name}" if data.queries else "besides the row itself")
+    check_k(k, voters, f"of {data.name}" if data.queries else "other than the row itself")
     console.note(wording.about_rows(data))
     console.note(f"Distance: {', '.join(wording.about_models([model], ['weights']))}")
     return GraphPlan(spec, console, data, model, k, folds)

@@ -8,6 +8,7 @@ import numpy as np
 from knncli.console import Console
 from knncli.data.dataset import Dataset
 from knncli.data.load import load
+from knncli.data.wording import counted
 from knncli.errors import InputError
 from knncli.model.model import Model, task_of
 from knncli.model.scores import SCORES, Score
@@ -48,7 +49,10 @@ def plan_models(
     if "temperature" in spec.changed() and not any(
         model.weighting.has_temperature for model in models.values()
     ):
-        raise InputError("--temperature is for --weights softmax. Add that, or leave it out.")
+        raise InputError(
+            "--temperature applies only to --weights softmax. Add that option, or leave out "
+            "--temperature."
+        )
     return list(models.values())
 
 
@@ -67,7 +71,7 @@ def plan_scores(names: Sequence[str], task: Task) -> list[Score]:
 def check_k(k: int, voters: int, circumstance: str) -> None:
     if k > voters:
         raise InputError(
-            f"k = {k} is more than the {voters} training rows {circumstance}. "
+            f"k = {k} is more than the {counted(voters, 'training row')} {circumstance}. "
             + (f"Use --k {voters} or less." if voters > 0 else "Leave more rows to train on.")
         )
 
@@ -78,4 +82,7 @@ def check_memory(queries: int, k: int) -> None:
 
 def check_shares(task: Task, is_wanted: bool) -> None:
     if is_wanted and not task.classes:
-        raise InputError("--proba gives the classes' shares of the vote, and this is regression.")
+        raise InputError(
+            "--proba gives the probability of each class, and a regression has no classes. "
+            "Leave it out, or pass --task classify."
+        )

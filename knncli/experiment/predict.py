@@ -66,7 +66,7 @@ class PredictionPlan:
                     )
         data.check_unchanged()
         if len(spec.k) > 1:
-            self.console.note(f"chosen_k: {k}, by cross-validation on the training rows.")
+            self.console.note(f"Chose k = {k} by cross-validation on the training rows.")
         return Prediction(self, k=k, verdicts=Verdicts.joined(verdicts), voters=_joined(voters))
 
 

@@ -164,7 +164,10 @@ def open_runner(speed: SpeedSpec, console: Console, queries: int) -> Iterator[Ru
         progress = stack.enter_context(console.progress(queries, "Searching"))
         options = SearchOptions(speed.search, threads, speed.batch_size, cluster)
         yield (runner := Runner(options, queries, progress))
-    console.note(f"Search: {', '.join(runner.methods)}; {time.perf_counter() - started:.2f} s.")
+    console.note(
+        f"Found the neighbours in {time.perf_counter() - started:.2f} s (search method: "
+        f"{', '.join(runner.methods)})."
+    )
 
 
 def _own_rows(data: Dataset, fold: Fold, rows: PreparedRows) -> np.ndarray:

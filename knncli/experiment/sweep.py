@@ -129,7 +129,9 @@ class SweepPlan:
 def plan_sweep(spec: SweepSpec, console: Console) -> SweepPlan:
     """Load the data, and check all that can be checked without a search."""
     if spec.repeats > 1 and not (spec.sample or spec.sample_per_class):
-        raise InputError("--repeats draws a sample again. Add --sample or --sample-per-class.")
+        raise InputError(
+            "--repeats needs a random sample to repeat. Add --sample or --sample-per-class."
+        )
     check_colours(spec.colors)
     sources = _sources(spec.data)
     loaded = [load_data(spec, console, data=source) for source in sources]
@@ -139,7 +141,10 @@ def plan_sweep(spec: SweepSpec, console: Console) -> SweepPlan:
         for data, name in zip(loaded, names, strict=True)
     ]
     if len({experiment.task.name for experiment in experiments}) > 1:
-        raise InputError("One sweep cannot score both classes and amounts. Set --task.")
+        raise InputError(
+            "One sweep cannot mix classification and regression data sets. Sweep them "
+            "separately, or set --task."
+        )
 
     voters = [
         [with_sample(each.split, sample).fewest_voters() for sample in each.samples()]
@@ -149,7 +154,9 @@ def plan_sweep(spec: SweepSpec, console: Console) -> SweepPlan:
     ks = spec.k or tuple(range(1, max(1, min(DEFAULT_LARGEST_K, most)) + 1))
     for experiment, by_sample in zip(experiments, voters, strict=True):
         is_sampled = experiment.samples() != [None]
-        where = "of the sample" if is_sampled else f"(split: {experiment.split.name})"
+        where = (
+            "of the sample" if is_sampled else f"that this split leaves ({experiment.split.name})"
+        )
         check_k(ks[-1], by_sample[-1], where)
         check_k(ks[0], by_sample[0], where)
         check_memory(len(experiment.split.positions), ks[-1])

@@ -39,8 +39,8 @@ class Model:
         if data.categories and metric.is_angle:
             names = ", ".join(data.feature_names[-data.categories :])
             raise InputError(
-                f"{metric} cannot compare categories, and {data.name} has some: {names}. "
-                "Leave them out with --ignore, or use an Lp metric."
+                f"--metric {metric} cannot compare categories, and {data.name} has some: "
+                f"{names}. Leave them out with --ignore, or use a metric such as l1 or l2."
             )
         if metric.warps_images:
             require_images(data, f"--metric {metric}")
@@ -81,13 +81,15 @@ def task_of(spec: "SharedModelSpec", data: Dataset, train: np.ndarray | None) ->
     if not data.classes:
         if given:
             raise InputError(
-                f"{given[0]} needs classes, and {data.target!r} is a regression target."
+                f"{given[0]} needs classes, and {data.target!r} is a regression target. Leave "
+                "the option out, or pass --task classify."
             )
         return Regression()
     if len(data.classes) != 2:
         if two_only := [flag for flag in given if flag != "--class-weights"]:
             raise InputError(
-                f"{two_only[0]} needs two classes, and {data.target!r} has {len(data.classes):,}."
+                f"{two_only[0]} needs two classes, and {data.target!r} has "
+                f"{len(data.classes):,}. Leave the option out."
             )
         return Classification(data.classes)
     labels = data.train.targets if train is None else data.train.targets[train]

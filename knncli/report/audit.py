@@ -59,7 +59,11 @@ class Audit(Result):
     def missed_gate(self) -> str | None:  # type: ignore[override]
         failed = [issue for issue in self.plan.spec.fail_on if self.counts.get(issue)]
         said = "; ".join(f"{HEADINGS[issue].lower()}: {self.counts[issue]:,}" for issue in failed)
-        return f"--fail-on {','.join(failed)} is not met ({said})." if failed else None
+        return (
+            f"The audit found problems that --fail-on {','.join(failed)} forbids ({said})."
+            if failed
+            else None
+        )
 
     def classes(self) -> Sequence[str]:
         return self.plan.model.task.classes
@@ -99,7 +103,7 @@ class Audit(Result):
         lines += [wording.about_rows(plan.data) + test, f"Model: {', '.join(self._settings())}"]
         lines += ["", *self.summary()]
         if any(self.counts.values()):
-            lines += ["", "The surest of each kind, which are candidates to check:", self._worst()]
+            lines += ["", "The most likely problems of each kind, for you to check:", self._worst()]
         return "\n".join(lines)
 
     def figure(self) -> "Chart":
@@ -132,7 +136,9 @@ class Audit(Result):
             if conflicts := self._conflicts(issue):
                 asides.append(f"{conflicts:,} with conflicting labels")
             if self.by_chance[issue]:
-                asides.append(f"chance explains {self.by_chance[issue]:,} equal to another row")
+                asides.append(
+                    f"not counting {self.by_chance[issue]:,} equal to another row by chance"
+                )
         return f"{said} ({', '.join(asides)})" if asides else said
 
     def _conflicts(self, issue: str) -> int:
@@ -149,7 +155,7 @@ class Audit(Result):
             line = f"{wording.sentence(score.label)} {where}: "
             line += wording.figure(every[score.column], score)
             if not new["total"]:
-                line += f"; no row is left without {copies}"
+                line += f"; no row is left after removing {copies}"
             elif new["total"] < every["total"]:
                 line += f"; without {copies}: {wording.figure(new[score.column], score)}"
             lines.append(line)

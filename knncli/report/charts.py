@@ -123,24 +123,29 @@ def _fit(evaluation: "Evaluation") -> "Chart":
 def _require_classes(experiment: "Experiment", chart: str) -> None:
     if not experiment.task.classes:
         target = experiment.data.target
-        raise InputError(f"plot {chart} needs classes, and {target!r} is a regression target.")
+        raise InputError(
+            f"plot {chart} needs classes, and {target!r} is a regression target. Use plot fit, "
+            "or pass --task classify."
+        )
 
 
 CHARTS = {
     "confusion": EvaluationChart(
-        "Draw the confusion matrix of one setting.",
+        "Draw the confusion matrix of one model.",
         "--dataset penguins",
         _check_confusion,
         _confusion,
     ),
     "mistakes": EvaluationChart(
-        f"Draw the first {MOST_MISTAKES} misread images, each beside its nearest neighbours.",
+        "Draw misclassified images beside their neighbours.\n\nThe chart shows the first "
+        f"{MOST_MISTAKES} mistakes.",
         "--dataset mnist --k 3 --test-rows 1000",
         _check_mistakes,
         _mistakes,
     ),
     "fit": EvaluationChart(
-        "Draw a regression: predicted against true, or the fitted curve for one feature.",
+        "Draw how well a regression fits.\n\nThe chart shows predicted against true values or, "
+        "if there is only one feature, the fitted curve.",
         "--dataset auto-mpg --features weight --k 15",
         _check_fit,
         _fit,

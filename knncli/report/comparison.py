@@ -46,8 +46,8 @@ class Comparison(Result):
         worse = [each.score.label for each in self._deciding if each.verdict == "worse"]
         if worse and self.plan.spec.fail_if_worse:
             self.missed_gate = (
-                f"The candidate is worse than the baseline in {' and '.join(worse)}, "
-                "at the 5% level."
+                "The candidate is significantly worse than the baseline in "
+                f"{' and '.join(worse)}, at the 5% level."
             )
 
     @property
@@ -87,17 +87,23 @@ class Comparison(Result):
         }
 
     def report(self) -> str:
-        groups, rows = self.before.groups, [["", "baseline", "candidate", "p", ""]]
+        groups, rows = self.before.groups, [["", "baseline", "candidate", "p-value", ""]]
         for each in self.judgements:
             cells = [self._with_interval(each.score, side) for side in (each.before, each.after)]
             rows.append([each.score.label, *cells, f"{each.difference.p_value:.3g}", each.verdict])
         units = f"{len(self.before):,} rows" if groups is None else f"{groups.max() + 1:,} groups"
-        level = f"{SIGNIFICANCE / self.deciding:.1%}".replace(".0", "")
+        level = f"{SIGNIFICANCE / self.deciding:g}"
         lines = [wording.table(rows, "<>>><"), ""]
-        lines.append(f"95% intervals, and paired tests at {level} each, over {units}.")
+        lines.append(
+            "The brackets hold 95% confidence intervals. Each p-value is from a paired test "
+            f"over {units}, and is significant below {level}."
+        )
         if self.task.classes:
             lost, gained = self._disagreements()
-            lines.append(f"Right only in the baseline: {lost}; only in the candidate: {gained}.")
+            lines.append(
+                f"Rows that only the baseline got right: {lost}; that only the candidate got "
+                f"right: {gained}."
+            )
         return "\n".join([*lines, f"Verdict: {self.verdict}"])
 
     @property

@@ -34,7 +34,10 @@ def best_row(rows: Sequence[Row], score: Score) -> Row:
 def lines_of(rows: list[Row], score: Score, spec: CurveSpec) -> tuple[str, list[Series]]:
     """Give the column that runs along the chart, and its series. Refuse what cannot be drawn."""
     if spec.errors and not score.is_percentage:
-        raise InputError(f"--errors turns an accuracy into an error rate, and cannot turn {score}.")
+        raise InputError(
+            f"--errors draws an accuracy as an error rate, so it does not apply to {score}. "
+            "Leave it out."
+        )
     is_sampled = all("train_rows" in row for row in rows)
     if spec.x == "train-rows" and not is_sampled:
         raise InputError("--x train-rows needs a sweep with --sample or --sample-per-class.")

@@ -122,10 +122,10 @@ class Evaluation(Result):
         lines, ks = [f"k: {self.row['k']}"], self.plan.spec.k
         if len(ks) > 1:
             lines = [
-                f"chosen_k: {self.row['k']}, from {wording.k_list(ks)}, on the training rows alone"
+                f"k: {self.row['k']}, chosen from {wording.k_list(ks)} using only the training rows"
             ]
         if len(chosen := sorted(set(self.chosen_ks))) > 1:
-            lines[0] += f" (the commonest; folds chose {wording.k_list(chosen)})"
+            lines[0] += f" (the most common choice; the folds chose {wording.k_list(chosen)})"
         for score, (value, interval) in self._scores.items():
             said = wording.about_score(score, self.row | {score.column: value})
             if score.is_about_positive and self.found.positive is not None:
@@ -159,7 +159,7 @@ class Evaluation(Result):
             counts = [
                 [name, *row] for name, row in zip(classes, self.found.confusion(), strict=True)
             ]
-            lines += ["", "Confusion (true class in rows, predicted in columns)"]
+            lines += ["", "Confusion matrix (true class in rows, predicted class in columns)"]
             lines.append(wording.table([["", *classes], *counts], "<" + ">" * len(classes)))
         return "\n".join(lines)
 

@@ -48,7 +48,7 @@ class _SavedFile:
         """The file must have all the columns of one of the `layouts`."""
         import pandas as pd
 
-        self.path, self.advice = path, f"Give a CSV as `{maker}` wrote it."
+        self.path, self.advice = path, f"Give a CSV file that `{maker}` wrote."
         try:
             with path.open(encoding="utf-8-sig", newline="") as stream:
                 text = stream.read()
@@ -105,7 +105,8 @@ class _SavedFile:
         row = np.arange(len(self.cells[name]))[lines][is_wrong.argmax()]
         cell = self.cells[name][row][:60]
         raise InputError(
-            f"'{self.path}', line {row + 2}: {cell!r} cannot be {name!r}. {self.advice}"
+            f"'{self.path}', line {row + 2}: {cell!r} is not a valid value for the column "
+            f"{name!r}. {self.advice}"
         )
 
 

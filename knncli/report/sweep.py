@@ -67,13 +67,20 @@ class SweepResult(Result):
         best += f", {wording.about_score(self._score, self.best)}"
         if self.baseline.standing == "no better":
             return [*lines, f"No k beats the baseline. The closest is {best}.", *cautions]
-        lines.append(f"Best: {best}. Being the best of {len(self.rows)}, its score is optimistic.")
+        lines.append(
+            f"Best: {best}. This score is optimistic, since it was picked as the best of "
+            f"{len(self.rows)}."
+        )
         others = "; ".join(
             f"k = {wording.k_list([row['k'] for row in rows])}{setting}"
             for setting, rows in groupby(self.as_good, self._setting)
         )
-        test = f"paired test{'' if self.is_paired else ' within its data set'}, 5%"
-        said = f"As good, within chance: {others}" if others else "It beats every other setting"
+        test = f"paired test{'' if self.is_paired else ' within its data set'} at the 5% level"
+        said = (
+            f"Not significantly worse: {others}"
+            if others
+            else "It is significantly better than every other setting"
+        )
         return [*lines, f"{said} ({test}).", *cautions]
 
     @property

@@ -98,8 +98,8 @@ class Tuning(Result):
             lines += [
                 f"Tried {len(self.trials)} settings, each at its best k, on "
                 f"{len(bench.positions):,} training rows ({bench.name}).",
-                "These scores made the choice, so they are optimistic. * marks the simplest of "
-                "the best.",
+                "These scores were used to choose, so they are optimistic. * marks the choice: "
+                "the simplest setting that is about as good as the best.",
                 self._leaders(),
                 "",
             ]

@@ -18,7 +18,7 @@ _VOTE_OPTIONS = (*_VERDICT_OPTIONS, "weights", "temperature", "class_weights", "
 
 def _without_range(value: Any) -> Any:
     if isinstance(value, str) and ".." in value:
-        raise ValueError("This command takes one k, as in 10.")
+        raise ValueError("This command takes one value of k, such as 10, and not a range.")
     return value
 
 
@@ -33,7 +33,8 @@ class AuditSpec(SpeedSpec, ScoreSpec, SplitSpec, ConfigSpec, ModelSpec, TestSetS
     k: Option[tuple[int, ...]] = Option(
         Section.COMMON,
         _ONE_K,
-        "How many neighbours judge each label. By default 50, or fewer in a small data set.",
+        "How many neighbours each row's label is checked against. By default 50, or fewer in a "
+        "small data set.",
         (),
         reads_config=False,  # the k that predicts best is often far too few to judge by
     )
@@ -47,22 +48,32 @@ class AuditSpec(SpeedSpec, ScoreSpec, SplitSpec, ConfigSpec, ModelSpec, TestSetS
     config: Option[str | None] = _reworded(
         ConfigSpec,
         "config",
-        "Take the distance, steps and columns of a file that `knn tune` wrote.",
+        "Take the metric, preprocessing and column options from a file that `knn tune` wrote.",
     )
     fail_on: Option[tuple[str, ...]] = Option(
         Section.COMMON,
         values.listed(values.one_of(ISSUES), "KIND,..."),
-        f"Exit with 3 on any finding of these kinds: {', '.join(ISSUES)}.",
+        "Fail with exit code 3 if a problem of one of these kinds is found. The kinds are "
+        f"{', '.join(ISSUES)}.",
         (),
     )
     unlabelled: Option[bool] = Option(
-        Section.COLUMNS, values.SWITCH, "Guess no target, and judge no labels.", False
+        Section.COLUMNS,
+        values.SWITCH,
+        "Treat the data as having no target, and skip the check for wrong labels.",
+        False,
     )
     group: Option[str | None] = _reworded(
-        DataSpec, "group", "Never a feature. --test-size holds out whole groups of this column."
+        DataSpec,
+        "group",
+        "A column of groups, such as patients' IDs, which --test-size keeps together. It is "
+        "never a feature.",
     )
     time: Option[str | None] = _reworded(
-        DataSpec, "time", "Never a feature. --test-size holds out the latest by this column."
+        DataSpec,
+        "time",
+        "A column of dates or numbers, by which --test-size holds out the latest rows. It "
+        "is never a feature.",
     )
 
 
@@ -71,13 +82,19 @@ class GraphSpec(SpeedSpec, SeedSpec, ConfigSpec, ModelSpec, InputSpec, DataSpec)
     omitted = (*_VOTE_OPTIONS, "keep")
 
     k: Option[tuple[int, ...]] = Option(
-        Section.COMMON, _ONE_K, "How many neighbours each row gets. By default 10.", ()
+        Section.COMMON, _ONE_K, "How many neighbours to list for each row. By default 10.", ()
     )
     input: Option[Any] = _reworded(
-        InputSpec, "input", "The rows or image files to look up. By default, the data's own rows."
+        InputSpec,
+        "input",
+        "A file of rows, or image files, to find neighbours for. By default, the rows of "
+        "--dataset itself.",
     )
     target: Option[str | None] = _reworded(
-        DataSpec, "target", "The labels to show. By default, a column named label, target or class."
+        DataSpec,
+        "target",
+        "The column of labels to show beside the rows. By default, one named label, target "
+        "or class.",
     )
     group: Option[str | None] = _reworded(
         DataSpec, "group", "A column of groups, which is never a feature.", section=Section.COLUMNS
@@ -86,7 +103,7 @@ class GraphSpec(SpeedSpec, SeedSpec, ConfigSpec, ModelSpec, InputSpec, DataSpec)
         DataSpec, "time", "A column of times, which is never a feature.", section=Section.COLUMNS
     )
     seed: Option[int] = _reworded(
-        SeedSpec, "seed", "Shuffles the folds that --learn is fitted in.", section=Section.MODEL
+        SeedSpec, "seed", "The random seed for the folds that --learn uses.", section=Section.MODEL
     )
 
 
@@ -95,11 +112,12 @@ class LookupSpec(GraphSpec):
     """This is what `knn plot nearest` takes."""
 
     k: Option[tuple[int, ...]] = _reworded(
-        GraphSpec, "k", "How many neighbours each query is drawn with. By default 5."
+        GraphSpec, "k", "How many neighbours to draw for each row. By default 5."
     )
     queries: Option[tuple[str, ...]] = Option(
         Section.COMMON,
         values.listed(values.text(""), "A,B"),
-        "The rows to draw, by ID, by file name or by number from 0. By default, a few.",
+        "The rows to draw, by ID, by file name or by number from 0, as in 0,50,100. By default, "
+        "a few are picked.",
         (),
     )

@@ -29,7 +29,8 @@ class ConfigSpec(Spec):
     config: Option[str | None] = Option(
         Section.COMMON,
         values.INPUT,
-        "A TOML file of model and column options, as `knn tune` writes. Flags replace its values.",
+        "Read model and column options from this TOML file, such as one that `knn tune` wrote. "
+        "Options on the command line override it.",
     )
 
 
@@ -53,12 +54,20 @@ def with_config(options: Mapping[str, Option], given: dict[str, Any]) -> dict[st
     keys = read_toml(Path(path).expanduser())
     try:
         if not keys:
-            raise InputError("It holds no option. `knn tune` writes a file for --config.")
+            raise InputError(
+                "The file sets no options. `knn tune` writes a file that --config can read."
+            )
         if "run" in keys:
-            raise InputError("It lists runs, which are for `knn run`. --config takes flat keys.")
+            raise InputError(
+                "The file has [[run]] tables, so give it to `knn run`. A --config file has only "
+                "lines such as k = 5."
+            )
         path.tuned_on = _marks(keys.pop(TUNED_ON, ""))
         settings = values_of_keys(
-            keys, SETTINGS, "The keys are the model and column options in `knn evaluate --help`."
+            keys,
+            SETTINGS,
+            "The keys are the model and column options in `knn evaluate --help`, without "
+            "the leading dashes, as in k = 5.",
         )
         wanted = {name: option for name, option in options.items() if option.reads_config}
         for name, value in settings.items():
@@ -139,5 +148,7 @@ def values_of_keys(
 
 def _marks(text: Any) -> tuple[int, ...]:
     if not (isinstance(text, str) and re.fullmatch(r"([0-9a-f]{8})*", text)):
-        raise InputError(f"{TUNED_ON!r} is not as `knn tune` wrote it. Delete that line.")
+        raise InputError(
+            f"The value of {TUNED_ON!r} is not one that `knn tune` wrote. Delete that line."
+        )
     return tuple(int(mark, 16) for mark in re.findall(r".{8}", text))

@@ -14,8 +14,9 @@ class DataSpec(Spec):
     data: Option[Any] = Option(
         Section.COMMON,
         values.DATASET,
-        "A name from `knn fetch --list`, a table, a file or folder of arrays, a folder of images, "
-        "or - for standard input.",
+        "The data to train on: a built-in name such as iris (see `knn fetch --list`), a table "
+        "such as data.csv, a file or folder of arrays, a folder of images, or - for standard "
+        "input.",
         flag="dataset",
         is_required=True,
     )
@@ -23,63 +24,98 @@ class DataSpec(Spec):
     target: Option[str | None] = Option(
         Section.COMMON,
         values.COLUMN,
-        "The column to predict. By default, one named label, target or class, or else the last.",
+        "The column to predict, by name or by number from 1. By default, one named label, "
+        "target or class, or else the last.",
     )
     labels: Option[Any] = Option(
-        Section.COLUMNS, values.DATA, "The targets, when the data holds only features."
+        Section.COLUMNS,
+        values.DATA,
+        "A file with the target of each row, if --dataset holds only features.",
     )
     arrays: Option[tuple[str, ...]] = Option(
         Section.COLUMNS,
         values.listed(values.text("NAME"), "X,Y"),
-        "Which arrays of a .npz, safetensors file or folder are the features and the targets.",
+        "The names of the features and of the targets in a .npz file, a safetensors file or a "
+        "folder of arrays, as in X_train,y_train.",
         (),
     )
     features: Option[tuple[str, ...]] = Option(
-        Section.COLUMNS, values.COLUMNS, "Use only these columns, by name or by number from 1.", ()
+        Section.COLUMNS,
+        values.COLUMNS,
+        "Use only these columns as features, by name or by number from 1, as in age,height or 1,3.",
+        (),
     )
     ignore: Option[tuple[str, ...]] = Option(
-        Section.COLUMNS, values.COLUMNS, "Leave these columns out.", ()
+        Section.COLUMNS, values.COLUMNS, "Do not use these columns as features.", ()
     )
     categorical: Option[tuple[str, ...]] = Option(
-        Section.COLUMNS, values.COLUMNS, "Columns whose numbers are codes, not amounts.", ()
+        Section.COLUMNS,
+        values.COLUMNS,
+        "Treat these columns as categories even though they hold numbers, such as postcodes.",
+        (),
     )
     id: Option[str | None] = Option(
-        Section.COLUMNS, values.COLUMN, "Name rows by this column, which is never a feature."
+        Section.COLUMNS,
+        values.COLUMN,
+        "A column that identifies each row in the output. It is never a feature.",
     )
     exact_labels: Option[bool] = Option(
-        Section.COLUMNS, values.SWITCH, "Merge no stray spellings of a label or category.", False
+        Section.COLUMNS,
+        values.SWITCH,
+        "Keep labels and categories as they are written. By default, a rare variant such as "
+        "'Cat' among many 'cat' is merged with the usual spelling.",
+        False,
     )
     task: Option[str | None] = Option(
         Section.COLUMNS,
         values.one_of(("classify", "regress")),
-        "By default, regress if the target holds fractions or prices and the like.",
+        "Whether to predict a class or a number. By default, regress if the target holds "
+        "fractions, prices or the like, and else classify.",
     )
     train_rows: Option[slice | None] = Option(
-        Section.COLUMNS, values.ROWS, "A Python slice of the training rows; N means 0:N."
+        Section.COLUMNS,
+        values.ROWS,
+        "Use only some of the training rows: 1000 for the first 1,000, or a Python slice "
+        "such as 500:1500.",
     )
     image_shape: Option[tuple[int, int] | None] = Option(
         Section.COLUMNS,
         values.IMAGE_SHAPE,
-        "Say that a table's columns are the pixels of grey images.",
+        "Treat each row as the pixels of a greyscale image of this height and width, as in 28x28.",
     )
     group: Option[str | None] = Option(
-        Section.SPLIT, values.COLUMN, "Keep each group (a patient, a speaker) in one fold."
+        Section.SPLIT,
+        values.COLUMN,
+        "Keep rows that share a value in this column, such as a patient's ID, in the same fold.",
     )
     time: Option[str | None] = Option(
-        Section.SPLIT, values.COLUMN, "Order rows by this date or number, and train on the past."
+        Section.SPLIT,
+        values.COLUMN,
+        "Order the rows by this column of dates or numbers, and predict each from earlier "
+        "rows only.",
     )
     encoding: Option[str | None] = Option(
-        Section.READING, values.text("NAME"), "The text encoding, if not UTF-8."
+        Section.READING,
+        values.text("NAME"),
+        "The file's text encoding if it is not UTF-8, as in cp1252.",
     )
     sep: Option[str | None] = Option(
-        Section.READING, values.text("CHAR"), "The separator between cells."
+        Section.READING,
+        values.text("CHAR"),
+        "The separator between cells, such as ';', tab or space. By default, it is detected.",
     )
-    decimal: Option[str | None] = Option(Section.READING, values.text("CHAR"), "The decimal mark.")
+    decimal: Option[str | None] = Option(
+        Section.READING,
+        values.text("CHAR"),
+        "The decimal mark, '.' or ','. By default, it is detected.",
+    )
     skip_rows: Option[int | None] = Option(
-        Section.READING, values.whole(0), "Lines to skip above the table."
+        Section.READING, values.whole(0), "Skip this many lines at the top of the file."
     )
     header: Option[bool | None] = Option(
-        Section.READING, values.SWITCH, "Whether the first row holds names."
+        Section.READING,
+        values.SWITCH,
+        "Whether the first row holds column names. By default, it is detected.",
     )
 
 
@@ -88,13 +124,18 @@ class TestSetSpec(Spec):
     """These options describe a separate test set."""
 
     test: Option[Any] = Option(
-        Section.SPLIT, values.DATA, "A separate test set; columns are matched by name."
+        Section.SPLIT,
+        values.DATA,
+        "Score the model on this separate test set. Its columns are matched to the training "
+        "columns by name.",
     )
     test_labels: Option[Any] = Option(
-        Section.SPLIT, values.DATA, "The targets, when the test set holds only features."
+        Section.SPLIT,
+        values.DATA,
+        "A file with the target of each test row, if --test holds only features.",
     )
     test_rows: Option[slice | None] = Option(
-        Section.COLUMNS, values.ROWS, "A Python slice of the test rows."
+        Section.COLUMNS, values.ROWS, "Use only some of the test rows, written as for --train-rows."
     )
 
 
@@ -105,10 +146,11 @@ class InputSpec(Spec):
     input: Option[Any] = Option(
         Section.COMMON,
         values.DATA,
-        "The rows to predict, or image files; columns are matched by name.",
+        "A file of new rows to predict, or image files. Its columns are matched to the training "
+        "columns by name.",
     )
     keep: Option[tuple[str, ...]] = Option(
-        Section.OUTPUT, values.COLUMNS, "Carry these input columns through.", ()
+        Section.OUTPUT, values.COLUMNS, "Copy these columns of --input into the output.", ()
     )
 
 

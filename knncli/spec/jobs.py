@@ -25,7 +25,7 @@ class ColorSpec(Spec):
     colors: Option[tuple[str, ...]] = Option(
         Section.OUTPUT,
         values.listed(values.text(""), "A,B", keeps_repeats=True),
-        "Colour names or #rrggbb, in the legend's order.",
+        "The colours to use, in the legend's order, as in red,steelblue,#0072b2.",
         (),
     )
 
@@ -37,7 +37,8 @@ class CurveSpec(ColorSpec):
     x: Option[str | None] = Option(
         Section.OUTPUT,
         values.one_of(("k", "train-rows")),
-        "What runs along the chart. By default, train-rows for several samples, else k.",
+        "What the chart's x-axis shows. By default, train-rows if there are several sample "
+        "sizes, and else k.",
     )
     errors: Option[bool] = Option(
         Section.OUTPUT, values.SWITCH, "Draw the error rate in place of the accuracy.", False
@@ -45,11 +46,14 @@ class CurveSpec(ColorSpec):
     legend: Option[tuple[str, ...]] = Option(
         Section.OUTPUT,
         values.listed(values.text(""), "A,B", keeps_repeats=True),
-        "Names for the lines, in order.",
+        "Names for the chart's lines, in order.",
         (),
     )
     style: Option[str] = Option(
-        Section.OUTPUT, values.one_of(("line", "dots")), "How scores are drawn.", "line"
+        Section.OUTPUT,
+        values.one_of(("line", "dots")),
+        "Draw the scores as a line or as separate dots.",
+        "line",
     )
 
 
@@ -67,20 +71,28 @@ class ExperimentSpec(SpeedSpec, GateSpec, ScoreSpec, SampleSpec, SplitSpec, Test
 class SweepSpec(CurveSpec, ConfigSpec, GridSpec, ExperimentSpec):
     data: Option[Any] = replace(
         DataSpec.options()["data"],
-        help=f"{DataSpec.options()['data'].help} Give it again to compare several.",
+        help=f"{DataSpec.options()['data'].help} Repeat the option to compare several data sets.",
         is_repeatable=True,
     )
     _: KW_ONLY
     k: Option[tuple[int, ...]] = Option(
-        Section.COMMON, values.KS, "5, 1..20, 1..21:2 or 1,3,5. By default 1..20.", ()
+        Section.COMMON,
+        values.KS,
+        "The numbers of neighbours to try: a range such as 1..20 (the default), a range "
+        "with a step such as 1..21:2, or a list such as 1,3,5.",
+        (),
     )
     repeats: Option[int] = Option(
-        Section.SPLIT, values.whole(1, 1000), "Draw each sample N times, and give the mean.", 1
+        Section.SPLIT,
+        values.whole(1, 1000),
+        "Draw each --sample N times, and report the mean score.",
+        1,
     )
     train_score: Option[bool] = Option(
         Section.SCORES,
         values.SWITCH,
-        "Score the training rows too, each as one of its own neighbours.",
+        "Also report the score on the training rows, which shows overfitting. Each row then "
+        "counts as one of its own neighbours.",
         False,
     )
 
@@ -90,7 +102,7 @@ class SharesSpec(Spec):
     proba: Option[bool] = Option(
         Section.OUTPUT,
         values.SWITCH,
-        "Add each class's share of the vote to the predictions.",
+        "Add each class's probability (its share of the vote) to the predictions.",
         False,
     )
 
@@ -108,18 +120,24 @@ class PredictSpec(
     explain: Option[bool] = Option(
         Section.OUTPUT,
         values.SWITCH,
-        "Add the neighbours' rows (from 0), labels and distances.",
+        "Add each neighbour's row number (counting from 0), label and distance to the predictions.",
         False,
     )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BoundarySpec(ColorSpec, SpeedSpec, ConfigSpec, GridSpec, DataSpec):
-    k: Option[tuple[int, ...]] = Option(Section.COMMON, values.KS, "A panel for each k.", (5,))
+    k: Option[tuple[int, ...]] = Option(
+        Section.COMMON,
+        values.KS,
+        "The numbers of neighbours, as in 1,5,15. Each gets its own panel.",
+        (5,),
+    )
     step: Option[float | None] = Option(
         Section.COMMON,
         values.number(lambda x: x > 0, "a number above 0"),
-        "The grid's spacing. By default, a round one that gives 100 to 250 cells a side.",
+        "The spacing of the grid of points that are classified, in the features' units. By "
+        "default, one that gives 100 to 250 points along each axis.",
     )
 
 
@@ -151,12 +169,16 @@ class CompareSpec(QuietSpec):
     candidate: Option[str] = _predictions_file("candidate")
     score: Option[tuple[str, ...]] = replace(
         ScoreSpec.options()["score"],
-        help="The first decides. By default, both accuracy and balanced-accuracy do, or rmse.",
+        help=(
+            "The scores to compare, as in f1,auc. The first gives the verdict. By default, "
+            "accuracy and balanced-accuracy give it together, or rmse for regression."
+        ),
     )
     positive: Option[str | None] = replace(ModelSpec.options()["positive"], section=Section.SCORES)
     fail_if_worse: Option[bool] = Option(
         Section.COMMON,
         values.SWITCH,
-        "Exit with 3 if the candidate is worse at the 5% level.",
+        "Fail with exit code 3 if the candidate is significantly worse than the baseline, at "
+        "the 5% level.",
         False,
     )

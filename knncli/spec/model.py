@@ -25,59 +25,67 @@ class SharedModelSpec(Spec):
     k: Option[tuple[int, ...]] = Option(
         Section.COMMON,
         values.KS,
-        "One k, or several (1..20) to choose from by leave-one-out on the training rows.",
+        "The number of neighbours. Give several, as in 1..20 or 1,3,5, to have the best one "
+        "chosen by cross-validation on the training rows.",
         (5,),
     )
     rule: Option[str] = Option(
         Section.MODEL,
         values.one_of(RULES),
-        "The neighbours vote, or planes through them rebuild the query. Try plane with --k 60.",
+        "How the neighbours make a prediction. They vote, or with plane, the class wins whose "
+        "neighbours can be blended to match the row most closely. Try plane with --k 60.",
         "vote",
     )
     temperature: Option[float] = Option(
         Section.MODEL,
         values.number(lambda x: x > 0, "a number above 0"),
-        "For softmax weights: the distance over which a vote falls by a factor of e.",
+        "For --weights softmax: a vote is weighted by exp(-distance / X), so a smaller X "
+        "favours the nearest neighbours more.",
         DEFAULT_TEMPERATURE,
     )
     class_weights: Option[str] = Option(
         Section.MODEL,
         values.one_of(("none", "balanced")),
-        "If balanced, every class has the same total vote among the training rows.",
+        "With balanced, each vote is divided by the size of its class, which helps rare classes.",
         "none",
     )
     positive: Option[str | None] = Option(
         Section.MODEL,
         values.text("LABEL"),
-        "Of two classes, the one of interest. By default, the rarer.",
+        "With two classes, the one that counts as positive, as for f1 and auc. By default, the "
+        "rarer one.",
     )
     threshold: Option[float | None] = Option(
         Section.MODEL,
         values.number(lambda x: 0 <= x <= 1, "a share from 0 to 1, such as 0.3"),
-        "Predict the positive class when it has at least this share of the vote.",
+        "With two classes, predict the positive one when it has at least this share of the "
+        "vote, as in 0.3.",
     )
     vote_tie: Option[str] = Option(
         Section.MODEL,
         values.one_of(VOTE_TIES),
-        "Of tied classes, take the one with the nearest neighbour, or go by label order.",
+        "Which class wins a tied vote: the one with the nearest neighbour, or the one with the "
+        "lowest or highest label.",
         "nearest",
     )
     distance_tie: Option[str] = Option(
         Section.MODEL,
         values.one_of(DISTANCE_TIES),
-        "Rows at the k-th distance share the last votes, or the earliest take them.",
+        "What to do when several rows tie for the k-th place: they share the remaining votes, "
+        "or the first in the data take them.",
         "share",
     )
     pca: Option[int] = Option(
         Section.MODEL,
         values.whole(0),
-        "Project onto the N directions in which the scaled training rows vary most.",
+        "Reduce the scaled features to their first N principal components. 0 turns this off.",
         0,
     )
     learn: Option[str] = Option(
         Section.MODEL,
         values.one_of(("none", "weights", "full")),
-        "Learn from the training rows a weight for each column, or a full linear map.",
+        "Learn the distance from the training rows: weights learns how much each feature "
+        "counts, and full learns a linear map of all the features.",
         "none",
     )
     deskew: Option[bool] = Option(
@@ -89,7 +97,7 @@ class SharedModelSpec(Spec):
     shift: Option[int] = Option(
         Section.MODEL,
         values.whole(0),
-        "Add copies of the training images, moved 1..N pixels up, down, left and right.",
+        "Also train on copies of each image, moved by 1 to N pixels up, down, left and right.",
         0,
     )
 
@@ -102,18 +110,24 @@ class ModelSpec(SharedModelSpec):
     """These options make one model."""
 
     metric: Option[Metric] = Option(
-        Section.COMMON, METRIC, "l1, l2, linf, l<p> for any p > 0, cosine or idm.", L2
+        Section.COMMON,
+        METRIC,
+        "The distance: l2 (Euclidean), l1 (Manhattan), linf (Chebyshev), any other Lp such "
+        "as l3 or l0.5, cosine, or idm (for images).",
+        L2,
     )
     weights: Option[str] = Option(
         Section.COMMON,
         values.one_of(WEIGHTS),
-        "How a neighbour's vote falls with its distance.",
+        "How much each neighbour's vote counts. With uniform they count equally; the others "
+        "give nearer neighbours more weight.",
         "uniform",
     )
     scale: Option[str] = Option(
         Section.COMMON,
         values.one_of(("auto", "none", *SCALES)),
-        "Fitted on the training rows. auto standardises columns that are in different units.",
+        "How to rescale the features, so that one with large values does not dominate the "
+        "distance. auto uses standard if their ranges differ widely, and else none.",
         "auto",
     )
 
@@ -122,7 +136,12 @@ def several(option: Option) -> Option[Any]:
     """Make the same option take a list."""
     kind = values.listed(option.kind, option.kind.name)
     default = () if option.default is None else (option.default,)
-    return replace(option, kind=kind, default=default, help=f"{option.help} Takes a comma list.")
+    return replace(
+        option,
+        kind=kind,
+        default=default,
+        help=f"{option.help} To compare several, separate them with commas.",
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

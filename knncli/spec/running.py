@@ -14,7 +14,12 @@ SIZES = values.listed(values.whole(1))
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SeedSpec(Spec):
-    seed: Option[int] = Option(Section.SPLIT, values.whole(0, 2**32 - 1), "Shuffles the split.", 0)
+    seed: Option[int] = Option(
+        Section.SPLIT,
+        values.whole(0, 2**32 - 1),
+        "The random seed for shuffling and sampling rows.",
+        0,
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,13 +29,13 @@ class SplitSpec(SeedSpec):
     folds: Option[int | str | None] = Option(
         Section.SPLIT,
         values.FOLDS,
-        "Cross-validate, or leave one out. By default, the data's test part is used, or else 10 "
-        "folds.",
+        "Cross-validate with N folds, or give loo for leave-one-out. By default, the test set "
+        "is scored if there is one, and else 10 folds are used.",
     )
     test_size: Option[float | None] = Option(
         Section.SPLIT,
-        values.number(lambda x: 0 < x < 1, "a share between 0 and 1"),
-        "Hold out this share of the rows, as in 0.2.",
+        values.number(lambda x: 0 < x < 1, "a fraction between 0 and 1, such as 0.2 for 20%"),
+        "Hold out this fraction of the rows as the test set, as in 0.2.",
     )
 
 
@@ -41,11 +46,12 @@ class SampleSpec(Spec):
     sample: Option[tuple[int, ...]] = Option(
         Section.SPLIT,
         SIZES,
-        "Train on a stratified sample of N rows. In a sweep, several make a learning curve.",
+        "Train on a stratified random sample of N rows. In sweep-k, several sizes such as "
+        "100,300,1000 make a learning curve.",
         (),
     )
     sample_per_class: Option[tuple[int, ...]] = Option(
-        Section.SPLIT, SIZES, "The same, with N rows of each class.", ()
+        Section.SPLIT, SIZES, "Like --sample, but with N rows of each class.", ()
     )
 
 
@@ -54,7 +60,8 @@ class ScoreSpec(Spec):
     score: Option[tuple[str, ...]] = Option(
         Section.SCORES,
         values.listed(values.one_of(SCORES), "NAME,..."),
-        f"Any of {', '.join(SCORES)}. The first decides. By default, accuracy or rmse.",
+        f"The scores to report, from {', '.join(SCORES)}. The first is the main score, which "
+        "chooses the best setting. By default, accuracy, or rmse for regression.",
         (),
     )
 
@@ -64,26 +71,28 @@ class GateSpec(Spec):
     """These options set a bar that the score must meet."""
 
     min_score: Option[float | None] = Option(
-        Section.SCORES, ANY_NUMBER, "Exit with 3 if the first score is lower."
+        Section.SCORES, ANY_NUMBER, "Fail with exit code 3 if the main score is below X."
     )
     max_score: Option[float | None] = Option(
-        Section.SCORES, ANY_NUMBER, "Exit with 3 if the first score is higher."
+        Section.SCORES, ANY_NUMBER, "Fail with exit code 3 if the main score is above X."
     )
     min_accuracy: Option[float | None] = Option(
         Section.SCORES,
-        values.number(lambda x: 0 <= x <= 1, "a share from 0 to 1, such as 0.97"),
-        "Exit with 3 if the accuracy is lower.",
+        values.number(lambda x: 0 <= x <= 1, "a fraction from 0 to 1, such as 0.97 for 97%"),
+        "Fail with exit code 3 if the accuracy is below X, as in 0.95.",
     )
     max_rmse: Option[float | None] = Option(
         Section.SCORES,
-        values.number(lambda x: x >= 0, "a number from 0 up"),
-        "Exit with 3 if the RMSE is higher.",
+        values.number(lambda x: x >= 0, "a number that is 0 or more"),
+        "Fail with exit code 3 if the root mean squared error is above X.",
     )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class QuietSpec(Spec):
-    quiet: Option[bool] = Option(Section.OUTPUT, values.SWITCH, "Drop progress and notes.", False)
+    quiet: Option[bool] = Option(
+        Section.OUTPUT, values.SWITCH, "Hide progress bars and notes.", False
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,17 +102,21 @@ class SpeedSpec(QuietSpec):
     search: Option[str] = Option(
         Section.SPEED,
         values.one_of(SEARCH_METHODS),
-        "Like all options here, changes the time and never the result.",
+        "The algorithm that finds the neighbours. Like the other speed options, it never "
+        "changes the result.",
         "auto",
     )
     threads: Option[int | None] = Option(
-        Section.SPEED, values.whole(1, MOST_THREADS), "By default, all the usable cores."
+        Section.SPEED,
+        values.whole(1, MOST_THREADS),
+        "How many threads to use. By default, one for each available core.",
     )
     batch_size: Option[int | None] = Option(
-        Section.SPEED, values.whole(1), "Queries that a thread takes at a time."
+        Section.SPEED, values.whole(1), "How many rows a thread finds neighbours for at a time."
     )
     scheduler: Option[str | None] = Option(
         Section.SPEED,
         values.text("ADDRESS", ["local"]),
-        "Search on a Dask cluster; `local` starts one.",
+        "Search on the Dask cluster at this address, as in tcp://host:8786, or give local to "
+        "start one on this machine.",
     )

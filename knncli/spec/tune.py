@@ -12,21 +12,30 @@ from knncli.spec.running import GateSpec, ScoreSpec, SpeedSpec, SplitSpec
 NARROWING = (*GRID, "learn")
 
 
-def _narrowing(name: str) -> Option[Any]:
+def _narrowing(name: str, what: str, example: str) -> Option[Any]:
     option = several(ModelSpec.options()[name])
-    return replace(option, section=Section.MODEL, default=(), help="Try only these.")
+    return replace(
+        option, section=Section.MODEL, default=(), help=f"Try only these {what}, as in {example}."
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TuneSpec(SpeedSpec, GateSpec, ScoreSpec, SplitSpec, TestSetSpec, DataSpec):
-    k: Option[tuple[int, ...]] = Option(Section.MODEL, values.KS, "Try only these, as in 1..9.", ())
-    metric: Option[tuple[Any, ...]] = _narrowing("metric")
-    weights: Option[tuple[str, ...]] = _narrowing("weights")
-    scale: Option[tuple[str, ...]] = _narrowing("scale")
-    learn: Option[tuple[str, ...]] = _narrowing("learn")
+    k: Option[tuple[int, ...]] = Option(
+        Section.MODEL, values.KS, "Try only these numbers of neighbours, as in 1..9 or 1,3,5.", ()
+    )
+    metric: Option[tuple[Any, ...]] = _narrowing("metric", "distances", "l1,l2,cosine")
+    weights: Option[tuple[str, ...]] = _narrowing("weights", "vote weights", "uniform,distance")
+    scale: Option[tuple[str, ...]] = _narrowing("scale", "scalings", "none,standard")
+    learn: Option[tuple[str, ...]] = _narrowing(
+        "learn", "ways to learn the distance", "none,weights"
+    )
     positive: Option[str | None] = replace(ModelSpec.options()["positive"], section=Section.SCORES)
     folds: Option[int | str | None] = replace(
         SplitSpec.options()["folds"],
-        help="Score by tuning again in each of N folds. By default, the data's test part is used, "
-        "or else 5 folds, or a hold-out from over 5,000 rows.",
+        help=(
+            "Score the choice by nested cross-validation, which tunes again in each of N folds. "
+            "By default, the test set is scored if there is one; otherwise 5 folds are used, or "
+            "one hold-out if there are over 5,000 rows."
+        ),
     )

@@ -64,8 +64,18 @@ def one_of(words: Iterable[str], name: str = "") -> Parsed:
 
 
 def whole(least: int, most: int = 2**31) -> Parsed:
-    bounded: click.ParamType = click.IntRange(least, most)
-    return Parsed("N", lambda value: bounded.convert(single(value), None, None))
+    def parse(value: Any) -> int:
+        typed = single(value)
+        try:
+            parsed = int(typed)
+        except ValueError:
+            parsed = least - 1
+        if not least <= parsed <= most:
+            bound = f"at most {most:,}" if parsed > most else f"{least} or more"
+            raise ValueError(f"Give a whole number that is {bound}, not {typed!r}.")
+        return parsed
+
+    return Parsed("N", parse)
 
 
 def number(is_allowed: Callable[[float], bool], wanted: str) -> Parsed:
@@ -96,7 +106,10 @@ def single(value: Any) -> str:
     """Give one value as text, so that Python's 1.5 and True do not pass for 1."""
     first, *others = items(value) or [""]
     if others:
-        raise ValueError("This command takes one value here; `knn sweep-k` compares several.")
+        raise ValueError(
+            "This option takes one value here. `knn sweep-k` takes lists for --k, --metric, "
+            "--weights and --scale."
+        )
     return str(first)
 
 
@@ -129,15 +142,22 @@ def _ks(value: Any) -> tuple[int, ...]:
     for part in map(str, items(value[: MOST_KS + 1] if isinstance(value, range) else value)):
         match = re.fullmatch(r"(-?\d{1,18})(?:\s*\.\.\s*(-?\d{1,18})(?:\s*:\s*(\d{1,18}))?)?", part)
         if not match:
-            raise ValueError(f"{part!r} is not a k. Write 5, 1..20, 1..21:2 or 1,3,5.")
+            raise ValueError(
+                f"{part!r} is not a whole number or a range. Write one value (5), a range "
+                "(1..20), a range with a step (1..21:2) or a list (1,3,5)."
+            )
         first, last, step = int(match[1]), int(match[2] or match[1]), int(match[3] or 1)
         if min(first, last, step) < 1:
-            raise ValueError(f"k and its step must be at least 1, not {part!r}.")
+            raise ValueError(
+                f"{'k' if step else 'The step'} must be at least 1, but {part!r} was given."
+            )
         if last < first:
             raise ValueError(f"{part!r} runs backwards. Write {last}..{first}.")
         chosen.update(range(first, last + 1, step)[: MOST_KS + 1])
         if len(chosen) > MOST_KS:
-            raise ValueError(f"That is over {MOST_KS:,} values of k. Use a step: 1..50000:100.")
+            raise ValueError(
+                f"That is over {MOST_KS:,} values of k. Add a step, as in 1..50000:100."
+            )
     if not chosen:
         raise ValueError("Give at least one k.")
     return tuple(sorted(chosen))
@@ -149,7 +169,10 @@ def _row_slice(value: Any) -> slice:
         value = ":".join("" if end is None else str(end) for end in ends)
     typed = str(value)
     if not re.fullmatch(r"\s*(-?\d+)?(\s*:\s*(-?\d+)?){0,2}\s*", typed) or not typed.strip():
-        raise ValueError(f"{value!r} is not a slice of rows. Write 1000 or 5000:15000.")
+        raise ValueError(
+            f"{value!r} is not a range of rows. Write 1000 for the first 1,000 rows, or a slice "
+            "such as 5000:15000."
+        )
     rows = slice(*(int(end) if end.strip() else None for end in typed.split(":")))
     if rows.step == 0:
         raise ValueError("The step of a slice cannot be 0.")
@@ -168,7 +191,10 @@ def _folds(value: Any) -> int | str:
     if typed == LEAVE_ONE_OUT:
         return LEAVE_ONE_OUT
     if not typed.isdecimal() or int(typed) < 2:
-        raise ValueError(f"Give a number of folds from 2 up, or {LEAVE_ONE_OUT}; not {value!r}.")
+        raise ValueError(
+            f"Give a number of folds that is 2 or more, or {LEAVE_ONE_OUT} for leave-one-out, "
+            f"not {value!r}."
+        )
     return int(typed)
 
 

@@ -71,7 +71,8 @@ def _dense(line: str, zeros: list[str], place: str) -> list[str]:
         match = re.fullmatch(r"(\d{1,9})\s+(.*)", entry)
         if not match or int(match[1]) >= len(row):
             raise InputError(
-                f"{place}: {quoted(entry)} is not an attribute's number and a value. Mend the row."
+                f"{place}: {quoted(entry)} is not an attribute's number and a value. Correct the "
+                "row."
             )
         row[int(match[1])] = _unquoted(match[2])
     return row

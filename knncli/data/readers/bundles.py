@@ -139,8 +139,8 @@ def _choose(members: list[Member], request: Request) -> Source:
         absent = targets if test_features and targets else features
         raise InputError(
             f"{request.source} has {quoted(found.name)} but no "
-            f"{quoted(re.sub('(?i)train', 'test', absent.name))} for the test part. Add the one or "
-            "remove the other."
+            f"{quoted(re.sub('(?i)train', 'test', absent.name))}. A test set needs both, so add "
+            "the missing array or remove the other."
         )
     return Source(main)
 

@@ -61,7 +61,7 @@ def read_records(
         may_hold_commas = separator != "," or '"' in marks
         decimal = find_decimal(data_records, marks, separator, request) if may_hold_commas else "."
         if decimal == ",":
-            note = "read the comma as the decimal mark; --decimal overrides."
+            note = "read the comma as the decimal mark. If that is wrong, pass --decimal '.'."
             request.note(f"{request.source}: {note}")
 
     sample = [record for record in head if record.line >= shape.first_line]
@@ -71,9 +71,9 @@ def read_records(
     if not _ends_in_totals(table):
         return table
     if request.option == "--input":  # every row of an input gets its prediction
-        request.note(f"{table.rows.place(-1)} looks like a row of totals; ignore its result.")
+        request.note(f"{table.rows.place(-1)} looks like a row of totals, so ignore its result.")
         return table
-    request.note(f"{table.rows.place(-1)} was left out, as a row of totals.")
+    request.note(f"{table.rows.place(-1)} was left out, because it is a row of totals.")
     return table.take(slice(-1))
 
 

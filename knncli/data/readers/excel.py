@@ -73,7 +73,8 @@ def _sheet_rows(request: Request, *, with_formulas: bool) -> Iterator[tuple[int,
         sheet = next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
         if with_formulas and (count := len(book.worksheets)) > 1:
             request.note(
-                f"{request.source} has {count} sheets; read the first, {quoted(sheet.title)}."
+                f"{request.source} has {count} sheets. Only the first, {quoted(sheet.title)}, "
+                "was read."
             )
         sheet.reset_dimensions()  # some programs record a wrong size
         cells = 0

@@ -35,7 +35,7 @@ def table_of(frame: Any, source: str, coded: Collection[str] | None = None) -> T
         if label is not None and _name(label) not in header:
             header.append(_name(label))
             columns.append(column_of(frame.index.get_level_values(level), header[-1], rows))
-            columns[-1].aside = "the index"
+            columns[-1].aside = "the data frame's index"
     return Table(columns, rows, Layout(tuple(header), words=words_of(columns)))
 
 

@@ -41,7 +41,7 @@ def read_images(request: Request) -> Source:
     if train is None or not any(child.is_dir() for child in train.iterdir()):
         return Source(_read_folder(request.path, request))
     if request.dataset is not None:
-        request.note(f"{request.option}: took {str(test or train)!r}.")
+        request.note(f"{request.option}: using {str(test or train)!r}.")
         return Source(_read_folder(test or train, request))
     main = _read_folder(train, request)
     alike = replace(request, spec=replace(request.spec, image_shape=main.layout.row_shape))
@@ -68,7 +68,9 @@ def _read_folder(folder: Path, request: Request) -> Arrays:
         names, strays = in_classes, strays + [name for name in names if "/" not in name]
     if strays:
         kind = "images in a class's folder" if has_classes else "images"
-        request.note(f"{source}: skipped what is hidden or is not {kind}: {listed(strays)}.")
+        request.note(
+            f"{source}: skipped files that are hidden or are not {kind}: {listed(strays)}."
+        )
     if not names or (request.needs_target and not has_classes):
         raise InputError(
             f"{source} has no images{' in sub-folders' if names else ''}. Put the images of each "

@@ -86,7 +86,10 @@ def find_shape(
     known = _known_header(rows, training.header or ()) if training else None
     start = _count_titles(rows) if known is None and skipped is None else known or 0
     if start:
-        request.note(f"{source}: skipped {counted(start, 'title row')}; --skip-rows overrides.")
+        request.note(
+            f"{source}: skipped {counted(start, 'title row')} above the table. Use --skip-rows "
+            "to skip a different number."
+        )
     first, *below = rows[start:]
     line = head[start].line
     has_header = True if known is not None else request.spec.header
@@ -114,9 +117,13 @@ def _guess_header(first: Row, below: list[Row], place: str, request: Request) ->
     may_be_numbered = training is None or "0" in (training.header or ())
     has_header = 2 * familiar <= len(first) and _is_header(first, below, place, may_be_numbered)
     if not has_header:
-        request.note(f"{place} was taken as data, not as a header; --header overrides.")
+        request.note(
+            f"{place} was taken as data, not as a header. If it holds column names, pass --header."
+        )
     elif training is not None or any(map(is_number, first[:JUDGED_COLUMNS])):
-        request.note(f"{place} was taken as a header, not as data; --no-header overrides.")
+        request.note(
+            f"{place} was taken as a header, not as data. If it is data, pass --no-header."
+        )
     return has_header
 
 
@@ -193,8 +200,9 @@ def _is_header(row: Row, below: list[Row], place: str, may_be_numbered: bool) ->
         is_stray = folded(cell).rstrip(".") in map(folded, values)
         if len(below) >= 20 and min(values.values(), default=0) >= 5 and not is_stray:
             raise InputError(
-                f"{place} could be names or data: it holds numbers, but {quoted(cell)} is unlike "
-                "the values below it. Pass --header or --no-header."
+                f"{place} could be column names or data: it holds numbers, but {quoted(cell)} is "
+                "unlike the values below it. Pass --header if it holds names, or --no-header if "
+                "it is data."
             )
     return False
 

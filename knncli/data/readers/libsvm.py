@@ -44,7 +44,8 @@ def read_libsvm(request: Request) -> Source:
         number = next((number for number, line in lines.items() if not _is_sound(line)), 1)
         raise InputError(
             f"{request.source}, line {number} is not one target and then index:value pairs with "
-            f"rising indices, as libsvm needs: {quoted(lines.get(number, ''))}. Mend that line."
+            f"rising indices, as libsvm needs: {quoted(lines.get(number, ''))}. Correct that "
+            "line."
         ) from error
 
     # Files count features from 0 or from 1, and a test set may not reach the last.
@@ -55,7 +56,8 @@ def read_libsvm(request: Request) -> Source:
         is_unseen = (sparse.indices < indices.start) | (sparse.indices >= indices.stop)
         if unseen := len(np.unique(sparse.indices[is_unseen])):
             request.note(
-                f"{request.source}: left out {counted(unseen, 'feature')} unseen in training."
+                f"{request.source}: left out {counted(unseen, 'feature')} that the training data "
+                "does not have."
             )
     limits.check_sparse(request.source, len(targets), len(indices))
     sparse.resize(len(targets), indices.stop)

@@ -64,7 +64,8 @@ def like_training(paths: list[Path], dataset: Dataset, source: str, note: Note) 
     if changes:
         done = ", ".join(f"{change} ({count:,})" for change, count in changes.items())
         note(
-            f"{source}: brought {counted(len(paths), 'image')} to the training images' look: {done}."
+            f"{source}: adjusted {counted(len(paths), 'image')} to match the training images: "
+            f"{done}."
         )
     return pixels
 

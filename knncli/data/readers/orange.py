@@ -35,7 +35,11 @@ def read_orange(request: Request) -> Source:
     for column, kind, role in zip(table.columns, types, roles, strict=True):
         column.gap_marks = frozenset("?")
         column.is_coded = kind in CATEGORY_TYPES or " " in kind
-        column.aside = "not a feature, by the third row" if role in ASIDE_ROLES else ""
+        column.aside = (
+            "values that the file's third row marks as not being features"
+            if role in ASIDE_ROLES
+            else ""
+        )
     declared = next((index for index, role in enumerate(roles) if role in TARGET_ROLES), None)
     return Source(replace(table, declared_target=declared))
 

@@ -45,7 +45,7 @@ def read_parquet(request: Request) -> Source:
     main = _read(train, f"the train files of {request.source}", request)
     tested = _read(test, f"the test files of {request.source}", request) if test else None
     if tested and request.option == "--dataset" and _hides_labels(tested):
-        request.note(f"Left out {tested.source}, whose labels are all -1.")
+        request.note(f"Left out {tested.source}, whose labels are all -1 and so cannot be scored.")
         return Source(main)
     return Source(main, tested)
 

@@ -38,7 +38,10 @@ def grey_pixels(
         coloured += picture.mode != "L"
     if resized:
         size = f"{shape[0]}x{shape[1]}"
-        note(f"{source}: resized {counted(resized, 'image')} to {size}; --image-shape overrides.")
+        note(
+            f"{source}: resized {counted(resized, 'image')} to {size}. Use --image-shape for "
+            "another size."
+        )
     if coloured:
         note(f"{source}: read {counted(coloured, 'colour image')} as grey.")
     return pixels

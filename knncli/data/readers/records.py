@@ -133,7 +133,8 @@ def _trimmed(record: Record, shape: Shape, source: str) -> Record:
     if len(cells) < shape.width or any(cells[shape.width :]):
         raise InputError(
             f"{source}, line {record.line} has {counted(len(cells), 'cell')}, but {shape.model} "
-            f"has {shape.width:,}: {quoted(record.text)}. Mend the row, quoting any cell that "
-            f"holds {shape.separator!r}, or set --sep or --skip-rows."
+            f"has {shape.width:,}: {quoted(record.text)}. Correct the row, and put quotes around "
+            f"any cell that holds {shape.separator!r}. If the row is right, check --sep and "
+            "--skip-rows."
         )
     return record_of(record.line, cells[: shape.width], shape.separator)

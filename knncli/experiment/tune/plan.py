@@ -100,7 +100,10 @@ class TuningPlan:
 def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
     """Load the data, and check all that can be checked without a search."""
     if "auto" in spec.scale:
-        raise InputError("`knn tune` chooses among named scales. Leave out --scale auto.")
+        raise InputError(
+            "`knn tune` chooses the scaling itself, so it does not take --scale auto. Leave "
+            "that out, or list some to try, as in --scale none,standard."
+        )
     data = load_data(spec, console)
     first_listed = {name: (getattr(spec, name) or [None])[0] for name in NARROWING}
     scoring = EvaluateSpec.of(spec, k=1, **first_listed, **_outer_split(spec, data))
@@ -112,7 +115,7 @@ def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
             f"would --folds {LEAVE_ONE_OUT}. Use --folds {OUTER_FOLDS}."
         )
     folds = list(split.folds())
-    check_k(min(spec.k, default=1), split.fewest_voters(), f"(split: {split.name})")
+    check_k(min(spec.k, default=1), split.fewest_voters(), f"that this split leaves ({split.name})")
     check_memory(len(split.positions), max(spec.k or KS))
 
     (default,) = experiment.models
@@ -153,7 +156,10 @@ def _with_search_for_all(spec: TuneSpec, tried: list[Candidate], console: Consol
         for models in tried:
             check_method(spec.search, models[0].spec.metric)
     except InputError:
-        console.note(f"--search {spec.search} cannot serve every metric that is tried; using auto.")
+        console.note(
+            f"--search {spec.search} does not work with every metric that is tried, so --search "
+            "auto is used."
+        )
         return replace(spec, search="auto")
     return spec
 

@@ -32,7 +32,10 @@ class Deskew(Step):
         self.shape = require_images(data, "--deskew")
         if len(gaps := data.gappy_columns):
             name = data.feature_names[gaps[0]]
-            raise InputError(f"--deskew needs every pixel, and {name!r} has missing values.")
+            raise InputError(
+                f"--deskew needs every pixel, and {name!r} has missing values. Fill them in, or "
+                "leave out --deskew."
+            )
 
     def fit(self, train: Training) -> Space:
         pixels = as_pixels(train.rows[:], train.threads, "images")
@@ -56,7 +59,10 @@ class Shift(Step):
     def __init__(self, model: "ModelSpec", data: Dataset) -> None:
         self.shape = require_images(data, "--shift")
         if model.shift >= min(self.shape):
-            raise InputError(f"--shift {model.shift} would move the images out of their frame.")
+            raise InputError(
+                f"--shift {model.shift} would move the images out of their frame. Use a small "
+                "shift, such as 1 or 2."
+            )
         self.moves = moves(model.shift)
         self.copies = len(self.moves)
 

@@ -30,13 +30,15 @@ class Pca(Step):
         count, width = len(data.train.rows), coordinate_count(data)
         if model.pca > min(count, width):
             raise InputError(
-                f"--pca {model.pca} is more directions than {count:,} rows of {width:,} numbers "
-                f"have. Use {min(count, width)} or less."
+                f"--pca {model.pca} asks for too many principal components: {count:,} rows of "
+                f"{width:,} numbers have only {min(count, width):,}. Use {min(count, width)} or "
+                "less."
             )
         if min(count, width) > LARGEST_SIDE:
             raise InputError(
-                f"--pca takes at most {LARGEST_SIDE:,} columns, or else that many rows, and "
-                f"{data.name} has {count:,} rows of {width:,}. Use fewer --features or --train-rows."
+                f"--pca needs either the rows or the columns to number at most {LARGEST_SIDE:,}, "
+                f"and {data.name} has {count:,} rows of {width:,} columns. Use fewer --features "
+                "or --train-rows."
             )
         self.count = model.pca
 

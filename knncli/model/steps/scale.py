@@ -135,6 +135,7 @@ def check_ranges(low: np.ndarray, high: np.ndarray) -> None:
         too_wide = np.flatnonzero(np.isinf((high - low) * 2))
     if len(too_wide):
         raise InputError(
-            f"A column runs from {low[too_wide[0]]:g} to {high[too_wide[0]]:g}, which is too wide "
-            "for a float. Leave such values blank if they mean missing, or --ignore the column."
+            f"A column runs from {low[too_wide[0]]:g} to {high[too_wide[0]]:g}, which is too "
+            "wide a range to compute with. If such values mean missing, leave them blank; or "
+            "leave the column out with --ignore."
         )
