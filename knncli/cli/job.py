@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from knncli.cli import output
-from knncli.cli.paths import Files
+from knncli.cli.paths import Files, files_of_stem
 from knncli.console import Console
 from knncli.data.registry import REGISTRY
 from knncli.report.result import Result
@@ -73,9 +73,29 @@ class Command(QuietSpec):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class JsonOption(Spec):
     json: Option[bool] = Option(
-        Section.OUTPUT, values.SWITCH, "Print one JSON document instead of the table.", False
+        Section.OUTPUT,
+        values.SWITCH,
+        "Print the results as JSON instead of the usual output.",
+        False,
     )
 
 
 def out_option(text: str) -> Option[str | None]:
     return Option(Section.COMMON, values.OUTPUT, text)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FilesAndChart(Spec):
+    """These options are for a command that writes a CSV, a JSON record and a chart."""
+
+    out: Option[str | None] = out_option(
+        "Save the results as PATH.csv and PATH.json, and the chart as PATH.png. End PATH in "
+        ".svg or .pdf for that kind of chart. By default, the files go in results/."
+    )
+    plot: Option[bool] = Option(
+        Section.OUTPUT, values.SWITCH, "Whether to save the chart. By default, it is saved.", True
+    )
+
+    def files(self, default_stem: Path) -> Files:
+        forms = ["csv", "png", "json"] if self.plot else ["csv", "json"]
+        return files_of_stem(self.out, default_stem, forms)

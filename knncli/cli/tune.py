@@ -7,9 +7,8 @@ from typing import ClassVar
 
 from knncli.cli.evaluate import EvaluateCommand
 from knncli.cli.flags import JobCommand
-from knncli.cli.job import Command, Job, JsonOption, out_option
+from knncli.cli.job import Command, FilesAndChart, Job, JsonOption, out_option
 from knncli.cli.paths import csv_path, files_of_stem
-from knncli.cli.sweep import SweepCommand
 from knncli.console import Console
 from knncli.experiment.tune.plan import plan_tuning
 from knncli.report.record import default_stem, provenance
@@ -19,7 +18,10 @@ from knncli.spec.tune import NARROWING, TuneSpec
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TuneCommand(JsonOption, Command, TuneSpec):
-    """Choose the scale, distance, k and vote, score them fairly, and save them for --config.
+    """Find the best k, metric, scaling and vote weights for a data set.
+
+    The choice is scored on rows that played no part in it, and saved in a file that other
+    commands take with --config.
 
     \b
     Example:
@@ -28,10 +30,11 @@ class TuneCommand(JsonOption, Command, TuneSpec):
 
     default_ending: ClassVar[str] = "toml"
     out: Option[str | None] = out_option(
-        "Write PATH.toml, PATH-trials.csv and PATH.png, or the .svg or .pdf named. By default, "
-        "in results/."
+        "Save the chosen settings as PATH.toml, all that were tried as PATH-trials.csv, and the "
+        "chart as PATH.png. End PATH in .svg or .pdf for that kind of chart. By default, the "
+        "files go in results/."
     )
-    plot: Option[bool] = SweepCommand.options()["plot"]
+    plot: Option[bool] = FilesAndChart.options()["plot"]
     predictions: Option[str | None] = EvaluateCommand.options()["predictions"]
 
     def plan(self, console: Console) -> Job:

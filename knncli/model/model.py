@@ -39,8 +39,8 @@ class Model:
         if data.categories and metric.is_angle:
             names = ", ".join(data.feature_names[-data.categories :])
             raise InputError(
-                f"{metric} cannot compare categories, and {data.name} has some: {names}. "
-                "Leave them out with --ignore, or use an Lp metric."
+                f"--metric {metric} cannot compare categories, and {data.name} has some: "
+                f"{names}. Leave them out with --ignore, or use a metric such as l1 or l2."
             )
         if metric.warps_images:
             require_images(data, f"--metric {metric}")
@@ -76,28 +76,35 @@ class Model:
 
 
 def task_of(spec: "SharedModelSpec", data: Dataset, train: np.ndarray | None) -> Task:
-    """Give the data's task. Of two classes, the rarer among the `train` rows is the positive."""
+    """Give the data's task. Only the `train` rows decide which class is the positive one."""
     given = [f"--{name.replace('_', '-')}" for name in CLASS_OPTIONS if name in spec.changed()]
     if not data.classes:
         if given:
             raise InputError(
-                f"{given[0]} needs classes, and {data.target!r} is a regression target."
+                f"{given[0]} needs classes, and {data.target!r} is a regression target. Leave "
+                "the option out, or pass --task classify."
             )
         return Regression()
     if len(data.classes) != 2:
         if two_only := [flag for flag in given if flag != "--class-weights"]:
             raise InputError(
-                f"{two_only[0]} needs two classes, and {data.target!r} has {len(data.classes):,}."
+                f"{two_only[0]} needs two classes, and {data.target!r} has "
+                f"{len(data.classes):,}. Leave the option out."
             )
         return Classification(data.classes)
-    if spec.positive is not None:
-        return Classification(data.classes, class_named(spec.positive, data.classes))
     labels = data.train.targets if train is None else data.train.targets[train]
+    return two_class_task(data.classes, spec.positive, labels)
+
+
+def two_class_task(classes: tuple[str, ...], positive: str | None, labels: np.ndarray) -> Task:
+    """The positive class is the one named, or else the rarer among the (rows,) class numbers."""
+    if positive is not None:
+        return Classification(classes, _class_named(positive, classes))
     first, second = np.bincount(labels, minlength=2)
-    return Classification(data.classes, 0 if first < second else 1)
+    return Classification(classes, 0 if first < second else 1)
 
 
-def class_named(label: str, classes: tuple[str, ...]) -> int:
+def _class_named(label: str, classes: tuple[str, ...]) -> int:
     """Find `--positive` among the classes, in another letter case if that leaves no doubt."""
     spellings = {label.casefold(), label.removesuffix(".0")}  # the label 1.0 is loaded as 1
     alike = [name for name in classes if name.casefold() in spellings]

@@ -108,7 +108,7 @@ def _fit(evaluation: "Evaluation") -> "Chart":
         evaluation.cautions(),
     )
     data = experiment.data
-    if evaluation.curve is None:
+    if evaluation.find_curve is None:
         title = title_of(evaluation, "Predicted against true")
         return draw_predicted(found.truths, found.predicted, data.target, title, cautions)
     scored = experiment.split.scored.features[evaluation.positions, 0]
@@ -117,30 +117,35 @@ def _fit(evaluation: "Evaluation") -> "Chart":
         rows = np.stack([data.train.features[trained, 0], data.train.targets[trained]])
         points = {"training rows": rows} | points
     names = data.feature_names[0], data.target
-    return draw_curve(evaluation.curve, points, names, title_of(evaluation, "Fit"), cautions)
+    return draw_curve(evaluation.find_curve(), points, names, title_of(evaluation, "Fit"), cautions)
 
 
 def _require_classes(experiment: "Experiment", chart: str) -> None:
     if not experiment.task.classes:
         target = experiment.data.target
-        raise InputError(f"plot {chart} needs classes, and {target!r} is a regression target.")
+        raise InputError(
+            f"plot {chart} needs classes, and {target!r} is a regression target. Use plot fit, "
+            "or pass --task classify."
+        )
 
 
 CHARTS = {
     "confusion": EvaluationChart(
-        "Draw the confusion matrix of one setting.",
+        "Draw the confusion matrix of one model.",
         "--dataset penguins",
         _check_confusion,
         _confusion,
     ),
     "mistakes": EvaluationChart(
-        f"Draw the first {MOST_MISTAKES} misread images, each beside its nearest neighbours.",
+        "Draw misclassified images beside their neighbours.\n\nThe chart shows the first "
+        f"{MOST_MISTAKES} mistakes.",
         "--dataset mnist --k 3 --test-rows 1000",
         _check_mistakes,
         _mistakes,
     ),
     "fit": EvaluationChart(
-        "Draw a regression: predicted against true, or the fitted curve for one feature.",
+        "Draw how well a regression fits.\n\nThe chart shows predicted against true values or, "
+        "if there is only one feature, the fitted curve.",
         "--dataset auto-mpg --features weight --k 15",
         _check_fit,
         _fit,

@@ -34,7 +34,10 @@ def best_row(rows: Sequence[Row], score: Score) -> Row:
 def lines_of(rows: list[Row], score: Score, spec: CurveSpec) -> tuple[str, list[Series]]:
     """Give the column that runs along the chart, and its series. Refuse what cannot be drawn."""
     if spec.errors and not score.is_percentage:
-        raise InputError(f"--errors turns an accuracy into an error rate, and cannot turn {score}.")
+        raise InputError(
+            f"--errors draws an accuracy as an error rate, so it does not apply to {score}. "
+            "Leave it out."
+        )
     is_sampled = all("train_rows" in row for row in rows)
     if spec.x == "train-rows" and not is_sampled:
         raise InputError("--x train-rows needs a sweep with --sample or --sample-per-class.")
@@ -90,7 +93,7 @@ def _line(series: Series, score: Score, x: str, errors: bool, overall: float) ->
     ys, lows, highs = map(values, (score.column, *score.interval_columns))
     assert ys is not None
     marked = series.rows.index(best_row(series.rows, score)) if x == "k" else len(ys) - 1
-    value = f"{ys[marked]:.2%}" if score.is_percentage else f"{ys[marked]:,.{_digits(score)}g}"
+    value = f"{ys[marked]:z.2%}" if score.is_percentage else f"{ys[marked]:z,.{_digits(score)}g}"
     where = series.rows[marked][x]
     return Line(
         label=series.label,

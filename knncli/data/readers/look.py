@@ -64,7 +64,8 @@ def like_training(paths: list[Path], dataset: Dataset, source: str, note: Note) 
     if changes:
         done = ", ".join(f"{change} ({count:,})" for change, count in changes.items())
         note(
-            f"{source}: brought {counted(len(paths), 'image')} to the training images' look: {done}."
+            f"{source}: adjusted {counted(len(paths), 'image')} to match the training images: "
+            f"{done}."
         )
     return pixels
 
@@ -119,7 +120,7 @@ class Look:
         if self.inks:
             levels = self._restyled(picture, levels, changes)
         if (self.black, self.white) != (0, 255):
-            changes.append(f"scaled to run from {self.black:g} to {self.white:g}")
+            changes.append(f"scaled to run from {self.black:zg} to {self.white:zg}")
         return self.black + levels * (self.white - self.black) / 255, changes
 
     def _restyled(self, picture: Image.Image, levels: np.ndarray, changes: list[str]) -> np.ndarray:
