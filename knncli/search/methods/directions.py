@@ -11,6 +11,7 @@ import numpy as np
 
 WIDTHS = (32, 64, 96, 128, 160, 192, 256, 384, 512, 768)
 ATTEMPTS = (160, 256, 640)  # directions to fit; each is tried only if the last left enough to gain
+MOST_SQUARED_COLUMNS = 1024  # up to here, a covariance matrix is quicker to apply than the sample
 MOST_PICKS = 256  # coordinates of a sketch for L1 or L-infinity
 PROBES = 32  # sample rows that stand in for queries
 FEWEST_ROWS = 8 * PROBES
@@ -38,6 +39,7 @@ def principal_directions(
         return None
     live = _varying_columns(sample)
     held_out, fitted = np.split(sample.take(live, axis=1), [len(sample) // 3])
+    covariance = fitted.T @ fitted if len(live) <= min(MOST_SQUARED_COLUMNS, len(fitted)) else None
     each_width = (rows + queries) * len(live) * BOUND_COST
     least_cost = 0.0  # of the bounds alone, as far as the last attempt shows
     for widest in ATTEMPTS:
@@ -46,7 +48,7 @@ def principal_directions(
             and least_cost + widest * each_width + 2 * _fitting_cost(sample, widest) > best_cost
         ):
             break
-        directions = _directions(fitted, widest)
+        directions = _directions(fitted, covariance, widest)
         points = held_out @ directions
         if columns <= STAGE:
             # Turning a few columns saves no steps, but it fits the tiles' boxes to correlated data.
@@ -79,13 +81,14 @@ def _varying_columns(sample: np.ndarray) -> np.ndarray:
     return varying if len(varying) > ATTEMPTS[0] else np.arange(len(variances))
 
 
-def _directions(sample: np.ndarray, widest: int) -> np.ndarray:
+def _directions(sample: np.ndarray, covariance: np.ndarray | None, widest: int) -> np.ndarray:
     """Return about `widest` (columns, width) principal directions, or all if that is as cheap."""
-    if sample.shape[1] <= min(1.6 * widest, len(sample)):
-        return np.linalg.eigh(sample.T @ sample)[1][:, ::-1]
+    if covariance is not None and len(covariance) <= 1.6 * widest:
+        return np.linalg.eigh(covariance)[1][:, ::-1]
     directions = sample[: min(widest, 3 * len(sample) // 4)].T
     for _ in range(2):
-        directions = _orthonormal(sample.T @ (sample @ directions))
+        factors = [sample.T, sample] if covariance is None else [covariance]
+        directions = _orthonormal(np.linalg.multi_dot([*factors, directions]))
     return directions
 
 

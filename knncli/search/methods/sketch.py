@@ -55,9 +55,11 @@ class Sketcher:
         chosen = frame.spread_sample(rows, count)
         sample = frame.numeric_points(space, chosen)
         self.centre, weights = frame.centre_and_weights(space, sample)
-        sample = (sample - self.centre) * weights
-        extent, clips_many = _extent(np.abs(sample), spans_all)
-        sample = (np.clip(sample, -2 * extent, 2 * extent) / extent).astype(np.float32)
+        sample = sample - self.centre
+        sample *= weights  # in place, since fresh memory would take longer than the arithmetic
+        extent, clips_many = _extent(sample, spans_all)
+        sample = sample.clip(-2 * extent, 2 * extent, out=sample)
+        sample = np.divide(sample, extent, out=np.empty(sample.shape, np.float32))
         sample -= sample.mean(axis=0)
 
         matrix = self._directions(sample, rows, expected_queries)
@@ -172,19 +174,20 @@ def _longest(points: np.ndarray) -> float:
     return max(1.0, math.sqrt(np.einsum("ij,ij->i", points, points).max()))
 
 
-def _extent(sizes: np.ndarray, spans_all: bool) -> tuple[float, bool]:
+def _extent(sample: np.ndarray, spans_all: bool) -> tuple[float, bool]:
     """Return the size that most values of a (rows, columns) sample stay within.
 
     The bulk sets the scale, so that outliers cannot blur all the other rows. Also tell whether
     many rows have wild values, which are then left out of account.
     """
-    usual = np.sort(sizes[:256], axis=0)[int(0.9 * min(len(sizes), 256))].max(initial=0)
-    extents = sizes.max(axis=1, initial=0)
+    usual = np.sort(np.abs(sample[:256]), axis=0)[int(0.9 * min(len(sample), 256))].max(initial=0)
+    extents = np.maximum(sample.max(axis=1, initial=0), -sample.min(axis=1, initial=0))
     is_wild = extents / WILD > usual
     has_wild = bool(usual > 0 and is_wild.mean() > 0.01)
     if has_wild and spans_all:
         extents = extents[is_wild]
     elif has_wild:
+        sizes = np.abs(sample)
         extents = np.where(sizes / WILD > usual, 0, sizes).max(axis=1)
     extents = np.sort(extents)
     extent = extents[int(0.98 * len(extents))] or extents[-1] or 1.0
