@@ -10,6 +10,7 @@ import pytest
 
 from knncli.cli.app import run_command
 from knncli.search.index import Index
+from knncli.search.plan import BOUNDING
 
 # Kernels are named after their source, so test runs can safely share what they compiled.
 os.environ["KNN_DATA_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache" / "knn")
@@ -67,16 +68,18 @@ def table(tmp_path):
     return write
 
 
-@pytest.fixture(params=["direct", "product", "scan", "kdtree", "pruned"])
+@pytest.fixture(params=["direct", "bounded", "scan", "kdtree", "pruned"])
 def method(request, monkeypatch):
     """Forces each search method in turn, and returns a value for `search` that allows it."""
 
     def choose(index, *job):
-        is_served = request.param != "product" or index.training.space.metric.p == 2
-        return request.param if is_served else "direct"
+        if request.param != "bounded":
+            return request.param
+        bounding = BOUNDING.get(index.training.space.metric.p)
+        return bounding.method if bounding else "direct"
 
     monkeypatch.setattr(Index, "_choose", choose)
-    yield {"direct": "scan", "product": "auto"}.get(request.param, request.param)
+    yield {"direct": "scan", "bounded": "auto"}.get(request.param, request.param)
     from knncli.kernels.compiling import _loaded
 
     # The plain compile gives the right answers too, and would hide a kernel that cannot be stored.

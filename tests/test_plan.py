@@ -8,13 +8,14 @@ import psutil
 import pytest
 
 from knncli.search import memory, threads
-from knncli.search.definition import PLAIN_L2
+from knncli.search.definition import Space
 from knncli.search.index import Index
+from knncli.search.metrics import parse_metric
 from knncli.search.searcher import SearchOptions
 
 
-def chosen(rows, queries, total_queries):
-    index = Index(PLAIN_L2, rows, SearchOptions(threads=2), total_queries)
+def chosen(rows, queries, total_queries, metric="l2"):
+    index = Index(Space(parse_metric(metric)), rows, SearchOptions(threads=2), total_queries)
     return type(index._method_for(queries, 10)).__name__
 
 
@@ -28,10 +29,18 @@ def test_the_choice_follows_the_total_work_and_not_what_ran_before():
         assert chosen(rows, 1000, total_queries=None) == "Pruned"
 
 
-def test_no_product_where_float32_cannot_tell_the_rows_apart():
+@pytest.mark.parametrize("metric", ["l1", "linf"])
+def test_a_table_needs_nothing_compiled_for_l1_or_linf(metric):
+    rows = np.random.default_rng(0).normal(size=(9000, 16))
+    assert chosen(rows, 1000, 10_000, metric) == "Differences"
+    assert chosen(rows, 1000, 10**7, metric) == "Pruned"
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2", "linf"])
+def test_no_bounds_in_numpy_where_they_cannot_tell_the_rows_apart(metric):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(9000, 16)) + rng.integers(0, 3, (9000, 1)) * 1e9
-    assert chosen(rows, 1000, total_queries=10_000) != "Product"
+    assert chosen(rows, 1000, 10_000, metric) == "Pruned"
 
 
 @pytest.mark.parametrize(

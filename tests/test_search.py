@@ -109,6 +109,29 @@ def test_projected_outliers_and_rare_columns_lose_no_neighbour():
     assert_same(built.nearest(rows[1500:], 3), by_definition(space, rows[:1500], rows[1500:], 3))
 
 
+@pytest.mark.parametrize("metric", ["l1", "l2", "linf"])
+@pytest.mark.parametrize("columns", [2, 33, 100])
+def test_neighbours_that_rounding_would_reorder(method, metric, columns):
+    """Rows lie in clumps about as small as a step of the rounding, and some far out."""
+    rng, space = np.random.default_rng(columns), Space(parse_metric(metric))
+    sizes = np.geomspace(1e-5, 1e-1, 30)[:, None, None]
+    rows = rng.normal(size=(30, 1, columns)) + sizes * rng.normal(size=(30, 40, columns))
+    rows[::7] = np.sign(rows[::7]) * 1e3 + rows[::7]
+    train, queries = rows[:, 3:].reshape(-1, columns), rows[:, :3].reshape(-1, columns)
+    found = Index(space, train, SearchOptions(method), None).nearest(queries, 5)
+    assert_same(found, by_definition(space, train, queries, 5))
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 5, 127, 129, 600])
+def test_queries_that_leave_a_block_at_different_stages(count):
+    """Any number of queries can survive a stage, so the next one's last group may not be full."""
+    rng, space = np.random.default_rng(count), Space(parse_metric("l2"))
+    rows = rng.normal(size=(1500 + count, 96)) / np.arange(1, 97) ** 0.7
+    index = Index(space, rows[:1500], SearchOptions("pruned", threads=1), None)
+    assert len(index._method_for(10**5, 4).sketcher.stage_ends) >= 3
+    assert_same(index.nearest(rows[1500:], 4), by_definition(space, rows[:1500], rows[1500:], 4))
+
+
 @pytest.mark.parametrize("metric", ["l1", "l2"])
 def test_units_and_categories(method, metric):
     rng = np.random.default_rng(0)
@@ -121,7 +144,7 @@ def test_units_and_categories(method, metric):
     assert found.distances[0, 0] == pytest.approx(np.linalg.norm(gaps, space.metric.p))
 
 
-@pytest.mark.parametrize("metric", ["l1", "l2"])
+@pytest.mark.parametrize("metric", ["l1", "l2", "linf"])
 @pytest.mark.parametrize("numeric", [0, 1, 40])
 def test_any_codes_beside_any_numbers(method, metric, numeric):
     """Codes may be few, many, negative or too large for a sketch, and numbers may dwarf them."""

@@ -9,8 +9,8 @@ import numpy as np
 from knncli.neighbours import Ballots, Neighbours
 from knncli.search import definition, duplicates, plan, ties
 from knncli.search.definition import Space
+from knncli.search.methods.bounded import Bounded
 from knncli.search.methods.method import Answer, Method, Question, Workload
-from knncli.search.methods.product import Product
 from knncli.search.searcher import Progress, SearchOptions, Ties
 from knncli.search.threads import in_threads, slices
 from knncli.search.values import TrainingRows
@@ -18,6 +18,7 @@ from knncli.search.values import TrainingRows
 METHODS = {
     "direct": "Direct",
     "product": "Product",
+    "differences": "Differences",
     "scan": "Scan",
     "kdtree": "KdTree",
     "pruned": "Pruned",
@@ -153,16 +154,15 @@ class Index:
         direct = plan.direct_cost(space, rows, workload)
         if search == "scan":
             return "direct" if direct < budget else "scan"
-        at_best = plan.product_cost(rows, workload, rows.shape[1], measured=workload.k)
-        if space.metric.p == 2 and at_best < min(direct, budget):
-            product = self._build("product", workload)
-            assert isinstance(product, Product)
-            # Only a trial shows whether `float32` can tell these rows apart.
-            measured = product.measured_per_query(workload.k)
-            if plan.product_cost(rows, workload, product.width, measured) < min(
-                direct, 1.5 * budget
-            ):
-                return "product"
+        if bounding := plan.BOUNDING.get(space.metric.p):
+            cost = partial(plan.bounded_cost, bounding, rows, workload)
+            if cost(rows.shape[1], measured=workload.k) < min(direct, budget):
+                built = self._build(bounding.method, workload)
+                assert isinstance(built, Bounded)
+                # Only a trial shows whether its few bits can tell these rows apart.
+                measured = built.measured_per_query(workload.k)
+                if cost(built.width, measured) < min(direct, 1.5 * budget):
+                    return bounding.method
         return "direct" if direct < budget else plan.fastest_kernel(space, rows, workload)
 
     def _build(self, name: str, workload: Workload) -> Method:

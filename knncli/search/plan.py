@@ -5,6 +5,7 @@ that give the same answer, so on another machine an error in them costs only tim
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,22 @@ NUMPY_BUDGET = 5e8
 """The wait that a whole job may have in NumPy. A first compile takes about twice as long."""
 
 LARGEST_TREE_POWER = 16  # higher powers of a box's gaps soon leave the range of a float
-PRODUCT_SETUP = 4e5
+BOUNDED_SETUP = 4e5
+
+
+class Bounding(NamedTuple):
+    """A method that bounds every pair in NumPy, and its cost for each coordinate of a pair."""
+
+    method: str
+    coordinate_cost: float
+
+
+BOUNDING = {
+    1: Bounding("differences", 0.15),
+    2: Bounding("product", 0.02),
+    math.inf: Bounding("differences", 0.15),
+}
+"""The keys are the metric's p, which is 2 for cosine."""
 
 
 def direct_cost(space: Space, rows: np.ndarray, workload: Workload) -> float:
@@ -25,11 +41,13 @@ def direct_cost(space: Space, rows: np.ndarray, workload: Workload) -> float:
     return workload.queries * len(rows) * term * (rows.shape[1] + 5)
 
 
-def product_cost(rows: np.ndarray, workload: Workload, width: int, measured: float) -> float:
-    """Estimate the wait for a product of points this wide, that leaves a query `measured` rows."""
+def bounded_cost(
+    bounding: Bounding, rows: np.ndarray, workload: Workload, width: int, measured: float
+) -> float:
+    """Estimate the wait for bounds from points this wide, that leave a query `measured` rows."""
     count, columns = rows.shape
-    query = count * (0.25 + 0.02 * width) + measured * (100 + 4 * columns)
-    return PRODUCT_SETUP + 6 * rows.size + workload.queries * query / min(workload.threads, 3)
+    query = count * (0.25 + bounding.coordinate_cost * width) + measured * (100 + 4 * columns)
+    return BOUNDED_SETUP + 6 * rows.size + workload.queries * query / min(workload.threads, 3)
 
 
 def pair_cost(space: Space, rows: np.ndarray) -> float:

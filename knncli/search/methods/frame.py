@@ -29,6 +29,19 @@ def centre_and_weights(space: Space, points: np.ndarray) -> tuple[np.ndarray, np
     return some[len(some) // 2].astype(float), weights
 
 
+def fit(space: Space, rows: np.ndarray, extent: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return a centre, the columns' factors, and the scale that those factors include.
+
+    At that scale, the largest coordinate of a typical row is about `extent`.
+    """
+    sample = numeric_points(space, spread_sample(rows, min(len(rows), 64)))
+    centre, weights = centre_and_weights(space, sample)
+    extents = np.sort(np.abs((sample - centre) * weights).max(axis=1, initial=0))
+    typical = max(extents[len(extents) // 2], float(space.categories > 0), 1e-280)
+    scale = min(extent / typical, 1e300 / weights.max(initial=1))
+    return centre, weights * scale, scale
+
+
 def cosine_error(columns: int) -> float:
     """Bound how far a cosine distance can be from half the squared distance between its points."""
     return (columns + 8) * 2.0**-48
