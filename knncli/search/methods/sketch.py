@@ -63,7 +63,7 @@ class Sketcher:
         sample -= sample.mean(axis=0)
 
         matrix = self._directions(sample, rows, expected_queries)
-        projected = sample if matrix is None else sample @ matrix
+        projected = sample if matrix is None else sample[: SAMPLE_ROWS // 3] @ matrix
         length = _longest(projected)
         span = math.hypot(extent * 1.25 * length, math.sqrt(space.categories))
         scale = LARGEST / span / (HEADROOM if clips_many else 1)
