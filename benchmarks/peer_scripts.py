@@ -79,14 +79,14 @@ def ten_folds():
     return StratifiedKFold(10, shuffle=True, random_state=0)
 
 
-def neighbour_labels(x, y, k):
+def neighbour_labels(x, y, k, p=2):
     """Standardise each fold, and search it once with scikit-learn's fastest method here."""
     import peers
 
     labels = np.empty((len(y), k), int)
     for train, test in ten_folds().split(x, y):
         scaled = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
-        labels[test] = y[train][peers.scikit_learn(scaled[train], scaled[test], k)]
+        labels[test] = y[train][peers.scikit_learn(scaled[train], scaled[test], k, p)]
     return labels
 
 
@@ -102,11 +102,11 @@ def rare_sweep(path):
     write_sweep((finds[y == 1].mean(axis=0) + 1 - finds[y == 0].mean(axis=0)) / 2, len(y), ks)
 
 
-def evaluate_table(path):
+def evaluate_table(path, p=2):
     from sklearn.metrics import classification_report, confusion_matrix
 
     x, y = read_table(path)
-    predictions = np.eye(y.max() + 1)[neighbour_labels(x, y, 5)].sum(axis=1).argmax(axis=1)
+    predictions = np.eye(y.max() + 1)[neighbour_labels(x, y, 5, int(p))].sum(axis=1).argmax(axis=1)
     print(classification_report(y, predictions), confusion_matrix(y, predictions))
 
 
