@@ -231,6 +231,13 @@ def test_thousands_of_categories(knn, table):
     ) == [1]
 
 
+def test_only_a_lone_word_on_the_first_line_is_taken_for_a_header(knn, table):
+    assert "--skip-rows" not in knn("evaluate --dataset iris --task regress").err
+    rows = [[0, "kg"]] + [[number, number / 7] for number in range(1, 30)]
+    table("t.csv", "x,y", rows)
+    assert "--skip-rows 1" in knn("evaluate --task regress --dataset t.csv --target y").err
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -240,6 +247,8 @@ def test_thousands_of_categories(knn, table):
         ("sweep-k --dataset iris --k 136", "135 training rows"),
         ("evaluate --dataset iris --k 1..135", "134 training rows"),
         ("sweep-k --dataset mnsit", "Did you mean 'mnist'"),
+        ("evalute --dataset iris", "Did you mean 'evaluate'"),
+        ("sweep --dataset iris", "Did you mean 'sweep-k'"),
         ("sweep-k --dataset iris --train-rows 9:9", "selects none"),
         ("sweep-k --dataset iris --out blobs.csv/x", "Cannot write"),
         ("sweep-k --dataset blobs.csv --out blobs", "is an input"),
@@ -247,7 +256,7 @@ def test_thousands_of_categories(knn, table):
         ("evaluate --dataset iris --out same --predictions same.csv", "both be written"),
         ("evaluate --dataset iris --predictions p.xlsx", "plain CSV"),
         ("sweep-k --dataset iris --metric l0", "above 0"),
-        ("sweep-k --dataset iris --metric l0.5 --search kdtree", "cannot serve"),
+        ("sweep-k --dataset iris --metric l0.5 --search kdtree", "does not work with l0.5"),
         ("sweep-k --dataset penguins --metric cosine", "cannot compare categories"),
         ("sweep-k --dataset iris --features petal", "petal"),
         ("sweep-k --dataset iris --colors bleu", "bleu"),

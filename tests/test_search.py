@@ -283,7 +283,7 @@ def test_no_queries():
         ({"k": 3}, "k = 3 is more than the 2 training rows"),
         ({"metric": "l0"}, "above 0"),
         ({"metric": "euclidian"}, "Did you mean 'euclidean'"),
-        ({"metric": "cosine", "search": "kdtree"}, "cannot serve cosine"),
+        ({"metric": "cosine", "search": "kdtree"}, "does not work with cosine"),
         ({"metric": "idm"}, "height, width"),
         ({"search": "ball"}, "Unknown search"),
         ({"threads": 0}, "threads"),

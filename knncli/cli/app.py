@@ -7,7 +7,7 @@ import click
 
 from knncli import __version__
 from knncli.cli import output
-from knncli.errors import KnnError, ResourceError
+from knncli.errors import KnnError, ResourceError, did_you_mean
 
 HELP_FLAGS = ["-h", "--help"]
 # Each is the `command` of a module here, which is imported only when that command is used.
@@ -33,6 +33,13 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return import_module(f"knncli.cli.{COMMANDS[cmd_name][0]}").command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple:
+        # click suggests only the commands that are loaded, and none is.
+        advice = did_you_mean(args[0], COMMANDS)
+        if advice and args[0] not in COMMANDS and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}.{advice}")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

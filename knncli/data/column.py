@@ -239,7 +239,7 @@ class Column:
             raise InputError(f"{place}: {quoted(cell)} is infinite. Correct it or leave it blank.")
         if cells.number(cell, other_mark) is not None:
             advice += f" If {other_mark!r} is the decimal mark, pass --decimal {other_mark!r}."
-        elif advice and self.rows.lines and self.rows.numbers[faults.argmax()] == 0:
+        elif advice and self.rows.lines and not self.rows.numbers[faults].any():
             advice += f" If that line is the header, pass --skip-rows {self.rows.lines[0] - 1}."
         raise InputError(
             f"{place}: {quoted(cell)} is not a number. Correct it or leave it blank. {advice}".strip()

@@ -50,7 +50,7 @@ def fetch(entry: Entry, note: Note, *, source: str | None = None, progress: bool
             _fill_cache(entry, (source,) if source else entry.mirrors, note, progress)
         return _folder(entry)
     if source:
-        note(f"{entry.name} is embedded, so --from is not used for it.")
+        note(f"{entry.name} comes with knn, so --from is not needed for it.")
     if entry.table:
         if hashlib.sha256(entry.table.read_bytes()).hexdigest() != SHA256[entry.name]["table"]:
             raise _damaged_install(entry.table)

@@ -35,7 +35,7 @@ WIDE = 32  # from this many numeric columns on, any two of them show too little
 class BoundaryPlan:
     """`data` is cut down to two features, and its queries are the cells at `xs` and `ys`.
 
-    Where those are principal directions, `projection` is the model whose steps made them.
+    Where those are principal components, `projection` is the model whose steps made them.
     """
 
     spec: BoundarySpec
@@ -72,7 +72,7 @@ def plan_boundary(spec: BoundarySpec, console: Console) -> BoundaryPlan:
     is_wide = data.image_shape or len(data.feature_names) - data.categories >= WIDE
     if spec.pca > 1 or (is_wide and not spec.pca and len(spec.scale) == 1):
         projection = _projection(spec, data)
-        data = _two_directions(data, projection, spec.threads or usable_cores(), console)
+        data = _two_components(data, projection, spec.threads or usable_cores(), console)
         drawn = replace(spec, scale="none", pca=0, deskew=False, edges=False)
     else:
         data = _two_features(data, console)
@@ -100,7 +100,7 @@ def _projection(spec: BoundarySpec, data: Dataset) -> Model:
     return Model.of(asked, data, task_of(spec, data, None), None)
 
 
-def _two_directions(data: Dataset, projection: Model, threads: int, console: Console) -> Dataset:
+def _two_components(data: Dataset, projection: Model, threads: int, console: Console) -> Dataset:
     console.note(
         "Drawing the first two principal components, and finding neighbours in those two "
         "dimensions only. To draw two columns instead, use --features A,B."
@@ -111,7 +111,7 @@ def _two_directions(data: Dataset, projection: Model, threads: int, console: Con
     )
     (pca,) = (step for step in fitted.steps if isinstance(step, Pca))
     names = tuple(
-        f"Principal direction {number} ({share:z.0%} of the variance)"
+        f"Principal component {number} ({share:z.0%} of the variance)"
         for number, share in enumerate(pca.explained, start=1)
     )
     return _with_points(data, fitted.transform(train.features), names)

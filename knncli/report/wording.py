@@ -33,7 +33,7 @@ _PHRASES = {
     "repeats": "mean of {} samples",
     "weights": "{} weights",
     "scale": "{} scaling",
-    "pca": "{} principal directions",
+    "pca": "{} principal components",
     "deskew": "deskewed",
     "edges": "edges",
     "rule": "{} rule",

@@ -64,7 +64,8 @@ def parse_metric(text: object) -> Metric:
     if not re.fullmatch(r"l-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", name):
         raise InputError(
             f"Unknown metric {text!r}.{did_you_mean(name, METRICS)} "
-            "Use l1, l2, linf, l<p> for any p above 0, cosine or idm."
+            "Use l2 (Euclidean), l1 (Manhattan), linf, another Lp such as l3, cosine, or idm for "
+            "images."
         )
     if (p := float(name[1:])) <= 0:
         raise InputError(f"The metric {text!r} is not a distance: p must be above 0, as in l0.5.")
@@ -77,6 +78,6 @@ def check_method(method: str, metric: Metric) -> None:
         raise InputError(f"Unknown search {method!r}. Use one of: {', '.join(SEARCH_METHODS)}.")
     if method == "kdtree" and not (metric.is_lp and metric.p >= 1):
         raise InputError(
-            f"A kd-tree cannot serve {metric.name}: it needs an Lp metric with p >= 1. "
-            "Use the search 'auto', 'scan' or 'pruned'."
+            f"A kd-tree does not work with {metric.name}: it needs l1, l2, linf or another Lp "
+            "metric with p of at least 1. Use the search 'auto', 'scan' or 'pruned'."
         )
