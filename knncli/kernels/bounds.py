@@ -41,7 +41,7 @@ from knncli.kernels.vectors import (
 NORM: float = PER_JOB
 BLOCK: int = PER_JOB  # the rows whose bounds fill two vector registers
 
-ZEROS, ONES = np.int32(0), np.int32(0x10001)  # as pairs of `int16`
+ZEROS, ONES, MINUS_TWOS = np.array([0, 0, 1, 1, -2, -2], np.int16).view(np.int32)  # as pairs
 
 
 class Tiles(NamedTuple):
@@ -49,7 +49,8 @@ class Tiles(NamedTuple):
 
     Args:
         blocks: (blocks, steps, 2 * BLOCK) the sketches.
-        squares: (blocks, stages, BLOCK) the sum of squares in each stage, which only L2 reads.
+        offsets: (blocks, stages, BLOCK) the part of each stage's bound that rests on the row alone:
+            its sum of squares for L2, and its sum for L1. See `add_step`.
         row_ids: (blocks * BLOCK,) the number of the row in each place, or -1.
         boxes: (tiles, 2, head steps) the lowest and highest of the most telling coordinates.
         box_rules: (2, head steps) a cap and then a factor for the gap to a box, so that any gap in
@@ -60,7 +61,7 @@ class Tiles(NamedTuple):
     """
 
     blocks: np.ndarray
-    squares: np.ndarray
+    offsets: np.ndarray
     row_ids: np.ndarray
     boxes: np.ndarray
     box_rules: np.ndarray
@@ -73,14 +74,14 @@ class Probes(NamedTuple):
 
     Args:
         sketches: (queries, 2 * steps). For L2 the numeric steps are multiplied by -2.
-        squares: (stages, queries) as for the rows, before that multiplication.
+        offsets: (stages, queries) as for the rows, before that multiplication.
         heads: (head steps, queries) the coordinates that the boxes have.
         homes: (queries,) the tile that each query falls in.
         limits: (queries,) the largest bound that a row can have and still matter.
     """
 
     sketches: np.ndarray
-    squares: np.ndarray
+    offsets: np.ndarray
     heads: np.ndarray
     homes: np.ndarray
     limits: np.ndarray
@@ -135,9 +136,9 @@ def sift(
                 bounds = load(so_far, (group, 0), BLOCK)
             else:
                 bounds = bound_categories(tiles, block, probes.sketches, group)
-            if NORM == 2:
-                bounds = bounds + load(tiles.squares, (block, stage, 0), BLOCK)
-                bounds = bounds + broadcast(probes.squares, (stage, group), BLOCK)
+            if NORM != INFINITY:
+                bounds = bounds + load(tiles.offsets, (block, stage, 0), BLOCK)
+                bounds = bounds + broadcast(probes.offsets, (stage, group), BLOCK)
             at = step
             while at < end:
                 values = load_pairs(tiles.blocks, (block, at, 0), BLOCK)
@@ -172,9 +173,14 @@ def bound_categories(tiles: Tiles, block: int, sketches: np.ndarray, group: Any)
 
 
 def add_step(bounds: Any, values: Any, query: Any) -> Any:
-    """Add two coordinates. L2 needs only -2xq here, since (x - q)² = x² + q² - 2xq."""
+    """Add two coordinates, but for what the offsets hold.
+
+    L2 needs only -2xq here, since (x - q)² = x² + q² - 2xq. Likewise, |x - q| = x + q - 2 min(x, q).
+    """
     if NORM == 2:
         return bounds + pair_products(values, query)
+    if NORM == 1:
+        return bounds + pair_products(minimum(values, query), pairs(repeat(MINUS_TWOS, BLOCK)))
     return add_gaps(bounds, magnitude(values - query))
 
 

@@ -98,7 +98,7 @@ class Pruned(Compiled):
         padded = np.append(members, np.zeros(-len(members) % self.block, np.intp))
         return Probes(
             sketches=sketched.sketches[members],
-            squares=np.ascontiguousarray(sketched.squares[members].T),
+            offsets=np.ascontiguousarray(sketched.offsets[members].T),
             heads=np.ascontiguousarray(sketched.heads[padded].view(np.int32).T),
             homes=sketched.homes[padded],
             limits=np.zeros(len(padded), np.int32),

@@ -23,7 +23,7 @@ class SketchedQueries(NamedTuple):
     """What `Probes` holds for one batch, for all the queries."""
 
     sketches: np.ndarray  # (queries, width)
-    squares: np.ndarray  # (queries, stages)
+    offsets: np.ndarray  # (queries, stages)
     heads: np.ndarray  # (queries, head columns), as `int16`
     homes: np.ndarray  # (queries,)
     margins: Margins
@@ -70,38 +70,42 @@ class TiledRows:
         sketcher = self.sketcher
         sketches, rounding = sketcher.sketch(queries, self.threads)
         heads, numbers = sketches.take(self._head, axis=1), sketches[:, : sketcher.numeric_width]
-        squares = self._squares(sketches)
+        offsets = self._offsets(sketches)
         if sketcher.norm == 2:
             numbers *= -2
         leaves = self._leaves.locate(heads)
         homes = (leaves // self._leaves_each).astype(np.int32)
         margins = Margins(sketcher.stretch, self._rounding + rounding, sketcher.cosine_error)
-        sketched = SketchedQueries(sketches, squares, heads, homes, margins)
+        sketched = SketchedQueries(sketches, offsets, heads, homes, margins)
         return sketched, np.argsort(leaves)
 
     def visits(self, sketched: SketchedQueries, members: np.ndarray) -> np.ndarray:
         """List a batch's home tiles, and then all the tiles from the nearest to the farthest."""
         middle = sketched.heads[members].sum(axis=0, dtype=np.float32) / max(1, len(members))
-        offsets = (self._centres - middle) * self._weights
+        gaps = (self._centres - middle) * self._weights
         homes = np.flatnonzero(np.bincount(sketched.homes[members]))
-        return np.append(~homes, np.argsort(np.einsum("ij,ij->i", offsets, offsets)))
+        return np.append(~homes, np.argsort(np.einsum("ij,ij->i", gaps, gaps)))
 
     def _blocks(self, sketches: np.ndarray, cells: Partition) -> tuple[np.ndarray, np.ndarray]:
-        """Turn the (rows, width) sketches into the `blocks` and `squares` of `Tiles`."""
+        """Turn the (rows, width) sketches into the `blocks` and `offsets` of `Tiles`."""
         block, stages = self.sketcher.block, len(self.sketcher.stage_ends)
         members = cells.sources.reshape(-1, block)
         blocks = aligned_empty((len(members), sketches.shape[1] // 2, 2 * block), np.int16)
-        squares = aligned_empty((len(members), stages, block), np.int32)
+        offsets = aligned_empty((len(members), stages, block), np.int32)
 
         def fill(part: slice) -> None:
             some = sketches.take(members[part], axis=0)
             blocks[part].view(np.int32)[:] = some.view(np.int32).swapaxes(1, 2)
-            squares[part] = self._squares(some).swapaxes(1, 2)
+            offsets[part] = self._offsets(some).swapaxes(1, 2)
 
         list(in_threads(fill, slices(len(blocks), TASK_VALUES // blocks[0].size), self.threads))
-        return blocks, squares
+        return blocks, offsets
 
-    def _squares(self, sketches: np.ndarray) -> np.ndarray:
-        """Turn (..., width) sketches into their (..., stages) sums of squares, modulo 2^32."""
+    def _offsets(self, sketches: np.ndarray) -> np.ndarray:
+        """Turn (..., width) sketches into their (..., stages) offsets, modulo 2^32."""
         stages = np.split(sketches, self.sketcher.stage_ends, axis=-1)[:-1]
-        return np.stack([np.einsum("...j,...j", part, part, dtype=np.int32) for part in stages], -1)
+        if self.sketcher.norm == 2:
+            sums = [np.einsum("...j,...j", part, part, dtype=np.int32) for part in stages]
+        else:
+            sums = [np.einsum("...j->...", part, dtype=np.int32) for part in stages]
+        return np.stack(sums, axis=-1)
