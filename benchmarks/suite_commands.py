@@ -102,7 +102,7 @@ def table_jobs(folder):
         race(folder, work, "evaluate --dataset table.csv", peer, "1.5x", is_first=True)
         by_l1 = "evaluate --dataset table.csv --metric l1"
         peer = {"script": "evaluate_table table.csv 1"}
-        race(folder, "The same by L1", by_l1, peer, "1.5x", is_first=True)
+        race(folder, "The same by L1", by_l1, peer, is_first=True)
     write_table(folder / "table.csv", 20_000, 16)
     scripts = {"one search a fold": "search_once_a_fold table.csv"}
     race(folder, "10-fold `sweep-k`, 20,000 x 16 table", "sweep-k --dataset table.csv", scripts)

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.kernels.bounds import BLOCK, NORM, ZEROS
+from knncli.kernels.bounds import NORM
 from knncli.kernels.compiling import out_of_line
 from knncli.kernels.distance import COSINE, Operands, distance, sum_ceiling
 from knncli.kernels.lists import Lists, offer, reach, settle
 from knncli.kernels.vectors import (
     CACHE_LINE,
     at_most,
+    bit_count,
     bits,
     load,
     lowest_bit,
@@ -20,11 +21,11 @@ from knncli.kernels.vectors import (
     repeat,
     square_root,
     store,
-    total,
     where,
 )
 
 NO_LIMIT = 2**31 - 1
+WORD = 64  # candidates that are compared at once, for one mask
 FETCH_AHEAD = 8  # rows
 
 
@@ -41,7 +42,7 @@ class Candidates(NamedTuple):
 
     Args:
         counts: (queries,) how many each query has.
-        bounds: (queries, room), where the room is for `enough`, a tile and a block.
+        bounds: (queries, room), where the room is for `enough`, a tile and a `WORD`.
         places: The same shape: where the candidates are in `Tiles.row_ids`.
         enough: How many are worth measuring.
         rows: (room,) working memory for one round.
@@ -69,7 +70,7 @@ def measure(
     """Offer a query what matters of its candidates, and return its new limit."""
     rows, distances, count = waiting.rows, waiting.distances, waiting.counts[query]
     waiting.counts[query] = 0
-    store(waiting.bounds, (query, count), repeat(np.int32(NO_LIMIT), BLOCK))
+    store(waiting.bounds, (query, count), repeat(np.int32(NO_LIMIT), WORD))
     lowest, wanted = -NO_LIMIT - 1, waiting.k
     while True:
         limit = limit_for(reach(lists, query), margins)
@@ -92,13 +93,12 @@ def measure(
 
 def cut_off(bounds: np.ndarray, query: int, count: int, wanted: int, low: int, high: int) -> int:
     """Bisect for a value up to `high` with about `wanted` of the first `count` bounds within."""
-    value, ones = high, repeat(np.int32(1), BLOCK)
+    value = high
     while count > wanted:
-        tallies, first = repeat(ZEROS, BLOCK), 0
+        within = first = 0
         while first < count:
-            is_within = at_most(load(bounds, (query, first), BLOCK), repeat(np.int32(value), BLOCK))
-            tallies, first = where(is_within, tallies + ones, tallies), first + BLOCK
-        within = total(tallies)
+            is_within = at_most(load(bounds, (query, first), WORD), repeat(np.int32(value), WORD))
+            within, first = within + bit_count(bits(is_within)), first + WORD
         low, high = where(within < wanted, value + 1, low), where(within < wanted, high, value)
         if (wanted <= within) & (within <= wanted + wanted // 8 + 2) | (
             high - low <= high // 256 + 1
@@ -114,15 +114,15 @@ def pick_rows(
     """List the rows whose bounds lie from `lowest` to `highest`, and return how many they are."""
     chosen = first = 0
     while first < count:
-        some = load(waiting.bounds, (query, first), BLOCK)
-        is_above = at_most(repeat(np.int32(lowest), BLOCK), some)
-        mask = bits(is_above & at_most(some, repeat(np.int32(highest), BLOCK)))
-        mask &= (1 << minimum(count - first, BLOCK)) - 1
+        some = load(waiting.bounds, (query, first), WORD)
+        is_above = at_most(repeat(np.int32(lowest), WORD), some)
+        mask = bits(is_above & at_most(some, repeat(np.int32(highest), WORD)))
+        mask &= ~(-2 << (minimum(count - first, WORD) - 1))  # since `1 << 64` is undefined
         while mask:
             row = row_ids[waiting.places[query, first + lowest_bit(mask)]]
             waiting.rows[chosen] = row
             chosen, mask = chosen + (row >= 0), mask & (mask - 1)
-        first += BLOCK
+        first += WORD
     return chosen
 
 

@@ -277,6 +277,11 @@ def lowest_bit(code: "Code", mask: Any) -> Any:
     return code.builder.cttz(mask, code.integer(1)(1))
 
 
+@_operation(lambda mask: "int64")
+def bit_count(code: "Code", mask: Any) -> Any:
+    return code.builder.ctpop(mask)
+
+
 @_operation(lambda value: "int64")
 def float_bits(code: "Code", value: Any) -> Any:
     """Read a `float64` as the integer with the same bits."""

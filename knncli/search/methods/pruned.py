@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from knncli.kernels.bounds import Probes, Sieve
-from knncli.kernels.candidates import Candidates
+from knncli.kernels.candidates import WORD, Candidates
 from knncli.kernels.pruned import Route, search_tiles
 from knncli.kernels.sketch import LARGEST
 from knncli.kernels.vectors import GROUP, aligned_empty
@@ -97,9 +97,9 @@ class Pruned(Compiled):
     def _probes(self, sketched: SketchedQueries, members: np.ndarray) -> Probes:
         padded = np.append(members, np.zeros(-len(members) % self.block, np.intp))
         return Probes(
-            sketches=sketched.sketches[members],
+            sketches=sketched.sketches.take(members, axis=0),
             offsets=np.ascontiguousarray(sketched.offsets[members].T),
-            heads=np.ascontiguousarray(sketched.heads[padded].view(np.int32).T),
+            heads=np.ascontiguousarray(sketched.heads.take(padded, axis=0).view(np.int32).T),
             homes=sketched.homes[padded],
             limits=np.zeros(len(padded), np.int32),
         )
@@ -112,7 +112,7 @@ class Pruned(Compiled):
     def _no_candidates(self, queries: int, k: int) -> Candidates:
         enough = self.block * math.ceil(min(WAITING * k + 16, len(self.rows)) / self.block)
         # An odd number of cache lines keeps the queries' rows from competing for the same ones.
-        room = (enough + self.tiled.size + self.block) | 16
+        room = (enough + self.tiled.size + WORD) | 16
         bounds, places = aligned_empty((2, queries, room), np.int32)
         counts, rows = np.zeros(queries, np.intp), np.empty(room, np.intp)
         return Candidates(counts, bounds, places, enough, k, rows, np.empty(room))
