@@ -1,7 +1,8 @@
 """Race `knncli.nearest` against the peers' exact searches, on equal terms.
 
 A heat on a few queries estimates each peer's time. The peers that could win then run the whole job
-exactly as often as we do, and everyone's best time counts. Builds are included, and converting the
+exactly as often as we do, and everyone's best time counts. All take turns, in rounds, so that a
+slow spell of the machine cannot fall on one side only. Builds are included, and converting the
 input to a peer's preferred type is not.
 """
 
@@ -17,6 +18,7 @@ import knncli
 HEAT_SHARE = 25  # a heat has one in so many of the queries
 FINALIST_MARGIN = 1.3
 CHECKED_QUERIES = 40
+ROUNDS = 3
 
 
 def race(train, queries, k, rivals, metric="l2", sample=None, budget=1.0):
@@ -34,18 +36,23 @@ def race(train, queries, k, rivals, metric="l2", sample=None, budget=1.0):
         entries[name] = partial(search, rows, k=k, p=p), asked
     heats = {name: heat(*entry) for name, entry in entries.items()}
     best = min(whole for _, whole in heats.values())
-    runs = int(np.clip(budget / best, 2, 30))
-    times, to_beat = {}, np.inf
-    for name, (fixed, whole) in sorted(heats.items(), key=lambda entry: entry[1][1]):
-        if (
-            whole <= FINALIST_MARGIN * to_beat + 0.02
-        ):  # short heats are too rough to rule a peer out
+    runs = int(np.clip(budget / best / ROUNDS, 1, 10))
+    finalists = {}
+    for name, (_, whole) in sorted(heats.items(), key=lambda entry: entry[1][1]):
+        # Short heats are too rough to rule a peer out.
+        if whole <= FINALIST_MARGIN * min(finalists.values(), default=np.inf) + 0.02:
             search, asked = entries[name]
-            seconds, rows = best_of(partial(search, asked), runs)
+            finalists[name], rows = best_of(partial(search, asked), runs)
             check_neighbours(name, train, asked, rows, distances, p)
-            times[name] = seconds + (seconds - fixed) * (len(queries) / len(asked) - 1)
-            to_beat = min(to_beat, seconds)
-    return best_of(ours, runs)[0], times
+    our_best = best_of(ours, runs)[0]
+    for _ in range(ROUNDS - 1):
+        for name, seconds in finalists.items():
+            finalists[name] = min(seconds, best_of(partial(*entries[name]), runs)[0])
+        our_best = min(our_best, best_of(ours, runs)[0])
+    return our_best, {
+        name: seconds + (seconds - heats[name][0]) * (len(queries) / len(entries[name][1]) - 1)
+        for name, seconds in finalists.items()
+    }
 
 
 def heat(search, queries):
