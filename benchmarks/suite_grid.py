@@ -95,6 +95,7 @@ def draw(results):
         axes.set(title=f"{rows:,} rows", xlabel="columns", yscale="log")
         axes.set_xticks(range(len(COLUMNS)), COLUMNS)
         axes.yaxis.set_major_formatter("{x:g}x")
+        axes.yaxis.set_minor_formatter("{x:g}x")
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("Speed relative to the fastest peer")
     figure.legend(*panels[-1].get_legend_handles_labels(), frameon=False, loc="outside right upper")
