@@ -36,8 +36,8 @@ class Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple:
         # click suggests only the commands that are loaded, and none is.
-        advice = did_you_mean(args[0], COMMANDS)
-        if advice and args[0] not in COMMANDS and not ctx.resilient_parsing:
+        is_unknown = args[0] not in COMMANDS and not ctx.resilient_parsing
+        if is_unknown and (advice := did_you_mean(args[0], COMMANDS)):
             ctx.fail(f"No such command {args[0]!r}.{advice}")
         return super().resolve_command(ctx, args)
 

@@ -13,6 +13,9 @@ from knncli.errors import InputError
 
 # This matches 12.5 kg and USD 12.50, but not names such as P12 and 12.jpg.
 _AMOUNT = re.compile(r"(\D{1,4}?(?=-?[\d,]+[.,]\d))?[-+]?\d+(?:[.,]\d+)*([^\d.,_-]\D{0,11}[23]?)?")
+NOT_NUMBERS_ADVICE = (
+    "If the column holds categories, name it in --categorical; to leave it out, use --ignore."
+)
 _PERCENT_ADVICE = "so it may be 100 times too large. Write % on all of them, or on none."
 
 
@@ -30,10 +33,7 @@ def check_text(column: Column, note: Note) -> None:
         is_number = column.texts.where(cells.is_number)
         if np.count_nonzero(is_number) > 9 * np.count_nonzero(column.is_word & ~is_number):
             column.checked_numbers("If the column holds categories, name it in --categorical.")
-    check_units(
-        column,
-        "If the column holds categories, name it in --categorical; to leave it out, use --ignore.",
-    )
+    check_units(column, NOT_NUMBERS_ADVICE)
     if column.number_share >= 0.5:
         place, cell = column.first(column.is_word)
         note(

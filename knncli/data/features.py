@@ -91,11 +91,7 @@ def _numbers(column: Column, index: int, schema: Schema, trained: np.ndarray | N
         return dates.days(column, dates.is_day_first(column, schema.dates[index]))
     if column.parsed is not None and index not in schema.percents:
         return column.parsed
-    advice = (
-        ("If the column holds categories, name it in --categorical; to leave it out, use --ignore.")
-        if trained is None
-        else ""
-    )
+    advice = amounts.NOT_NUMBERS_ADVICE if trained is None else ""
     numbers = column.checked_numbers(advice)
     amounts.check_percents(column, schema.percents.get(index), trained)
     return numbers

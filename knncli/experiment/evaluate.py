@@ -14,7 +14,7 @@ from knncli.experiment.choose import Choice
 from knncli.experiment.experiment import Experiment, plan_experiment, with_sample
 from knncli.experiment.folds import DEFAULT_FOLDS, Fold, Split
 from knncli.experiment.overlap import fingerprints_of
-from knncli.experiment.planning import check_k, check_memory, check_shares, load_data
+from knncli.experiment.planning import check_k, check_memory, check_shares, left_by, load_data
 from knncli.experiment.runner import open_runner
 from knncli.model.predictions import Verdicts
 from knncli.report.evaluation import Evaluation
@@ -111,8 +111,7 @@ def plan_evaluation(spec: EvaluateSpec, console: Console) -> EvaluationPlan:
     split = with_sample(experiment.split, sample)
     if len(spec.k) > 1:
         split = _for_nested_choice(split, experiment.models[0].reads_labels)
-    where = "of the sample" if sample else f"that this split leaves ({split.name})"
-    check_k(spec.k[-1], split.fewest_voters(), where)
+    check_k(spec.k[-1], split.fewest_voters(), left_by(split.name, bool(sample)))
     check_memory(len(split.positions), spec.k[-1])
     (model,), first = experiment.models, experiment.scores[0]
     choices = [

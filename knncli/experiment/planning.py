@@ -68,6 +68,11 @@ def plan_scores(names: Sequence[str], task: Task) -> list[Score]:
     return [SCORES[name] for name in names] or [task.default_score]
 
 
+def left_by(split_name: str, is_sampled: bool = False) -> str:
+    """Say which training rows a split leaves to vote, as `check_k` needs it."""
+    return "of the sample" if is_sampled else f"that this split leaves ({split_name})"
+
+
 def check_k(k: int, voters: int, circumstance: str) -> None:
     if k > voters:
         raise InputError(

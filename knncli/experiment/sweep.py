@@ -16,7 +16,7 @@ from knncli.errors import InputError
 from knncli.experiment import gates
 from knncli.experiment.experiment import Experiment, plan_experiment, with_sample
 from knncli.experiment.folds import Fold, Sample, Split
-from knncli.experiment.planning import check_k, check_memory, load_data
+from knncli.experiment.planning import check_k, check_memory, left_by, load_data
 from knncli.experiment.repeats import mean_of_repeats
 from knncli.experiment.runner import Runner, open_runner
 from knncli.model import stats
@@ -153,10 +153,7 @@ def plan_sweep(spec: SweepSpec, console: Console) -> SweepPlan:
     most = min(by_sample[-1] for by_sample in voters)
     ks = spec.k or tuple(range(1, max(1, min(DEFAULT_LARGEST_K, most)) + 1))
     for experiment, by_sample in zip(experiments, voters, strict=True):
-        is_sampled = experiment.samples() != [None]
-        where = (
-            "of the sample" if is_sampled else f"that this split leaves ({experiment.split.name})"
-        )
+        where = left_by(experiment.split.name, is_sampled=experiment.samples() != [None])
         check_k(ks[-1], by_sample[-1], where)
         check_k(ks[0], by_sample[0], where)
         check_memory(len(experiment.split.positions), ks[-1])

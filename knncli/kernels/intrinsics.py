@@ -90,11 +90,14 @@ class Code:
     def larger(self, a: Any, b: Any) -> Any:
         return self.select(self.compare(">", a, b), a, b)
 
+    def halves(self, vector: Any) -> tuple[Any, Any]:
+        half = vector.type.count // 2
+        return self.pick(vector, range(half)), self.pick(vector, range(half, 2 * half))
+
     def fold(self, vector: Any, combine: Callable) -> Any:
         """Combine the lower half with the upper half until one lane is left."""
-        while (half := vector.type.count // 2) > 0:
-            lower, upper = self.pick(vector, range(half)), self.pick(vector, range(half, 2 * half))
-            vector = combine(lower, upper)
+        while vector.type.count > 1:
+            vector = combine(*self.halves(vector))
         return self.builder.extract_element(vector, _INT32(0))
 
     def call(self, name: str, result: Any, *values: Any) -> Any:

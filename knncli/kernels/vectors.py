@@ -264,9 +264,8 @@ def bits(code: "Code", flags: Any) -> Any:
 def any_at_most(code: "Code", vector: Any, limit: Any) -> Any:
     """Give 1 if any lane is at most the number `limit`, and otherwise 0."""
     # Flags that fill just one register are cheap to test, so the two halves are folded first.
-    half = vector.type.count // 2
-    lower, upper = code.pick(vector, range(half)), code.pick(vector, range(half, 2 * half))
-    flags = code.compare("<=", minimum.emit(code, lower, upper), code.repeat(limit, half))
+    lesser, half = minimum.emit(code, *code.halves(vector)), vector.type.count // 2
+    flags = code.compare("<=", lesser, code.repeat(limit, half))
     is_any = code.call(f"llvm.vector.reduce.or.v{half}i1", code.integer(1), flags)
     return code.builder.zext(is_any, code.result)
 

@@ -10,7 +10,7 @@ from knncli.errors import InputError
 from knncli.experiment import gates
 from knncli.experiment.evaluate import EvaluationPlan
 from knncli.experiment.experiment import Experiment, plan_experiment
-from knncli.experiment.planning import check_k, check_memory, load_data
+from knncli.experiment.planning import check_k, check_memory, left_by, load_data
 from knncli.experiment.runner import open_runner
 from knncli.experiment.tune.candidates import KS, Candidate, candidates
 from knncli.experiment.tune.choice import Search, aim_for
@@ -115,7 +115,7 @@ def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
             f"would --folds {LEAVE_ONE_OUT}. Use --folds {OUTER_FOLDS}."
         )
     folds = list(split.folds())
-    check_k(min(spec.k, default=1), split.fewest_voters(), f"that this split leaves ({split.name})")
+    check_k(min(spec.k, default=1), split.fewest_voters(), left_by(split.name))
     check_memory(len(split.positions), max(spec.k or KS))
 
     (default,) = experiment.models

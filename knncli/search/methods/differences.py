@@ -59,7 +59,7 @@ class Differences(Bounded):
         return bounds
 
     def _limits(self, reach: np.ndarray) -> np.ndarray:
-        rounding = 1.002 * len(self.centre) ** (1 / self.space.metric.p)
+        rounding = 2 * frame.HALF * len(self.centre) ** (1 / self.space.metric.p)
         with np.errstate(over="ignore"):
-            limits = reach * self.scale * (1 + 2.0**-20) + rounding
+            limits = reach * self.scale * frame.WIDENING + rounding
         return np.minimum(limits, 2**31 - 1).astype(np.int32)

@@ -5,6 +5,8 @@ import numpy as np
 from knncli.search.definition import Space
 
 GOLDEN_RATIO = 0.6180339887498949
+HALF = 0.501  # how far rounding to a whole number moves a value, with the errors of `float64`
+WIDENING = 1 + 2.0**-20  # of a distance, to cover the definition's own rounding
 
 
 def spread_sample(rows: np.ndarray, count: int) -> np.ndarray:

@@ -57,4 +57,4 @@ class Product(Bounded):
         if self.space.metric.is_angle:
             reach = np.sqrt(2 * (reach + frame.cosine_error(self.rows.shape[1])))
         with np.errstate(over="ignore"):
-            return np.square(reach * self.scale * (1 + 2.0**-20) + 2.0**-50).astype(np.float32)
+            return np.square(reach * self.scale * frame.WIDENING + 2.0**-50).astype(np.float32)

@@ -20,7 +20,6 @@ SAMPLE_ROWS = 2304
 SAMPLE_VALUES = 2**22
 TASK_VALUES = 2**20
 CHUNK_VALUES = 2**16  # rows scaled to a length of 1 stay in the processor's cache
-HALF = 0.501  # how far rounding to a whole number moves a value, with the errors of `float64`
 LONGEST_INPUT = 2**16 - 2**10  # a little under the radius that a projection allows
 WILD = 256  # times the usual size, as a sentinel such as -999999 is
 HEADROOM = 3  # how much farther out than the ordinary rows such values are clipped
@@ -77,7 +76,7 @@ class Sketcher:
         if space.categories:
             self._weigh_codes(self._codes(chosen))
 
-        self.stretch = scale * max(1.0, columns ** (1 / self.norm - 1 / p)) * (1 + 2.0**-20)
+        self.stretch = scale * max(1.0, columns ** (1 / self.norm - 1 / p)) * frame.WIDENING
         self.projection: Projection | None = None
         self.input_error = 0.0
         if matrix is not None:
@@ -103,7 +102,7 @@ class Sketcher:
         if len(tasks) > 1:
             fill(slice(0))  # compiles in this thread
         roundings = max(in_threads(fill, tasks, threads))
-        output_error = HALF * self.numeric_width ** (1 / self.norm)
+        output_error = frame.HALF * self.numeric_width ** (1 / self.norm)
         return sketches, roundings * self.input_error + output_error
 
     def _use_matrix(self, matrix: np.ndarray, gain: float) -> None:
@@ -118,7 +117,7 @@ class Sketcher:
             radius = (2**31 - 1) / (unit * lengthening) - math.sqrt(len(whole))
         self.weights = self.weights * gain
         self.stretch *= lengthening
-        self.input_error = HALF * len(whole) ** (1 / self.norm) * lengthening / gain
+        self.input_error = frame.HALF * len(whole) ** (1 / self.norm) * lengthening / gain
         padded = np.pad(
             whole.astype(np.int16), [(0, len(whole) % 2), (0, -whole.shape[1] % self.block)]
         )
