@@ -1,15 +1,34 @@
-"""Atomic writes and the cache folder."""
+"""Atomic writes, the record of which files were read, and the cache folder."""
 
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from knncli.signals import signals_held
 
 Content = bytes | Iterable[bytes]
 """It is a file's bytes, whole or as chunks that are made only as they are written."""
+
+
+_files_read: ContextVar[list[Path]] = ContextVar("files_read")
+
+
+@contextmanager
+def recording_reads() -> Iterator[list[Path]]:
+    """Collect the files that are read within the block, so that no output may replace one."""
+    token = _files_read.set(read := list[Path]())
+    try:
+        yield read
+    finally:
+        _files_read.reset(token)
+
+
+def record_reads(paths: Iterable[Path]) -> None:
+    """Tell `recording_reads` of files that are about to be read."""
+    _files_read.get([]).extend(paths)
 
 
 def chunks_of(content: Content) -> Iterable[bytes]:

@@ -8,7 +8,10 @@ import sys
 from pathlib import Path
 
 import mishaps
+import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 
 from knncli.data.registry import REGISTRY
 
@@ -202,3 +205,41 @@ def test_a_boundary_is_drawn_beside_a_sweep_of_the_same_name(knn):
     assert knn("plot boundary --dataset wine --out wine.png").code == 0
     assert Path("wine.csv").read_bytes() == swept
     assert Path("wine-cells.csv").read_text().startswith("dataset,metric,k,class,cells")
+
+
+@pytest.mark.parametrize(
+    ("words", "victim"),
+    [
+        ("nearest --dataset pq --out pq/train.parquet", "pq/train.parquet"),
+        ("nearest --dataset iris --input pq --out pq/test.parquet", "pq/test.parquet"),
+        ("sweep-k --dataset photos --out photos/cats/1", "photos/cats/1.png"),
+        ("sweep-k --dataset photos --out linked", "photos/dogs/2.png"),
+        ("plot nearest --dataset photos --input a.png,b.png --out b.png", "b.png"),
+        ("evaluate --dataset arrays --predictions arrays/y.npy", "arrays/y.npy"),
+        ("run job.toml --out-dir photos", "photos/cats/1.png"),
+    ],
+)
+def test_no_output_lands_on_a_file_that_was_read(knn, words, victim):
+    rng, flowers = np.random.default_rng(0), pd.read_csv(REGISTRY["iris"].table)
+    for folder in ("pq", "arrays", "photos/cats", "photos/dogs"):
+        Path(folder).mkdir(parents=True)
+    for name in ("train", "test"):
+        flowers.to_parquet(f"pq/{name}.parquet")
+    np.save("arrays/x.npy", rng.random((20, 3)))
+    np.save("arrays/y.npy", np.arange(20) % 2)
+    photos = [f"photos/{kind}/{n}" for kind in ("cats", "dogs") for n in range(6)]
+    for name in ("a", "b", *photos):
+        Image.fromarray(rng.integers(0, 256, (8, 8), np.uint8)).save(f"{name}.png")
+    os.link("photos/dogs/2.png", "linked.png")
+    Path("job.toml").write_text('[[run]]\ncommand="sweep-k"\ndataset="photos"\nout="cats/1"')
+
+    before, done = Path(victim).read_bytes(), knn(words)
+    assert (done.code, Path(victim).read_bytes()) == (2, before)
+    assert "is an input and would be overwritten" in done.err
+
+
+def test_results_may_be_written_again_beside_the_files_of_a_folder(knn):
+    Path("arrays").mkdir()
+    np.save("arrays/x.npy", np.random.default_rng(0).random((20, 3)))
+    np.save("arrays/y.npy", np.arange(20) % 2)
+    assert [knn("sweep-k --dataset arrays --out arrays/sweep").code for _ in range(2)] == [0, 0]

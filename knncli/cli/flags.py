@@ -12,6 +12,7 @@ from knncli.cli import output
 from knncli.cli.job import Command
 from knncli.console import Console
 from knncli.errors import GateError, InputError, ResourceError
+from knncli.files import recording_reads
 from knncli.spec import values
 from knncli.spec.config import has_opposite, with_config
 from knncli.spec.option import Option, Section
@@ -34,8 +35,9 @@ class JobCommand(click.Command):
         )
         console = Console(spec.quiet, _ask if can_ask else None)
         try:
-            job = spec.plan(console)
-            output.check_outputs(job.outputs, spec.inputs())
+            with recording_reads() as read:
+                job = spec.plan(console)
+            output.check_outputs(job.outputs, [*spec.inputs(), *map(str, read)])
             result = job.plan.run()
             job.write(result, console)
         except OSError as error:  # click would take any broken pipe for a reader that has left

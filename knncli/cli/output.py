@@ -88,7 +88,8 @@ def write_files(contents: Mapping[Path, Content]) -> None:
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[str]) -> None:
     """Refuse, before any long work, outputs that clash, hold an input or cannot be written."""
-    read, taken = list(_files_read(inputs)), set()
+    # A folder of images may hold many files, and only an output that exists can be one of them.
+    read, taken = list(_files_read(inputs)) if any(map(os.path.isfile, outputs)) else [], set()
     for path in outputs:
         try:
             final = Path(os.path.realpath(path))

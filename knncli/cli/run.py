@@ -14,6 +14,7 @@ from knncli.cli.config import Places, config_files, find_command, read_runs, spe
 from knncli.cli.job import Job
 from knncli.console import Console
 from knncli.errors import GateError, InputError, ResourceError
+from knncli.files import recording_reads
 from knncli.report.result import Result
 from knncli.text import printable
 
@@ -90,7 +91,8 @@ def _plan_all(
                 if "out" in spec_type.options():
                     keys.setdefault("out", f"{name}.{spec_type.default_ending}")
                 spec = spec_of(spec_type, keys, Places(path.parent, out_dir, made))
-                job = spec.plan(Console(quiet or spec.quiet))
+                with recording_reads() as opened:
+                    job = spec.plan(Console(quiet or spec.quiet))
                 read = [file for file in spec.inputs() if Path(file) not in outputs]
                 # Some plans read their files only when they run, as an earlier run may write them.
                 for file in read if hasattr(job.plan, "check_input") else ():
@@ -98,7 +100,7 @@ def _plan_all(
             planned.append(Run(place, job))
             made += job.outputs
             outputs += job.outputs
-            inputs += [*read, str(path)]
+            inputs += [*read, *map(str, opened), str(path)]
     if not check:
         output.check_outputs(outputs, inputs)
     elif not any(path.suffix == ".csv" for path in outputs):

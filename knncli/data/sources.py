@@ -15,6 +15,7 @@ from knncli.data.readers.request import Request, Source
 from knncli.data.registry import REGISTRY, Entry
 from knncli.data.table import Layout, Table
 from knncli.errors import InputError, did_you_mean
+from knncli.files import record_reads
 from knncli.spec.data import LoadSpec
 
 _ENDINGS = re.compile(r"(\.[a-z][a-z0-9]{0,6}|\.safetensors)?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
@@ -144,6 +145,7 @@ def _open_entry(entry: Entry, note: Note, progress: bool) -> Opened:
     if entry.table is not None:
         from knncli.data.readers.delimited import read_delimited
 
+        record_reads([entry.table])
         # The layout options are about the user's files, not this one.
         spec = LoadSpec(entry.name, sep=",", decimal=".", skip_rows=0, header=True)
         table = read_delimited(

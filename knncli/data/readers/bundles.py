@@ -20,6 +20,7 @@ from knncli.data.readers.request import Request, Source
 from knncli.data.readers.streams import unreadable_as
 from knncli.data.wording import listed, quoted
 from knncli.errors import InputError, MissingExtraError
+from knncli.files import record_reads
 
 ONE_ARRAY = re.compile(r"(\.npy|[-.]idx(\d-\w+)?(\.gz)?)$", re.IGNORECASE)
 _PART = re.compile(
@@ -196,6 +197,7 @@ def _read_pair(features: Member, targets: Member | None, bundle: str) -> Arrays:
     def source(member: Member) -> str:
         return f"{quoted(member.name)} of {bundle}" if member.name else bundle
 
+    record_reads(member.file for member in (features, targets) if member and member.file)
     # The file is noted first, so that a change while it is being opened counts too.
     with unreadable_as(bundle):
         mapped = (MappedFile.at(features.file),) if features.file else ()

@@ -12,6 +12,7 @@ from knncli.data.column import Column, Texts
 from knncli.data.readers.request import Request, Source, in_natural_order
 from knncli.data.wording import listed
 from knncli.errors import InputError
+from knncli.files import record_reads
 
 _ENDING = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|webp|p[gpb]m)$", re.IGNORECASE)
 
@@ -111,7 +112,7 @@ def _read(files: dict[str, Path], source: str, request: Request) -> Arrays:
     # These import Pillow, which no other format needs.
     from knncli.data.readers import look, pictures
 
-    paths = list(files.values())
+    record_reads(paths := list(files.values()))
     if request.dataset is not None:
         pixels = look.like_training(paths, request.dataset, source, request.note)
     else:

@@ -15,6 +15,7 @@ from knncli.data.readers.streams import IMAGE_START, unreadable_as
 from knncli.data.table import Table
 from knncli.data.wording import counted
 from knncli.errors import MissingExtraError
+from knncli.files import record_reads
 
 ENDINGS = (".parquet", ".pq")
 
@@ -73,6 +74,7 @@ def _read(files: list[Path], source: str, request: Request) -> Table:
         from pyarrow import dataset, parquet, types, unify_schemas
     except ImportError as error:
         raise MissingExtraError("Reading Parquet", "formats") from error
+    record_reads(files)
     with unreadable_as(source):
         footers = [parquet.read_metadata(file) for file in files]
         groups = [footer.row_group(at) for footer in footers for at in range(footer.num_row_groups)]
