@@ -17,8 +17,8 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 
 import knncli
-from knncli.data import store
-from knncli.data.registry import REGISTRY
+from knncli.io import store
+from knncli.io.registry import REGISTRY
 
 ROWS, CHANGED, TABLE_DRAWS = slice(20_000, 40_000), 0.02, 10
 PEER = os.environ.get("CLEANLAB_PYTHON", sys.executable)

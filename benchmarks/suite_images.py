@@ -5,8 +5,8 @@ import time
 
 import measure
 
-from knncli.data import store
-from knncli.data.registry import REGISTRY
+from knncli.io import store
+from knncli.io.registry import REGISTRY
 
 PLAIN = ("mnist", "--k 3")
 TARGETS = {

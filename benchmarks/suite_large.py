@@ -10,10 +10,10 @@ import workloads
 from race import race
 
 import knncli
-from knncli.model.steps import images
+from knncli.model import images
+from knncli.search.api import open_searcher
 from knncli.search.cluster import connect
-from knncli.search.definition import PLAIN_L2
-from knncli.search.open import open_searcher
+from knncli.search.metrics import PLAIN_L2
 from knncli.search.searcher import SearchOptions
 
 

@@ -12,8 +12,7 @@ import measure
 import numpy as np
 import pandas as pd
 
-from knncli.data.load import load
-from knncli.spec.data import LoadSpec
+import knncli
 
 TURNS = 7
 
@@ -26,7 +25,7 @@ def numbers(rows, columns, blank_share=0.01):
 
 
 def digits(rows):
-    train = load(LoadSpec("mnist", train_rows=rows), print).train
+    train = knncli.load("mnist", train_rows=rows).train
     return pd.DataFrame(train.features).add_prefix("pixel").assign(label=train.targets)
 
 
@@ -46,7 +45,7 @@ def main():
         for name, text, separator in tables():
             path.write_text(text, newline="")
             rivals = (
-                partial(load, LoadSpec(path), lambda note: None),
+                partial(knncli.load, path, quiet=True),
                 partial(pd.read_csv, path, sep=separator),
             )
             turns = [[measure.seconds(work, most=1) for work in rivals] for _ in range(TURNS)]

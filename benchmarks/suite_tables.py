@@ -14,11 +14,10 @@ import peers
 import workloads
 from race import best_of, race
 
-from knncli.search.definition import PLAIN_L2, Space
-from knncli.search.metrics import L2
-from knncli.search.open import open_searcher
+from knncli.resources import usable_cores
+from knncli.search.api import open_searcher
+from knncli.search.metrics import L2, PLAIN_L2, Space
 from knncli.search.searcher import SearchOptions
-from knncli.search.threads import usable_cores
 
 K = 20
 FEWEST_ROWS = 4000

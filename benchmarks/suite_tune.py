@@ -24,8 +24,8 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
 import knncli
-from knncli.data.registry import REGISTRY
-from knncli.model.stats import p_value
+from knncli.evaluation.stats import p_value
+from knncli.io.registry import REGISTRY
 
 MOST_ROWS = 1500
 MOST_CLASSES = 30

@@ -13,7 +13,7 @@ import measure
 
 import knncli
 from knncli.model import plane
-from knncli.search import edges, idm
+from knncli.search import idm, images
 
 KEPT_BACK = 20_000
 # Each has no more numbers than MNIST has pixels, so that a search by edges is as quick.
@@ -76,16 +76,16 @@ def choose(module, name, values, count):
 
 def main():
     def by_planes():
-        return errors_by_planes(edges.TUNING, plane.PENALTY)
+        return errors_by_planes(images.TUNING, plane.PENALTY)
 
     measure.print_head("Setting", "Errors in 40,000")
     for changes in EDGE_TRIALS:
-        choose(edges, "TUNING", [edges.TUNING._replace(**each) for each in changes], by_planes)
+        choose(images, "TUNING", [images.TUNING._replace(**each) for each in changes], by_planes)
     choose(plane, "PENALTY", PENALTIES, by_planes)
     for changes in IDM_TRIALS:
         values = [idm.TUNING._replace(**each) for each in changes]
         choose(idm, "TUNING", values, lambda: errors_by_idm(idm.TUNING))
-    print(f"\nChosen: {edges.TUNING}; a penalty of {plane.PENALTY}; {idm.TUNING}\n")
+    print(f"\nChosen: {images.TUNING}; a penalty of {plane.PENALTY}; {idm.TUNING}\n")
 
     measure.print_head("MNIST, deskewed", *(f"k = {k}" for k in KS))
     scored = []

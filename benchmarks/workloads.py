@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from knncli.data.load import load
-from knncli.spec.data import LoadSpec
+import knncli
 
 
 def image_set(name):
-    data = load(LoadSpec(name), print)
+    data = knncli.load(name)
     return np.array(data.train.features), np.array(data.test.features)
 
 

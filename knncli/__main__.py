@@ -22,7 +22,7 @@ def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and next to no garbage
     try:
         from knncli.cli.app import run_command
-        from knncli.signals import STOP_SIGNALS
+        from knncli.files import STOP_SIGNALS
 
         for number in STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as `nohup` and `&` leave some

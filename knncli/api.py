@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from knncli.columns.dataset import Dataset
 from knncli.console import Console
-from knncli.data.dataset import Dataset
 from knncli.errors import did_you_mean
 from knncli.experiment.audit import plan_audit
 from knncli.experiment.evaluate import plan_evaluation
@@ -15,30 +15,30 @@ from knncli.experiment.planning import load_data
 from knncli.experiment.predict import plan_prediction
 from knncli.experiment.sweep import plan_sweep
 from knncli.experiment.tune.plan import plan_tuning
+from knncli.options import Options
 from knncli.report.audit import Audit
 from knncli.report.evaluation import Evaluation
 from knncli.report.graph import Graph
 from knncli.report.prediction import Prediction
 from knncli.report.sweep import SweepResult
 from knncli.report.tuning import Tuning
-from knncli.spec.audit import AuditSpec, GraphSpec
+from knncli.spec.audit import AuditOptions, GraphOptions
 from knncli.spec.config import with_config
-from knncli.spec.jobs import EvaluateSpec, LoadJobSpec, PredictSpec, SweepSpec
-from knncli.spec.option import Spec
-from knncli.spec.tune import TuneSpec
+from knncli.spec.jobs import EvaluateOptions, LoadJobOptions, PredictOptions, SweepOptions
+from knncli.spec.tune import TuneOptions
 
-Options = ParamSpec("Options")
-JobSpec = TypeVar("JobSpec", bound=Spec)
+Parameters = ParamSpec("Parameters")
+JobOptions = TypeVar("JobOptions", bound=Options)
 Returned = TypeVar("Returned")
 
 
 def takes(
-    spec_type: Callable[Options, JobSpec],
-) -> Callable[[Callable[[JobSpec], Returned]], Callable[Options, Returned]]:
+    spec_type: Callable[Parameters, JobOptions],
+) -> Callable[[Callable[[JobOptions], Returned]], Callable[Parameters, Returned]]:
     """Give a function of a spec the spec's own signature, so that editors complete the options."""
-    options = spec_type.options()  # type: ignore[attr-defined]
+    options = spec_type.declared()  # type: ignore[attr-defined]
 
-    def decorate(job: Callable[[JobSpec], Returned]) -> Callable[Options, Returned]:
+    def decorate(job: Callable[[JobOptions], Returned]) -> Callable[Parameters, Returned]:
         @wraps(job)
         def call(*data: Any, **given: Any) -> Returned:
             for name in given.keys() - options.keys():
@@ -59,8 +59,8 @@ def takes(
     return decorate
 
 
-@takes(LoadJobSpec)
-def load(spec: LoadJobSpec) -> Dataset:
+@takes(LoadJobOptions)
+def load(spec: LoadJobOptions) -> Dataset:
     """Read a data set, as every command does.
 
     `data` is a name, a path, a data frame, an `(X, y)` pair or a loaded set. The result has
@@ -70,8 +70,8 @@ def load(spec: LoadJobSpec) -> Dataset:
     return load_data(spec, Console(spec.quiet))
 
 
-@takes(SweepSpec)
-def sweep(spec: SweepSpec) -> SweepResult:
+@takes(SweepOptions)
+def sweep(spec: SweepOptions) -> SweepResult:
     """Score every k from one search, as `knn sweep-k` does. Nothing is written.
 
     The result has `.table`, `.figure()` and `.best`. A list of data sets gives one table.
@@ -79,8 +79,8 @@ def sweep(spec: SweepSpec) -> SweepResult:
     return plan_sweep(spec, Console(spec.quiet)).run()
 
 
-@takes(EvaluateSpec)
-def evaluate(spec: EvaluateSpec) -> Evaluation:
+@takes(EvaluateOptions)
+def evaluate(spec: EvaluateOptions) -> Evaluation:
     """Score one setting, as `knn evaluate` does. Nothing is written.
 
     The result has `.table`, `.predictions` and `.figure()`.
@@ -88,8 +88,8 @@ def evaluate(spec: EvaluateSpec) -> Evaluation:
     return plan_evaluation(spec, Console(spec.quiet)).run()
 
 
-@takes(TuneSpec)
-def tune(spec: TuneSpec) -> Tuning:
+@takes(TuneOptions)
+def tune(spec: TuneOptions) -> Tuning:
     """Choose the scale, distance, k and vote, as `knn tune` does. Nothing is written.
 
     The result has `.settings` to pass to any other call, a fair `.score`, a `.table` of what was
@@ -98,8 +98,8 @@ def tune(spec: TuneSpec) -> Tuning:
     return plan_tuning(spec, Console(spec.quiet)).run()
 
 
-@takes(PredictSpec)
-def predict(spec: PredictSpec) -> Prediction:
+@takes(PredictOptions)
+def predict(spec: PredictOptions) -> Prediction:
     """Train on `data` and predict the rows of `input`, as `knn predict` does.
 
     The result's `.table` has a row for each of them, in order. Nothing is written.
@@ -107,8 +107,8 @@ def predict(spec: PredictSpec) -> Prediction:
     return plan_prediction(spec, Console(spec.quiet)).run()
 
 
-@takes(AuditSpec)
-def audit(spec: AuditSpec) -> Audit:
+@takes(AuditOptions)
+def audit(spec: AuditOptions) -> Audit:
     """Rank candidates for wrong labels, duplicates, leaks and outliers, as `knn audit` does.
 
     The result has `.table`, `.counts`, `.scores` and `.figure()`. Nothing is written.
@@ -116,8 +116,8 @@ def audit(spec: AuditSpec) -> Audit:
     return plan_audit(spec, Console(spec.quiet)).run()
 
 
-@takes(GraphSpec)
-def graph(spec: GraphSpec) -> Graph:
+@takes(GraphOptions)
+def graph(spec: GraphOptions) -> Graph:
     """List each row's nearest neighbours, as `knn nearest` does. Nothing is written.
 
     The result has `.table`, with one edge on each row, the sparse `.matrix`, and `.figure()`.

@@ -8,17 +8,12 @@ import numpy as np
 from knncli.errors import InputError, MissingExtraError
 from knncli.model import votes
 from knncli.model.neighbourhood import neighbourhoods, without_own_rows
-from knncli.model.predictions import Verdicts
-from knncli.model.rule import DISTANCE_TIES, VOTE_TIES, VoteRule
-from knncli.model.weights import WEIGHTS, Weighting
-from knncli.neighbours import Ballots
-from knncli.search.api import whole
-from knncli.search.definition import Space
-from knncli.search.memory import check_fits_in_memory
-from knncli.search.metrics import check_method, parse_metric
-from knncli.search.open import open_searcher
-from knncli.search.searcher import SearchOptions
-from knncli.search.threads import usable_cores
+from knncli.model.predictions import Predictions
+from knncli.model.weights import DISTANCE_TIES, VOTE_TIES, WEIGHTS, VoteRule, Weighting
+from knncli.resources import check_fits_in_memory, usable_cores
+from knncli.search.api import open_searcher, whole
+from knncli.search.metrics import Space, check_method, parse_metric
+from knncli.search.searcher import SearchOptions, Votes
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -81,10 +76,10 @@ class _Neighbours(BaseEstimator):
         starts = np.arange(len(rows) + 1) * rows.shape[1]
         return csr_matrix((values, rows.ravel(), starts), shape=(len(rows), self.n_samples_fit_))
 
-    def _fit(self, rows: np.ndarray, ballots: Ballots) -> Self:
+    def _fit(self, rows: np.ndarray, ballots: Votes) -> Self:
         _check_choice("algorithm", self.algorithm, ALGORITHMS)
         whole(self.leaf_size, "leaf_size")
-        self._vote_settings(keeps_shares=False)
+        self._vote_settings(needs_proba=False)
         space, cores = self._space(rows.shape[1]), usable_cores()
         check_method(self.search, space.metric)
         jobs = cores if self.n_jobs is None else self.n_jobs
@@ -108,7 +103,7 @@ class _Neighbours(BaseEstimator):
             p, column_weights = 2, 1 / _for_each_column(extra.get("V"), "V", columns)
         elif not is_minkowski:
             metric = parse_metric(self.metric)
-            if metric.warps_images:
+            if metric.needs_images:
                 raise InputError(f"The metric {metric} needs images: use knncli.evaluate.")
             return Space(metric)
         elif column_weights is None and p in MINKOWSKI_NAMES:
@@ -121,7 +116,7 @@ class _Neighbours(BaseEstimator):
             return Space(metric)
         return Space(metric, _for_each_column(column_weights, "w", columns) ** (-1 / metric.p))
 
-    def _vote_settings(self, keeps_shares: bool) -> tuple[VoteRule, Weighting]:
+    def _vote_settings(self, needs_proba: bool) -> tuple[VoteRule, Weighting]:
         _check_choice("vote_tie", self.vote_tie, VOTE_TIES)
         _check_choice("distance_tie", self.distance_tie, DISTANCE_TIES)
         if callable(self.weights):
@@ -130,7 +125,7 @@ class _Neighbours(BaseEstimator):
             _check_choice("weights", self.weights or "uniform", WEIGHTS)
             weighting = WEIGHTS[self.weights or "uniform"]
         ties = self.vote_tie, self.distance_tie
-        return VoteRule(*ties, keeps_shares=keeps_shares, tapers=weighting.tapers), weighting
+        return VoteRule(*ties, needs_proba=needs_proba, tapers=weighting.tapers), weighting
 
     def _called_weights(self, distances: np.ndarray, temperature: float) -> np.ndarray:
         """Show the user's function just k neighbours, as scikit-learn does."""
@@ -158,13 +153,13 @@ class _Neighbours(BaseEstimator):
         return queries, k, own_rows
 
     def _verdicts(
-        self, X: Any, vote: Callable[..., Iterator[Verdicts]], keeps_shares: bool = False
-    ) -> Verdicts:
+        self, X: Any, vote: Callable[..., Iterator[Predictions]], needs_proba: bool = False
+    ) -> Predictions:
         queries, k, own_rows = self._question(X, None)
-        rule, weighting = self._vote_settings(keeps_shares)
+        rule, weighting = self._vote_settings(needs_proba)
         runs = neighbourhoods(self.index_, queries, k, self.ballots_, rule, own_rows)
-        polls = (votes.Poll(near, self.ballots_, rule) for near in runs)
-        return Verdicts.joined([next(vote(poll, weighting, [k])) for poll in polls])
+        polls = (votes.VoteCounter(near, self.ballots_, rule) for near in runs)
+        return Predictions.joined([next(vote(poll, weighting, [k])) for poll in polls])
 
 
 class KNNClassifier(ClassifierMixin, _Neighbours):
@@ -185,7 +180,7 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
         X, y = validate_data(self, X, y, ensure_all_finite=False, copy=True)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        return self._fit(X, votes.class_ballots(labels, len(self.classes_)))
+        return self._fit(X, votes.class_votes(labels, len(self.classes_)))
 
     def predict(self, X: Any) -> np.ndarray:
         """Give the (queries,) labels."""
@@ -198,7 +193,7 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
         With over two classes, scikit-learn's checks need `argmax` to agree with `predict`, so a
         tied vote's winner that it would miss gets one bit more.
         """
-        winners, _, shares = self._verdicts(X, votes.classify, keeps_shares=True)
+        winners, _, shares = self._verdicts(X, votes.classify, needs_proba=True)
         assert shares is not None
         matrix = shares.dense(len(winners), len(self.classes_))
         missed = np.flatnonzero((matrix.argmax(axis=1) != winners) & (len(self.classes_) > 2))
@@ -212,7 +207,7 @@ class KNNRegressor(RegressorMixin, _Neighbours):
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of (rows, columns) `X` and its (rows,) targets, and build the index."""
         X, y = validate_data(self, X, y, ensure_all_finite=False, y_numeric=True, copy=True)
-        return self._fit(X, votes.value_ballots(y.astype(float)))
+        return self._fit(X, votes.regression_votes(y.astype(float)))
 
     def predict(self, X: Any) -> np.ndarray:
         """Give the (queries,) weighted means."""

@@ -2,12 +2,43 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from knncli.signals import signals_held
+STOP_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
+
+
+@contextmanager
+def signals_held() -> Iterator[Callable[[], None]]:
+    """Hold back Ctrl-C and its kin until the yielded function is called, or the block ends."""
+    handlers: dict[int, Any] = {}
+    held: list[int] = []
+
+    def deliver() -> None:
+        while held and threading.current_thread() is threading.main_thread():
+            number = held.pop()
+            handlers[number](number, None)
+
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                if callable(handler := signal.getsignal(number)):
+                    handlers[number] = handler
+                    signal.signal(number, lambda caught, _: held.append(caught))
+        yield deliver
+    finally:
+        for restored, original in handlers.items():
+            signal.signal(restored, original)
+        deliver()
+
 
 Content = bytes | Iterable[bytes]
 """It is a file's bytes, whole or as chunks that are made only as they are written."""
@@ -88,3 +119,23 @@ def blaming(place: Path | str) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(place)) from error
+
+
+@dataclass(frozen=True)
+class MappedFile:
+    """This records how a file stood when it was mapped into memory."""
+
+    path: Path
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def at(cls, path: Path) -> "MappedFile":
+        status = path.stat()
+        return cls(path.absolute(), status.st_size, status.st_mtime_ns)
+
+    def has_changed(self) -> bool:
+        try:
+            return self != MappedFile.at(self.path)
+        except OSError:  # a file that is deleted or moved stays mapped as it was
+            return False

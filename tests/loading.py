@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from knncli.data.load import load
+from knncli.columns.load import _load as load
 from knncli.errors import InputError
-from knncli.spec.data import LoadSpec
+from knncli.io.options import LoadOptions
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def in_own_folder(tmp_path, monkeypatch):
 
 def read(data, *, notes=None, ask=None, needs_target=True, **options):
     note = print if notes is None else notes.append
-    return load(LoadSpec(data, **options), note, ask=ask, needs_target=needs_target)
+    return load(LoadOptions(data, **options), note, ask=ask, needs_target=needs_target)
 
 
 def refusal(data, **options):

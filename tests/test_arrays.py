@@ -9,11 +9,10 @@ import zipfile
 import numpy as np
 import pytest
 
-from knncli.data import limits
-from knncli.data.readers import formats, npy
-from knncli.data.readers.request import Request
 from knncli.errors import InputError
-from knncli.spec.data import LoadSpec
+from knncli.io import formats, limits, npy
+from knncli.io.options import LoadOptions
+from knncli.io.request import Request
 
 IDX_CODES = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}
 IMAGES = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)
@@ -43,7 +42,9 @@ def npz_bytes(x_train, method=zipfile.ZIP_DEFLATED):
 
 
 def read_arrays(path):
-    source = formats.read(Request(str(path), "--dataset", LoadSpec(path), print, needs_target=True))
+    source = formats.read(
+        Request(str(path), "--dataset", LoadOptions(path), print, needs_target=True)
+    )
     found = {}
     for name, part in (("train", source.main), ("test", source.test)):
         if part:

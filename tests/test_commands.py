@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.model_selection import LeaveOneOut, cross_val_score, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 
-from knncli.spec import values
+from knncli.options import KS
 
 
 def read_csv(name):
@@ -36,7 +36,7 @@ def blobs(table):
     [("5", [5]), ("1..3", [1, 2, 3]), ("1..6:2", [1, 3, 5]), ("9, 1..2,2", [1, 2, 9])],
 )
 def test_ways_to_write_k(text, ks):
-    assert list(values.KS.parse(text)) == ks
+    assert list(KS.parse(text)) == ks
 
 
 def test_sweep_writes_its_three_files(knn):
@@ -329,10 +329,10 @@ def test_a_report_leaves_out_default_tie_rules_and_counts_of_zero(knn, blobs):
 def test_boundary_panels_fit_a_slide(flags, shape):
     from knncli.console import Console
     from knncli.experiment.boundary import plan_boundary
-    from knncli.spec.jobs import BoundarySpec
+    from knncli.spec.jobs import BoundaryOptions
 
     words = flags.replace("--", "").split()
-    spec = BoundarySpec("iris", step=0.5, **dict(zip(words[::2], words[1::2], strict=True)))
+    spec = BoundaryOptions("iris", step=0.5, **dict(zip(words[::2], words[1::2], strict=True)))
     panels = plan_boundary(spec, Console()).run().figure().axes
     corners = np.array([panel.get_position().p0 for panel in panels]).round(6)
     assert (len(set(corners[:, 1])), len(set(corners[:, 0]))) == shape

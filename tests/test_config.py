@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import knncli
-from knncli.data.registry import REGISTRY
+from knncli.io.registry import REGISTRY
 
 SETTINGS = 'k = 3\nmetric = "l1"\nscale = "quantile"\nignore = ["sepal_width"]\n'
 FLAGS = "--k 3 --metric l1 --scale quantile --ignore sepal_width"

@@ -11,7 +11,7 @@ import click
 import pytest
 
 from knncli.cli.app import knn as root
-from knncli.data.registry import REGISTRY
+from knncli.io.registry import REGISTRY
 
 TOP = Path(__file__).parent.parent
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]

@@ -15,10 +15,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from knncli.data import download, published, store
-from knncli.data.checksums import SHA256
-from knncli.data.registry import Entry
 from knncli.errors import ResourceError
+from knncli.io import download, published, store
+from knncli.io.checksums import SHA256
+from knncli.io.registry import Entry
 
 SHAPES = {"x_train": (6, 28, 28), "y_train": (6,), "x_test": (2, 28, 28), "y_test": (2,)}
 LAYOUT = {array: (published.LAYOUT[array][0], shape) for array, shape in SHAPES.items()}
@@ -249,7 +249,7 @@ def test_an_unwritable_cache_is_reported_before_downloading(server, tmp_path):
 
 def start_loading(entry):
     script = (
-        "import pickle, sys; from knncli.data import checksums, published, store\n"
+        "import pickle, sys; from knncli.io import checksums, published, store\n"
         "setup = pickle.loads(bytes.fromhex(sys.argv[1]))\n"
         "entry, published.LAYOUT, checksums.SHA256['tiny'] = setup\n"
         "print(store.image_arrays(entry, lambda line: None)['x_train'].sum())"

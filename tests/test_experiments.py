@@ -270,7 +270,7 @@ def test_a_learning_curve(knn):
 
 
 def test_repeats_give_a_mean_and_a_deviation_and_pool_nothing():
-    from knncli.model.splits import even_sample
+    from knncli.evaluation.sampling import even_sample
 
     options = {"test": TEST, "k": 1, "sample_per_class": 4, "score": "accuracy,auc"}
     (row,) = knncli.sweep(TRAIN, repeats=6, **options).rows

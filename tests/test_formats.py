@@ -17,9 +17,8 @@ import pytest
 from loading import advice, in_own_folder, read, refusal, saved  # noqa: F401
 from test_arrays import idx_bytes
 
-from knncli.data import limits
-from knncli.data.readers import npy
 from knncli.errors import MissingExtraError, ResourceError
+from knncli.io import limits, npy
 
 X = np.random.default_rng(0).normal(size=(12, 4)).astype(np.float32)
 Y = np.arange(12) % 3

@@ -11,9 +11,9 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
 import knncli
-from knncli.data.readers import npy
 from knncli.errors import ResourceError
 from knncli.experiment import graph
+from knncli.io import npy
 from knncli.report import graph as graph_report
 from knncli.report import graph_files
 from knncli.search.index import Index
@@ -83,7 +83,7 @@ def test_the_search_goes_only_as_far_as_the_output_is_read(grid, in_small_runs, 
         "nearest",
         lambda self, rows, *more: asked.append(len(rows)) or nearest(self, rows, *more),
     )
-    plan = graph.plan_graph(graph.GraphSpec(grid, k=9), graph.Console(quiet=True))
+    plan = graph.plan_graph(graph.GraphOptions(grid, k=9), graph.Console(quiet=True))
     for form in ("csv", "parquet", "npz"):
         asked.clear()
         chunks = iter(plan.run().chunks(form))
@@ -167,7 +167,7 @@ def test_a_file_that_changes_while_the_graph_streams_gives_no_result(
 ):
     monkeypatch.setattr(npy, "MAPPED_FROM_BYTES", 0)
     np.save(path := tmp_path / "rows.npy", np.random.default_rng(0).normal(size=(50, 3)))
-    plan = graph.plan_graph(graph.GraphSpec(path), graph.Console(quiet=True))
+    plan = graph.plan_graph(graph.GraphOptions(path), graph.Console(quiet=True))
     chunks = iter(plan.run().chunks("csv"))
     assert len(pd.read_csv(io.BytesIO(next(chunks)))) == 40
     with path.open("ab") as stream:

@@ -7,7 +7,7 @@ import pytest
 from loading import in_own_folder, read, refusal, saved  # noqa: F401
 from PIL import Image, ImageDraw
 
-from knncli.data import limits
+from knncli.io import limits
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 8), np.uint8)
 NAMES = ["cat/2.png", "cat/10.PNG", "dog/a.bmp", "dog/more/b.tif"]

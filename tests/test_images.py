@@ -5,8 +5,9 @@ import oracle
 import pytest
 
 from knncli import nearest
-from knncli.model.steps import images
-from knncli.search import edges, idm
+from knncli.model import images
+from knncli.search import idm
+from knncli.search import images as edges
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (6, 5), (2, 30), (3, 33)])
@@ -35,7 +36,7 @@ def test_deskewing_stands_a_slanted_stroke_upright_in_the_middle():
     slanted, upright = np.zeros((2, 9, 9), np.uint8)
     slanted[range(1, 6), range(2, 7)] = upright[2:7, 4] = 200
     np.testing.assert_array_equal(
-        images.deskewed(slanted.reshape(1, -1), (9, 9), True)[0], upright.ravel()
+        edges.deskewed(slanted.reshape(1, -1), (9, 9), True)[0], upright.ravel()
     )
 
 
@@ -50,14 +51,14 @@ def test_deskewing_equals_scipy():
         picture, shear, centre - shear @ [4.5, 6.5], order=1, mode="grid-constant"
     )
     np.testing.assert_allclose(
-        images.deskewed(picture.reshape(1, -1), (10, 14), False)[0], expected.ravel(), atol=1e-12
+        edges.deskewed(picture.reshape(1, -1), (10, 14), False)[0], expected.ravel(), atol=1e-12
     )
 
 
 @pytest.mark.parametrize("level", [0, 7])
 def test_a_blank_image_deskews_to_itself(level):
     blank = np.full((1, 12), level, np.uint8)
-    np.testing.assert_array_equal(images.deskewed(blank, (3, 4), True), blank)
+    np.testing.assert_array_equal(edges.deskewed(blank, (3, 4), True), blank)
 
 
 @pytest.mark.parametrize("levels", [3, 256])
@@ -185,7 +186,7 @@ def test_edges_are_taken_after_deskewing_and_of_each_shifted_copy(knn):
     pictures = np.random.default_rng(0).integers(0, 256, (16, 81), np.uint8)
     np.savez("t.npz", x_train=pictures[:12].reshape(-1, 9, 9), y_train=np.arange(12) % 3)
     np.save("q.npy", pictures[12:].reshape(-1, 9, 9))
-    upright = images.deskewed(pictures, (9, 9), True)
+    upright = edges.deskewed(pictures, (9, 9), True)
     copies = np.vstack([images.moved(upright[:12], (9, 9), move) for move in images.moves(1)])
     rows, queries = (images.edges(part, (9, 9), 1) * 1.0 for part in (copies, upright[12:]))
     distances = np.linalg.norm(queries[:, None] - rows, axis=2)

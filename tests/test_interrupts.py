@@ -11,11 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
-from knncli import nearest
+from knncli import nearest, resources
+from knncli.files import signals_held
 from knncli.kernels import compiling, lowering
-from knncli.search import threads
 from knncli.search.methods import compiled, pruned, scan
-from knncli.signals import signals_held
 
 
 @pytest.fixture
@@ -79,12 +78,12 @@ def test_leaving_early_ends_running_tasks_and_drops_the_others():
     def work(item):
         begun.append(item)
         try:
-            for _ in threads.unless_abandoned(range(60_000 if item else 0)):
+            for _ in resources.unless_abandoned(range(60_000 if item else 0)):
                 time.sleep(0.001)
         finally:
             ended.release()
 
-    for _ in threads.in_threads(work, range(50), 2):
+    for _ in resources.in_threads(work, range(50), 2):
         while len(begun) < 3:
             time.sleep(0.001)
         break
@@ -95,9 +94,9 @@ def test_leaving_early_ends_running_tasks_and_drops_the_others():
 LOCAL_CLUSTER = """
 import signal, sys, numpy as np
 from knncli.search.cluster import connect
-from knncli.search.definition import Space
+from knncli.search.metrics import Space
 from knncli.search.metrics import parse_metric
-from knncli.search.open import open_searcher
+from knncli.search.api import open_searcher
 from knncli.search.searcher import SearchOptions
 
 for number in (signal.SIGINT, signal.SIGTERM):

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from knncli.data.load import load
-from knncli.data.readers import npy
-from knncli.data.registry import REGISTRY
+from knncli.columns.load import _load as load
 from knncli.errors import InputError
-from knncli.spec.data import LoadSpec
+from knncli.io import npy
+from knncli.io.options import LoadOptions
+from knncli.io.registry import REGISTRY
 
 XY = "x,y,label\n0,9,a\n9,0,b\n"
 EUROPEAN = "x;y;label\n5100;3,5;a\n4900;3,0;b\n"
@@ -42,7 +42,7 @@ def read(tmp_path, monkeypatch, notes):
             elif isinstance(content, str) and "\n" in content:
                 options[name] = f"{name}.csv"
                 Path(options[name]).write_text(content, encoding="utf-8", newline="")
-        return load(LoadSpec(options.pop("dataset"), **options), notes.append)
+        return load(LoadOptions(options.pop("dataset"), **options), notes.append)
 
     return read
 

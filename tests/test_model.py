@@ -5,12 +5,10 @@ import pytest
 from scipy import stats as scipy_stats
 from sklearn.model_selection import TimeSeriesSplit, train_test_split
 
-from knncli.model import splits, stats
-from knncli.model.steps.fill import medians
-from knncli.model.steps.scale import SCALES
-from knncli.model.steps.step import Training
-from knncli.search.definition import Space
-from knncli.search.metrics import L2
+from knncli.evaluation import sampling, stats
+from knncli.model.pipeline import Training
+from knncli.model.scaling import SCALES, medians
+from knncli.search.metrics import L2, Space
 
 
 @pytest.mark.parametrize(("correct", "total"), [(0, 7), (7, 7), (30, 45), (9717, 10_000)])
@@ -61,28 +59,28 @@ def test_an_interval_over_eight_people_covers_the_truth_as_often_as_it_says():
 )
 def test_hold_out_is_scikit_learns(count, share, seed):
     _, expected = train_test_split(np.arange(count), test_size=share, random_state=seed)
-    assert splits.held_out(count, share, seed, None).tolist() == expected.tolist()
+    assert sampling.held_out(count, share, seed, None).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_are_even_and_keep_groups_whole(seed):
     rng = np.random.default_rng(seed)
     labels, groups = rng.integers(0, 4, 103) ** 2 // 3, rng.integers(0, 17, 103)
-    plain = splits.stratified_folds(labels, 7, seed)
-    grouped = splits.grouped_folds(labels, groups, 7, seed)
+    plain = sampling.stratified_folds(labels, 7, seed)
+    grouped = sampling.grouped_folds(labels, groups, 7, seed)
     assert np.ptp([np.bincount(labels[fold], minlength=4) for fold in plain], axis=0).max() <= 1
     for folds in (plain, grouped):
         assert sorted(np.concatenate(folds)) == list(range(103))
         assert all(map(len, folds))
-    for fold in [*grouped, splits.held_out(103, 0.3, seed, groups)]:
+    for fold in [*grouped, sampling.held_out(103, 0.3, seed, groups)]:
         assert not set(groups[fold]) & set(np.delete(groups, fold))
 
 
 def test_blocks_in_time_are_scikit_learns_and_never_divide_one_time():
     expected = [test.tolist() for _, test in TimeSeriesSplit(4).split(np.arange(103))]
-    assert [b.tolist() for b in splits.latest_blocks(np.arange(103), 4, 103 // 5)] == expected
+    assert [b.tolist() for b in sampling.latest_blocks(np.arange(103), 4, 103 // 5)] == expected
     times = np.random.default_rng(0).integers(0, 6, 103)
-    blocks = splits.latest_blocks(times, 9, 10)
+    blocks = sampling.latest_blocks(times, 9, 10)
     for block in blocks:
         assert not set(times[block]) & set(np.delete(times, block))
     assert 0 not in times[np.concatenate(blocks)]
@@ -91,12 +89,12 @@ def test_blocks_in_time_are_scikit_learns_and_never_divide_one_time():
 @pytest.mark.parametrize("seed", range(3))
 def test_samples_are_stratified_and_nested(seed):
     labels = np.random.default_rng(seed).permutation(np.repeat([0, 1, 2], [700, 280, 20]))
-    small, large = (splits.stratified_sample(labels, size, [seed, 0]) for size in (5, 100))
+    small, large = (sampling.stratified_sample(labels, size, [seed, 0]) for size in (5, 100))
     assert set(small) < set(large)
     assert set(labels[small]) == {0, 1, 2}
     assert np.bincount(labels[large]).tolist() == [70, 28, 2]
-    assert set(large) != set(splits.stratified_sample(labels, 100, [seed, 1]))
-    few, more = (splits.even_sample(labels, size, [seed, 0]) for size in (2, 9))
+    assert set(large) != set(sampling.stratified_sample(labels, 100, [seed, 1]))
+    few, more = (sampling.even_sample(labels, size, [seed, 0]) for size in (2, 9))
     assert set(few) < set(more)
     assert np.bincount(labels[more]).tolist() == [9, 9, 9]
 
@@ -106,7 +104,7 @@ def test_scales_are_accurate_and_the_same_in_any_row_order(monkeypatch):
     rows = rng.lognormal(0, 2, (999, 3)) * [1e-9, 1, 1e9] + [0, 1e6, 0]
 
     def fit(scale, values, chunk_values):
-        monkeypatch.setattr("knncli.model.steps.step.CHUNK_VALUES", chunk_values)
+        monkeypatch.setattr("knncli.model.pipeline.CHUNK_VALUES", chunk_values)
         return SCALES[scale](Training(values, Space(L2), None, 1))
 
     np.testing.assert_allclose(fit("standard", rows, 9999), [rows.mean(0), rows.std(0)], rtol=1e-11)

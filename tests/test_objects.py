@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 from loading import in_own_folder, read, refusal  # noqa: F401
 
-from knncli.data.registry import REGISTRY
+from knncli.io.registry import REGISTRY
 
 PENGUINS = pd.read_csv(REGISTRY["penguins"].table)
 IRIS = pd.read_csv(REGISTRY["iris"].table)

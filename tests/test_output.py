@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from knncli.data.registry import REGISTRY
+from knncli.io.registry import REGISTRY
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or size limits")
 # Each gives other files for another K.

@@ -7,10 +7,9 @@ import numpy as np
 import psutil
 import pytest
 
-from knncli.search import memory, threads
-from knncli.search.definition import Space
+from knncli import resources
 from knncli.search.index import Index
-from knncli.search.metrics import parse_metric
+from knncli.search.metrics import Space, parse_metric
 from knncli.search.searcher import SearchOptions
 
 
@@ -58,19 +57,19 @@ def test_a_containers_quota_limits_the_threads(files, cores, tmp_path, monkeypat
     (tmp_path / "cpu").mkdir()
     for name, content in files.items():
         (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(threads, "CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(resources, "CONTROL_GROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert threads.usable_cores() == cores
+    assert resources.usable_cores() == cores
 
 
 def test_the_memory_limit_needs_nothing_that_only_linux_has(tmp_path, monkeypatch):
     monkeypatch.delattr(os, "sysconf", raising=False)
     monkeypatch.delattr(psutil, "RLIMIT_AS", raising=False)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=8e9))
-    monkeypatch.setattr(memory, "CONTROL_GROUPS", tmp_path)
-    memory.check_fits_in_memory(10**6, 400, bytes_each=16)
+    monkeypatch.setattr(resources, "CONTROL_GROUPS", tmp_path)
+    resources.check_fits_in_memory(10**6, 400, bytes_each=16)
     with pytest.raises(ValueError, match=r"9\.6 GB of memory, and there is 8\.0 GB"):
-        memory.check_fits_in_memory(10**6, 600, bytes_each=16)
+        resources.check_fits_in_memory(10**6, 600, bytes_each=16)
     (tmp_path / "memory.max").write_text("2000000000\n")
     with pytest.raises(ValueError, match=r"there is 2\.0 GB"):
-        memory.check_fits_in_memory(10**6, 400, bytes_each=16)
+        resources.check_fits_in_memory(10**6, 400, bytes_each=16)

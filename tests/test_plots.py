@@ -12,7 +12,7 @@ import pytest
 from matplotlib.image import imread
 
 from knncli.errors import InputError
-from knncli.model.scores import SCORES
+from knncli.evaluation.scores import SCORES
 from knncli.plots.bars import draw_bars
 from knncli.plots.boundary import draw_boundary
 from knncli.plots.colours import check_colours, palette, tint
@@ -21,7 +21,7 @@ from knncli.plots.lettering import MAIN_FONT, fitted, font_families, width_of, w
 from knncli.plots.mistakes import draw_mistakes
 from knncli.report.curves import sweep_figure
 from knncli.report.series import split_into_series
-from knncli.spec.jobs import CurveSpec
+from knncli.spec.jobs import CurveOptions
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -41,7 +41,7 @@ def sweep_rows(scores=(0.90, 0.95, 0.95, 0.85), score="accuracy", **settings):
 
 def draw_sweep(rows, ending, **options):
     score = SCORES["accuracy" if "accuracy" in rows[0] else "rmse"]
-    return sweep_figure(rows, score, CurveSpec(**options)).as_bytes(ending)
+    return sweep_figure(rows, score, CurveOptions(**options)).as_bytes(ending)
 
 
 def confusion(counts, classes, ending):
@@ -234,9 +234,9 @@ def test_long_text_fits_and_keeps_its_ends():
 def test_bytes_repeat_in_another_process_whatever_the_date_or_matplotlibrc(tmp_path):
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\nsavefig.dpi: 20\nfont.size: 30\n")
     script = (
-        "import pickle, sys; from knncli.report.curves import sweep_figure, CurveSpec\n"
-        "from knncli.model.scores import SCORES\n"
-        "job = pickle.load(sys.stdin.buffer), SCORES['accuracy'], CurveSpec()\n"
+        "import pickle, sys; from knncli.report.curves import sweep_figure, CurveOptions\n"
+        "from knncli.evaluation.scores import SCORES\n"
+        "job = pickle.load(sys.stdin.buffer), SCORES['accuracy'], CurveOptions()\n"
         "charts = [sweep_figure(*job).as_bytes(ending) for ending in ('png', 'svg', 'pdf')]\n"
         "assert 'matplotlib.pyplot' not in sys.modules\n"
         "pickle.dump(charts, sys.stdout.buffer)"

@@ -12,7 +12,7 @@ from matplotlib.image import imread
 
 import knncli
 from knncli.cli import evaluate, predict, sweep
-from knncli.data.registry import REGISTRY
+from knncli.io.registry import REGISTRY
 
 IRIS = pd.read_csv(REGISTRY["iris"].table)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from knncli.model.predictions import Predictions, Shares
-from knncli.model.scores import SCORES
+from knncli.evaluation.scores import SCORES
+from knncli.model.predictions import LabelledPredictions, Probabilities
 
 
 def macro(score):
@@ -56,12 +56,14 @@ def drawn(name, rng, count, classes):
     if SCORES[name].task == "regress":
         truths = rng.normal(size=count)
         predicted = 0.7 * truths + rng.normal(size=count) / 2
-        return Predictions(truths, predicted), (truths, predicted)
+        return LabelledPredictions(truths, predicted), (truths, predicted)
     priors = np.linspace(3, 1, classes) / np.linspace(3, 1, classes).sum()
     truths = rng.choice(classes, count, p=priors)
     shares = rng.multinomial(9, 0.15 * np.eye(classes)[truths] + 0.85 * priors) / 9
     positive = 1 if classes == 2 else None
-    found = Predictions(truths, shares.argmax(axis=1), Shares.of(shares), None, classes, positive)
+    found = LabelledPredictions(
+        truths, shares.argmax(axis=1), Probabilities.of(shares), None, classes, positive
+    )
     return found, (truths, shares)
 
 
@@ -98,9 +100,11 @@ def test_intervals_cover_the_truth_and_are_no_wider_than_they_need_be(name):
 def test_copying_each_row_within_its_group_narrows_nothing(name):
     found, _ = drawn(name, np.random.default_rng(0), 60, 2 if name != "top5" else 8)
     rows, score = np.arange(60).repeat(20), SCORES[name]
-    shares = found.shares and Shares.of(found.shares.dense(60, found.classes)[rows])
+    shares = found.probabilities and Probabilities.of(
+        found.probabilities.dense(60, found.classes)[rows]
+    )
     copied = replace(
-        found, truths=found.truths[rows], predicted=found.predicted[rows], shares=shares
+        found, truths=found.truths[rows], predicted=found.predicted[rows], probabilities=shares
     )
     alone, grouped = score.interval_of(score.measure(found), None), score.measure(copied)
     assert np.ptp(score.interval_of(grouped, rows)) == pytest.approx(np.ptp(alone), rel=0.2)
@@ -112,9 +116,12 @@ def test_row_order_changes_no_bit(name):
     rng, score, results = np.random.default_rng(0), SCORES[name], []
     found, _ = drawn(name, rng, 500, 7)
     for order in (np.arange(500), rng.permutation(500)):
-        shares = found.shares and Shares.of(found.shares.dense(500, 7)[order])
+        shares = found.probabilities and Probabilities.of(found.probabilities.dense(500, 7)[order])
         moved = replace(
-            found, truths=found.truths[order], predicted=found.predicted[order], shares=shares
+            found,
+            truths=found.truths[order],
+            predicted=found.predicted[order],
+            probabilities=shares,
         )
         estimate = score.measure(moved)
         results.append(
@@ -124,7 +131,9 @@ def test_row_order_changes_no_bit(name):
 
 
 def test_a_rare_class_that_is_never_found_still_widens_the_interval():
-    found = Predictions(np.repeat([0, 1], [5000, 6]), np.zeros(5006, int), classes=2, positive=1)
+    found = LabelledPredictions(
+        np.repeat([0, 1], [5000, 6]), np.zeros(5006, int), classes=2, positive=1
+    )
     for name in ("balanced-accuracy", "f1"):
         assert np.ptp(SCORES[name].interval_of(SCORES[name].measure(found), None)) > 0.2
 
@@ -134,7 +143,7 @@ def test_paired_tests_cry_wolf_no_more_than_they_say():
     truths = np.repeat([0, 1], [570, 30])
     for _ in range(400):
         before, after = (
-            SCORES["balanced-accuracy"].measure(Predictions(truths, guesses, classes=2))
+            SCORES["balanced-accuracy"].measure(LabelledPredictions(truths, guesses, classes=2))
             for guesses in truths ^ (rng.random((2, 600)) < np.where(truths, 0.5, 0.03))
         )
         alarms += SCORES["balanced-accuracy"].test(before.paired, after.paired, None) < 0.05
@@ -143,5 +152,5 @@ def test_paired_tests_cry_wolf_no_more_than_they_say():
 
 def test_a_constant_target_has_no_r2():
     assert np.isnan(
-        SCORES["r2"].measure(Predictions(np.full(3, 0.1), np.array([0.1, 0.1, 0.4]))).value
+        SCORES["r2"].measure(LabelledPredictions(np.full(3, 0.1), np.array([0.1, 0.1, 0.4]))).value
     )

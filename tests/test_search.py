@@ -7,9 +7,8 @@ import pytest
 from knncli import nearest
 from knncli.kernels import machine
 from knncli.search import definition, shards
-from knncli.search.definition import Space
 from knncli.search.index import Index
-from knncli.search.metrics import parse_metric
+from knncli.search.metrics import Space, parse_metric
 from knncli.search.searcher import SearchOptions
 
 METRICS = ["l1", "l2", "l3", "linf", "cosine", "l0.5", "l2.5", "l200"]

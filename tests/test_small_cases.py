@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from knncli.data.registry import REGISTRY
+from knncli.io.registry import REGISTRY
 
 WHITE = [255] * 783
 CASES = {

@@ -12,9 +12,9 @@ from knncli.console import Console
 from knncli.errors import InputError
 from knncli.experiment.boundary import plan_boundary
 from knncli.experiment.runner import Runner
-from knncli.model.steps import nca
-from knncli.model.steps.learn import LearnWeights
-from knncli.spec.jobs import BoundarySpec
+from knncli.model import learn
+from knncli.model.learn import LearnWeights
+from knncli.spec.jobs import BoundaryOptions
 
 STEPS = [{"scale": "quantile"}, {"pca": 3}, {"learn": "weights"}, {"learn": "full"}]
 
@@ -104,15 +104,15 @@ def test_the_gradient_is_that_of_the_stated_loss(has_classes):
         chances /= chances.sum(axis=1, keepdims=True)
         if has_classes:
             own = (chances * (targets[:, None] == targets)).sum(axis=1)
-            return -np.log(own + nca.LEAST_CHANCE).mean()
+            return -np.log(own + learn.LEAST_CHANCE).mean()
         return np.log(np.square(chances @ targets - targets).mean()) / 2
 
-    slopes = (nca._class_slopes if has_classes else nca._amount_slopes)(
-        nca._chances(points), targets
+    slopes = (learn._class_slopes if has_classes else learn._amount_slopes)(
+        learn._chances(points), targets
     )
     nudges = 1e-6 * np.eye(36).reshape(36, 12, 3)
     expected = [(loss(points + nudge) - loss(points - nudge)) / 2e-6 for nudge in nudges]
-    assert nca._point_gradient(points, slopes).ravel() == pytest.approx(expected, abs=1e-5)
+    assert learn._point_gradient(points, slopes).ravel() == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("step", STEPS, ids=str)
@@ -229,7 +229,7 @@ def test_nan_in_an_array_is_refused_by_its_row(step):
 def test_decision_regions_of_wide_rows_lie_on_two_principal_directions(width, pca):
     labels = np.arange(80) % 2
     rows = np.random.RandomState(0).normal(size=(80, width)) + labels[:, None]
-    spec = BoundarySpec((rows, labels), pca=pca)
+    spec = BoundaryOptions((rows, labels), pca=pca)
     regions, oracle = plan_boundary(spec, Console(quiet=True)).run(), PCA(2).fit(rows)
     assert regions.plan.data.train.features == pytest.approx(oracle.transform(rows), abs=1e-7)
     assert f"{oracle.explained_variance_ratio_[0]:.0%}" in regions.figure().axes[0].get_xlabel()

@@ -10,9 +10,9 @@ from click.shell_completion import ShellComplete
 from click.testing import CliRunner
 
 from knncli.cli.fetch import command as fetch
-from knncli.data import store
-from knncli.data.registry import EMBEDDED, REGISTRY
 from knncli.errors import InputError, ResourceError
+from knncli.io import store
+from knncli.io.registry import EMBEDDED, REGISTRY
 
 MNIST = REGISTRY["mnist"]
 
@@ -67,7 +67,7 @@ def test_embedded_sets_run_without_a_writable_cache(cache):
 
 def test_processes_share_one_cold_cache_and_import_no_network_library(cache):
     script = (
-        "import sys; from knncli.data import store, registry\n"
+        "import sys; from knncli.io import store, registry\n"
         "arrays = store.image_arrays(registry.REGISTRY['mnist'], print)\n"
         "print(arrays['x_train'].sum(), {'requests', 'filelock', 'tqdm'} & set(sys.modules))"
     )
@@ -87,7 +87,7 @@ def test_fetch_verifies_every_embedded_set():
 def test_a_damaged_install_is_reported_and_never_cached(name, cache, tmp_path, monkeypatch):
     shutil.copytree(EMBEDDED, tmp_path / "embedded")
     for module in ("store", "registry"):
-        monkeypatch.setattr(f"knncli.data.{module}.EMBEDDED", tmp_path / "embedded")
+        monkeypatch.setattr(f"knncli.io.{module}.EMBEDDED", tmp_path / "embedded")
     for file in ("iris.csv", "mnist/train-images-idx3-ubyte.gz"):
         (tmp_path / "embedded" / file).unlink()
         (tmp_path / "embedded" / file).write_bytes((EMBEDDED / file).read_bytes()[:1000])

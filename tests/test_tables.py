@@ -12,11 +12,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from knncli.data import cells, limits
-from knncli.data.load import load
-from knncli.data.registry import REGISTRY
+from knncli.columns import cells
+from knncli.columns.load import _load as load
 from knncli.errors import InputError, MissingExtraError
-from knncli.spec.data import LoadSpec
+from knncli.io import limits
+from knncli.io.options import LoadOptions
+from knncli.io.registry import REGISTRY
 
 IRIS = REGISTRY["iris"].table.read_text()
 HEADER, BODY = IRIS.split("\n", 1)
@@ -29,13 +30,13 @@ def read(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return load(LoadSpec(str(path), **options), lambda line: None)
+        return load(LoadOptions(str(path), **options), lambda line: None)
 
     return read
 
 
 def assert_is_iris(dataset):
-    iris = load(LoadSpec("iris"), print)
+    iris = load(LoadOptions("iris"), print)
     np.testing.assert_array_equal(dataset.train.features, iris.train.features, strict=True)
     np.testing.assert_array_equal(dataset.train.targets, iris.train.targets)
     assert dataset.classes == iris.classes
@@ -118,7 +119,7 @@ def test_compressed_whole_and_cut(read, ending):
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(EUROPEAN.encode())))
-    dataset = load(LoadSpec("-"), print)
+    dataset = load(LoadOptions("-"), print)
     assert_is_iris(dataset)
     assert dataset.name == "stdin"
     assert not sys.stdin.closed
@@ -129,7 +130,7 @@ def test_standard_input_compressed_or_closed(monkeypatch):
     for stream, message in [(packed, "compressed.*zcat"), (None, "is closed")]:
         monkeypatch.setattr(sys, "stdin", stream)
         with pytest.raises(InputError, match=message):
-            load(LoadSpec("-"), print)
+            load(LoadOptions("-"), print)
 
 
 def test_three_decimals_between_tabs(read):
@@ -169,7 +170,7 @@ def test_formats(read, tmp_path, name, monkeypatch):
         book.active.append(list(row))
     book.save(tmp_path / "penguins.xlsx")
 
-    dataset, clean = read(None, name, target="species"), load(LoadSpec("penguins"), print)
+    dataset, clean = read(None, name, target="species"), load(LoadOptions("penguins"), print)
     np.testing.assert_array_equal(dataset.train.features, clean.train.features)
     np.testing.assert_array_equal(dataset.train.targets, clean.train.targets)
     with pytest.raises(InputError, match="Cannot read"):
@@ -311,8 +312,8 @@ def test_a_late_cell_decides_the_type(read, cell, value):
 def test_arrays_need_no_heavy_import(tmp_path):
     np.savez(tmp_path / "set.npz", X=np.eye(4), y=list("abab"))
     script = (
-        "import sys; from knncli.data.load import load, LoadSpec;"
-        "load(LoadSpec('mnist'), len); load(LoadSpec(sys.argv[1], input=[[1, 0, 0, 0]]), len);"
+        "import sys; from knncli.columns.load import _load as load, LoadOptions;"
+        "load(LoadOptions('mnist'), len); load(LoadOptions(sys.argv[1], input=[[1, 0, 0, 0]]), len);"
         "print({'pandas', 'pyarrow', 'openpyxl', 'pooch'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, tmp_path / "set.npz"]

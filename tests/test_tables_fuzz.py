@@ -5,10 +5,10 @@ from random import Random
 
 import numpy as np
 
-from knncli.data.load import load
-from knncli.data.registry import REGISTRY
+from knncli.columns.load import _load as load
 from knncli.errors import KnnError
-from knncli.spec.data import LoadSpec
+from knncli.io.options import LoadOptions
+from knncli.io.registry import REGISTRY
 
 ROUNDS = int(os.environ.get("KNN_FUZZ_ROUNDS", "1500"))
 SCRAPS = [
@@ -57,7 +57,7 @@ def test_damaged_tables(tmp_path):
             options[name] = str(tmp_path / name)
         messages = []
         try:
-            dataset = load(LoadSpec(options.pop("dataset"), **options), messages.append)
+            dataset = load(LoadOptions(options.pop("dataset"), **options), messages.append)
         except KnnError as error:
             messages.append(str(error))
         else:

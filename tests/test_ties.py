@@ -5,16 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from knncli.neighbours import NO_ROW, Ballots
 from knncli.search import shards, ties
-from knncli.search.definition import Space
-from knncli.search.metrics import METRICS
-from knncli.search.open import open_searcher
-from knncli.search.searcher import SearchOptions
+from knncli.search.api import open_searcher
+from knncli.search.metrics import METRICS, Space
+from knncli.search.searcher import NO_ROW, SearchOptions, Votes
 
 
-def class_ballots(labels, classes):
-    return Ballots(labels[:, None], np.ones((len(labels), 1)), classes)
+def class_votes(labels, classes):
+    return Votes(labels[:, None], np.ones((len(labels), 1)), classes)
 
 
 def assert_ties(searcher, queries, distances, ballots, beyond):
@@ -45,9 +43,9 @@ def test_ties_in_shards_with_and_without_duplicates(method, count, values, beyon
     searcher = open_searcher(Space(METRICS["l1"]), train, options, total_queries=12)
     amounts = np.column_stack([np.ones(count), rng.integers(-2, 3, count) / 4])
     for ballots in (
-        class_ballots(rng.integers(0, 3, count), 3),
-        class_ballots(rng.integers(0, 10**12, count), 10**12),
-        Ballots(np.tile([0, 1], (count, 1)), amounts, 2),
+        class_votes(rng.integers(0, 3, count), 3),
+        class_votes(rng.integers(0, 10**12, count), 10**12),
+        Votes(np.tile([0, 1], (count, 1)), amounts, 2),
     ):
         assert_ties(searcher, queries, distances, ballots, beyond)
 
@@ -60,4 +58,4 @@ def test_ties_among_warped_images(beyond):
     space = Space(METRICS["idm"], image_shape=(5, 5))
     searcher = open_searcher(space, train, SearchOptions(batch_size=4), total_queries=10)
     distances = searcher.measure(queries, np.tile(np.arange(40), (10, 1)))
-    assert_ties(searcher, queries, distances, class_ballots(rng.integers(0, 4, 40), 4), beyond)
+    assert_ties(searcher, queries, distances, class_votes(rng.integers(0, 4, 40), 4), beyond)

@@ -9,13 +9,11 @@ import pytest
 
 from knncli.model import neighbourhood, votes
 from knncli.model.neighbourhood import neighbourhoods
-from knncli.model.predictions import Verdicts
-from knncli.model.rule import DISTANCE_TIES, VOTE_TIES, VoteRule
-from knncli.model.weights import WEIGHTS
+from knncli.model.predictions import Predictions
+from knncli.model.weights import DISTANCE_TIES, VOTE_TIES, WEIGHTS, VoteRule
 from knncli.search import shards
-from knncli.search.definition import Space
-from knncli.search.metrics import parse_metric
-from knncli.search.open import open_searcher
+from knncli.search.api import open_searcher
+from knncli.search.metrics import Space, parse_metric
 from knncli.search.searcher import SearchOptions
 
 KS = [1, 2, 3, 6, 11]
@@ -29,8 +27,8 @@ def search(train, queries, ballots, rule, method="auto", own_rows=None):
 
 
 def verdicts(vote, runs, ballots, rule, weights):
-    by_run = [vote(votes.Poll(near, ballots, rule), WEIGHTS[weights], KS) for near in runs]
-    return list(map(Verdicts.joined, zip(*by_run, strict=True)))
+    by_run = [vote(votes.VoteCounter(near, ballots, rule), WEIGHTS[weights], KS) for near in runs]
+    return list(map(Predictions.joined, zip(*by_run, strict=True)))
 
 
 def tied_case(values, leave_one_out):
@@ -57,7 +55,7 @@ def in_small_pieces(monkeypatch):
 def test_votes_equal_exact_fractions(distance_tie, values, classes, leave_one_out, in_small_pieces):
     train, queries, own_rows, all_distances = tied_case(values, leave_one_out)
     labels = np.random.default_rng(0).integers(0, classes, 120)
-    ballots, counted = votes.class_ballots(labels, classes), np.bincount(labels, minlength=classes)
+    ballots, counted = votes.class_votes(labels, classes), np.bincount(labels, minlength=classes)
     for weights, sizes in product(WEIGHTS, (None, np.maximum(counted, 1))):
         casts = [
             [
@@ -69,9 +67,9 @@ def test_votes_equal_exact_fractions(distance_tie, values, classes, leave_one_ou
         if sizes is not None:
             casts = [[oracle.balanced(cast, labels.tolist()) for cast in at_k] for at_k in casts]
         exact = [[oracle.class_shares(cast, labels) for cast in at_k] for at_k in casts]
-        for vote_tie, keeps_shares in [*product(VOTE_TIES, [False]), ("nearest", True)]:
+        for vote_tie, needs_proba in [*product(VOTE_TIES, [False]), ("nearest", True)]:
             rule = VoteRule(
-                vote_tie, distance_tie, TEMPERATURE, sizes, None, None, keeps_shares, True
+                vote_tie, distance_tie, TEMPERATURE, sizes, None, None, needs_proba, True
             )
             runs = search(train, queries, ballots, rule, own_rows=own_rows)
             for at, found in enumerate(verdicts(votes.classify, runs, ballots, rule, weights)):
@@ -81,10 +79,10 @@ def test_votes_equal_exact_fractions(distance_tie, values, classes, leave_one_ou
                     )
                     assert found.predicted[query] == winner
                     assert found.is_tied[query] == (len(oracle.leaders(shares)) > 1)
-                if keeps_shares:
+                if needs_proba:
                     expected = [[float(row.get(c, 0)) for c in range(classes)] for row in exact[at]]
                     np.testing.assert_allclose(
-                        found.shares.dense(15, classes), expected, atol=1e-12
+                        found.probabilities.dense(15, classes), expected, atol=1e-12
                     )
 
 
@@ -95,7 +93,7 @@ def test_means_equal_exact_fractions(method, distance_tie, values, leave_one_out
     train, queries, own_rows, all_distances = tied_case(values, leave_one_out)
     rng = np.random.default_rng(0)
     targets = rng.normal(size=120) * 10.0 ** rng.integers(-3, 3, 120)
-    ballots = votes.value_ballots(targets)
+    ballots = votes.regression_votes(targets)
     rule = VoteRule("nearest", distance_tie, TEMPERATURE, tapers=True)
     runs = search(train, queries, ballots, rule, method, own_rows)
     for weights in WEIGHTS:
@@ -112,7 +110,7 @@ def test_row_order_changes_no_bit_of_a_regression(method, weights):
     train, targets = rng.integers(0, 3, (3000, 3)), rng.lognormal(0, 5, 3000)
     queries, rule, results = rng.integers(0, 7, (50, 3)) / 2, VoteRule(tapers=True), []
     for order in (np.arange(3000), rng.permutation(3000)):
-        ballots = votes.value_ballots(targets[order])
+        ballots = votes.regression_votes(targets[order])
         runs = search(train[order], queries, ballots, rule, method)
         results.append([v.predicted for v in verdicts(votes.regress, runs, ballots, rule, weights)])
     np.testing.assert_array_equal(*results)
@@ -127,7 +125,7 @@ def dense_tallies(near, classes):
 def test_more_tied_pairs_than_fit_one_buffer(method):
     steps = np.arange(30_000)
     train, labels = np.column_stack([steps, steps[::-1]]), steps % 3 // 2  # all as far from (-n, 0)
-    ballots = votes.class_ballots(labels, 2)
+    ballots = votes.class_votes(labels, 2)
     (near,) = search(train, np.outer(range(40), [-1, 0]), ballots, VoteRule(), method)
     assert dense_tallies(near, 2).tolist() == [[20_000, 10_000]] * 40
 
@@ -137,16 +135,16 @@ def test_tallies_of_repeated_rows(method):
     train, labels = rng.integers(0, 5, (4000, 1)), rng.integers(0, 4, 4000)
     labels[train[:, 0] == 2] = 3
     queries = np.arange(9)[:, None] / 2
-    (near,) = search(train, queries, votes.class_ballots(labels, 4), VoteRule(), method)
+    (near,) = search(train, queries, votes.class_votes(labels, 4), VoteRule(), method)
     expected = [np.bincount(labels[abs(train[:, 0] - q) <= 0.5], minlength=4) for q in queries]
     np.testing.assert_array_equal(dense_tallies(near, 4), expected)
 
 
 def test_a_vote_holds_totals_for_its_neighbours_not_for_every_class():
     labels = np.random.default_rng(0).integers(0, 8700, 20_000)
-    train, ballots = np.zeros((20_000, 1)), votes.class_ballots(labels, 8700)
+    train, ballots = np.zeros((20_000, 1)), votes.class_votes(labels, 8700)
     (near,) = search(train, train[:500], ballots, VoteRule())
-    poll = votes.Poll(near, ballots, VoteRule())
+    poll = votes.VoteCounter(near, ballots, VoteRule())
     assert len(poll.queries) < 500 * 2 * max(KS)
     (found,) = votes.classify(poll, WEIGHTS["uniform"], [5])
     assert set(found.predicted.tolist()) == {np.bincount(labels).argmax()}

@@ -7,11 +7,11 @@ from knncli.cli.job import Command, FilesAndChart, Job, JsonOption
 from knncli.console import Console
 from knncli.experiment.audit import plan_audit
 from knncli.report.record import default_stem
-from knncli.spec.audit import AuditSpec
+from knncli.spec.audit import AuditOptions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class AuditCommand(FilesAndChart, JsonOption, Command, AuditSpec):
+class AuditCommand(FilesAndChart, JsonOption, Command, AuditOptions):
     """Find likely wrong labels, duplicate rows, leaks and outliers, for you to check.
 
     A leak is a test row that has a copy, or a near copy, among the training rows.

@@ -6,11 +6,11 @@ from knncli.cli.flags import JobCommand
 from knncli.cli.job import Command, Job, JsonOption
 from knncli.console import Console
 from knncli.experiment.compare import ComparisonPlan
-from knncli.spec.jobs import CompareSpec
+from knncli.spec.jobs import CompareOptions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CompareCommand(JsonOption, Command, CompareSpec):
+class CompareCommand(JsonOption, Command, CompareOptions):
     """Test whether two models' scores on the same rows differ by more than chance.
 
     Write both files with `knn evaluate --predictions`: BASELINE.csv for the model that you have,

@@ -11,11 +11,9 @@ import click
 from knncli.cli.flags import JobCommand
 from knncli.cli.job import Command
 from knncli.console import Note
-from knncli.data.registry import REGISTRY
 from knncli.errors import InputError, did_you_mean
-from knncli.spec import values
+from knncli.options import OUTPUT, Option, any_text
 from knncli.spec.config import is_settings, read_toml, values_of_keys, with_config
-from knncli.spec.option import Option
 
 
 @dataclass(frozen=True)
@@ -34,10 +32,10 @@ class Places:
     def resolve(self, option: Option, value: Any) -> Any:
         if isinstance(value, list) and option.is_repeatable:
             return [self.resolve(option, item) for item in value]
-        is_read = option.kind in values.READ_PATHS
-        if not (is_read or option.kind is values.OUTPUT) or value == "-":
+        is_read = option.kind.is_read
+        if not (is_read or option.kind is OUTPUT) or value == "-":
             return value
-        text = values.text("").parse(value)
+        text = any_text("").parse(value)
         if not is_read:
             # Windows' rules are the wider ones: there "/x" is not absolute, yet leaves the folder.
             if PureWindowsPath(text).anchor or ".." in PureWindowsPath(text).parts:
@@ -46,7 +44,7 @@ class Places:
                     "no '..' in it."
                 )
             return os.path.join(self.out_dir, "." * text.startswith("~"), text)
-        if option.kind is values.DATASET and text in REGISTRY:
+        if text in option.kind.words:
             return text
         if self.out_dir / text in self.made:
             return str(self.out_dir / text)
@@ -101,7 +99,7 @@ def find_command(ctx: click.Context, name: Any) -> type[Command]:
 
 def spec_of(spec_type: type[Command], keys: dict[str, Any], places: Places) -> Command:
     """Build a command's spec from keys that are its long options."""
-    options = spec_type.options()
+    options = spec_type.declared()
     advice = "The keys are the options in the command's --help, without the leading dashes."
     typed = values_of_keys(keys, options, advice)
     given = {name: places.resolve(options[name], value) for name, value in typed.items()}

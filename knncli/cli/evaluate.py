@@ -7,14 +7,13 @@ from knncli.cli.job import Command, Job, JsonOption, out_option
 from knncli.cli.paths import csv_path, files_of_stem
 from knncli.console import Console
 from knncli.experiment.evaluate import plan_evaluation
+from knncli.options import OUTPUT, Option, Section
 from knncli.report.record import default_stem
-from knncli.spec import values
-from knncli.spec.jobs import EvaluateSpec
-from knncli.spec.option import Option, Section
+from knncli.spec.jobs import EvaluateOptions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class EvaluateCommand(JsonOption, Command, EvaluateSpec):
+class EvaluateCommand(JsonOption, Command, EvaluateOptions):
     """Score one model on rows that it was not trained on.
 
     The report has a 95% confidence interval, the scores of each class, and a baseline that
@@ -28,7 +27,7 @@ class EvaluateCommand(JsonOption, Command, EvaluateSpec):
     out: Option[str | None] = out_option("Also save the results as PATH.csv and PATH.json.")
     predictions: Option[str | None] = Option(
         Section.OUTPUT,
-        values.OUTPUT,
+        OUTPUT,
         "Save each scored row's prediction in this CSV file, which `knn compare` can read.",
     )
 

@@ -4,8 +4,8 @@ import click
 
 from knncli.cli import output
 from knncli.console import Console
-from knncli.data.registry import REGISTRY
 from knncli.errors import InputError, did_you_mean
+from knncli.io.registry import REGISTRY
 
 
 @click.command("fetch")
@@ -50,7 +50,7 @@ def command(names: tuple[str, ...], show_list: bool, source: str | None, quiet: 
     if not names:
         raise InputError(f"Name a data set to fetch, or use --list. {known}")
 
-    from knncli.data import store
+    from knncli.io import store
 
     for name in dict.fromkeys(names):
         place = store.fetch(REGISTRY[name], Console(quiet).note, source=source, progress=not quiet)
@@ -58,8 +58,8 @@ def command(names: tuple[str, ...], show_list: bool, source: str | None, quiet: 
 
 
 def _print_registry(names: tuple[str, ...]) -> None:
-    from knncli.data import store
     from knncli.files import cache_folder
+    from knncli.io import store
 
     width = max(map(len, names))
     for entry in (REGISTRY[name] for name in names):

@@ -13,9 +13,8 @@ from knncli.cli.job import Command
 from knncli.console import Console
 from knncli.errors import GateError, InputError, ResourceError
 from knncli.files import recording_reads
-from knncli.spec import values
+from knncli.options import COLUMNS, OUTPUT, SWITCH, Option, Section
 from knncli.spec.config import has_opposite, with_config
-from knncli.spec.option import Option, Section
 
 
 class JobCommand(click.Command):
@@ -23,11 +22,11 @@ class JobCommand(click.Command):
 
     def __init__(self, name: str, spec_type: type[Command], help: str | None = None) -> None:
         self.spec_type = spec_type
-        params = [_parameter(option) for option in spec_type.options().values()]
+        params = [_parameter(option) for option in spec_type.declared().values()]
         super().__init__(name, params=params, help=help or inspect.getdoc(spec_type))
 
     def invoke(self, ctx: click.Context) -> None:
-        options = self.spec_type.options()
+        options = self.spec_type.declared()
         given = {name: _merged(options[name], typed) for name, typed in ctx.params.items() if typed}
         spec = self.spec_type(**with_config(options, given))
         can_ask = (
@@ -46,7 +45,7 @@ class JobCommand(click.Command):
             raise GateError(result.missed_gate)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections = {name: option.section for name, option in self.spec_type.options().items()}
+        sections = {name: option.section for name, option in self.spec_type.declared().items()}
         flags = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         for section in Section:
             members = (p for p in flags if sections.get(p.name or "", Section.COMMON) == section)
@@ -59,7 +58,7 @@ def _parameter(option: Option) -> click.Parameter:
     def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
         done, comma, start = typed.rpartition(",")
         words = [CompletionItem(done + comma + w) for w in option.kind.words if w.startswith(start)]
-        is_path = option.kind in (*values.READ_PATHS, values.OUTPUT)
+        is_path = option.kind.is_read or option.kind is OUTPUT
         return words or ([CompletionItem(typed, type="file")] if is_path else [])
 
     shared: dict[str, Any] = {"required": option.is_required, "shell_complete": complete}
@@ -68,7 +67,7 @@ def _parameter(option: Option) -> click.Parameter:
         count = -1 if option.is_repeatable else 1
         return click.Argument([option.name], metavar=name, nargs=count, **shared)
     flag = f"--{option.flag}/--no-{option.flag}" if has_opposite(option) else f"--{option.flag}"
-    if option.kind is values.SWITCH:
+    if option.kind is SWITCH:
         return click.Option(
             [flag, option.name], is_flag=True, multiple=True, default=(), help=option.help
         )
@@ -84,13 +83,13 @@ def _merged(option: Option, typed: Any) -> Any:
     """Give the one value of an option that may have been typed several times."""
     if option.is_argument:
         return typed
-    if len(typed) > 1 and option.kind is values.COLUMNS:
+    if len(typed) > 1 and option.kind is COLUMNS:
         return [name for each in typed for name in option.parse(each)]
     if all(option.parse(each) == option.parse(typed[0]) for each in typed[1:]):
         return typed[0]
     if option.is_repeatable:
         return list(dict.fromkeys(typed))
-    if option.kind is values.SWITCH:
+    if option.kind is SWITCH:
         raise InputError(f"--{option.flag} and --no-{option.flag} are both given. Keep one.")
     advice = "Keep one: this option takes a single value here."
     if isinstance(option.default, tuple):

@@ -7,11 +7,9 @@ from typing import ClassVar, Protocol
 from knncli.cli import output
 from knncli.cli.paths import Files, files_of_stem
 from knncli.console import Console
-from knncli.data.registry import REGISTRY
+from knncli.evaluation.options import QuietOptions
+from knncli.options import OUTPUT, SWITCH, Option, Options, Section
 from knncli.report.result import Result
-from knncli.spec import values
-from knncli.spec.option import Option, Section, Spec
-from knncli.spec.running import QuietSpec
 
 
 class Plan(Protocol):
@@ -46,7 +44,7 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Command(QuietSpec):
+class Command(QuietOptions):
     """A command is a job's spec, plus options for its output. Its docstring is its `--help`.
 
     Attributes:
@@ -61,31 +59,29 @@ class Command(QuietSpec):
     def inputs(self) -> list[str]:
         """List the paths that the job reads."""
         found = []
-        for name, option in self.options().items():
-            if option.kind in values.READ_PATHS and (value := getattr(self, name)) is not None:
+        for name, option in self.declared().items():
+            if option.kind.is_read and (value := getattr(self, name)) is not None:
                 named = [value] if isinstance(value, str) else value
-                found += [
-                    n for n in named if option.kind is not values.DATASET or n not in REGISTRY
-                ]
+                found += [n for n in named if n not in option.kind.words]
         return found
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class JsonOption(Spec):
+class JsonOption(Options):
     json: Option[bool] = Option(
         Section.OUTPUT,
-        values.SWITCH,
+        SWITCH,
         "Print the results as JSON instead of the usual output.",
         False,
     )
 
 
 def out_option(text: str) -> Option[str | None]:
-    return Option(Section.COMMON, values.OUTPUT, text)
+    return Option(Section.COMMON, OUTPUT, text)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FilesAndChart(Spec):
+class FilesAndChart(Options):
     """These options are for a command that writes a CSV, a JSON record and a chart."""
 
     out: Option[str | None] = out_option(
@@ -93,7 +89,7 @@ class FilesAndChart(Spec):
         ".svg or .pdf for that kind of chart. By default, the files go in results/."
     )
     plot: Option[bool] = Option(
-        Section.OUTPUT, values.SWITCH, "Whether to save the chart. By default, it is saved.", True
+        Section.OUTPUT, SWITCH, "Whether to save the chart. By default, it is saved.", True
     )
 
     def files(self, default_stem: Path) -> Files:

@@ -10,13 +10,13 @@ from knncli.cli.paths import csv_path
 from knncli.console import Console
 from knncli.errors import InputError
 from knncli.experiment.graph import plan_graph
+from knncli.options import Option
 from knncli.report.graph_files import require_parquet
-from knncli.spec.audit import GraphSpec
-from knncli.spec.option import Option
+from knncli.spec.audit import GraphOptions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class NearestCommand(Command, GraphSpec):
+class NearestCommand(Command, GraphOptions):
     """List each row's nearest neighbours, as a CSV with a line for each neighbour.
 
     The data needs no labels.

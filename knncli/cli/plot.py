@@ -14,14 +14,14 @@ from knncli.experiment.boundary import plan_boundary
 from knncli.experiment.evaluate import EvaluationPlan, plan_evaluation
 from knncli.experiment.graph import plan_lookup
 from knncli.experiment.overlay import Overlay
+from knncli.options import Option
 from knncli.report import wording
 from knncli.report.charts import CHARTS
 from knncli.report.evaluation import Evaluation
 from knncli.report.record import default_stem, short_hash
 from knncli.report.result import Result
-from knncli.spec.audit import LookupSpec
-from knncli.spec.jobs import BoundarySpec, EvaluateSpec, SavedSweepSpec
-from knncli.spec.option import Option
+from knncli.spec.audit import LookupOptions
+from knncli.spec.jobs import BoundaryOptions, EvaluateOptions, SavedSweepOptions
 
 if TYPE_CHECKING:
     from knncli.plots.page import Chart
@@ -38,7 +38,7 @@ class PlotCommand(Command):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PlotSweep(PlotCommand, SavedSweepSpec):
+class PlotSweep(PlotCommand, SavedSweepOptions):
     """Draw CSV files from `knn sweep-k` on one chart.
 
     \b
@@ -58,7 +58,7 @@ class PlotSweep(PlotCommand, SavedSweepSpec):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PlotBoundary(PlotCommand, BoundarySpec):
+class PlotBoundary(PlotCommand, BoundaryOptions):
     """Draw the decision regions of a classifier.
 
     Each cell of a grid over two features, or two principal components, gets the colour of the
@@ -84,7 +84,7 @@ class PlotBoundary(PlotCommand, BoundarySpec):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PlotNearest(PlotCommand, LookupSpec):
+class PlotNearest(PlotCommand, LookupOptions):
     """Draw a few rows beside their nearest neighbours.
 
     They are shown as pictures, as a table or, if there are two features, as a scatter plot.
@@ -104,7 +104,7 @@ class PlotNearest(PlotCommand, LookupSpec):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PlotEvaluation(PlotCommand, EvaluateSpec):
+class PlotEvaluation(PlotCommand, EvaluateOptions):
     """A subclass of this names each entry of `CHARTS`."""
 
     chart: ClassVar[str]

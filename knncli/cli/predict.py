@@ -7,14 +7,14 @@ from knncli.cli.job import Command, Job, JsonOption, out_option
 from knncli.cli.paths import csv_path
 from knncli.console import Console
 from knncli.experiment.predict import plan_prediction
-from knncli.spec.jobs import PredictSpec
-from knncli.spec.option import Option
+from knncli.options import Option
+from knncli.spec.jobs import PredictOptions
 
 JSON_BYTES_PER_CELL = 600  # Python holds each name and value several times over
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PredictCommand(JsonOption, Command, PredictSpec):
+class PredictCommand(JsonOption, Command, PredictOptions):
     """Train on a data set and predict new rows, as a CSV with one row for each, in order.
 
     \b

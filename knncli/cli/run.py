@@ -88,7 +88,7 @@ def _plan_all(
                 place, name = f"{place}, run {number}", f"{name}-{number}"
             with _blamed_on(place):
                 spec_type = find_command(ctx, keys.pop("command", None))
-                if "out" in spec_type.options():
+                if "out" in spec_type.declared():
                     keys.setdefault("out", f"{name}.{spec_type.default_ending}")
                 spec = spec_of(spec_type, keys, Places(path.parent, out_dir, made))
                 with recording_reads() as opened:

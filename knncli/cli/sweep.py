@@ -7,11 +7,11 @@ from knncli.cli.job import Command, FilesAndChart, Job, JsonOption
 from knncli.console import Console
 from knncli.experiment.sweep import DEFAULT_LARGEST_K, plan_sweep
 from knncli.report.record import default_stem
-from knncli.spec.jobs import SweepSpec
+from knncli.spec.jobs import SweepOptions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SweepCommand(FilesAndChart, JsonOption, Command, SweepSpec):
+class SweepCommand(FilesAndChart, JsonOption, Command, SweepOptions):
     """Score a range of values of k, and show which is best.
 
     This prints a table, and saves a CSV, a chart and a JSON record. One search for neighbours

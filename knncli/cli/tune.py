@@ -11,13 +11,13 @@ from knncli.cli.job import Command, FilesAndChart, Job, JsonOption, out_option
 from knncli.cli.paths import csv_path, files_of_stem
 from knncli.console import Console
 from knncli.experiment.tune.plan import plan_tuning
+from knncli.options import Option
 from knncli.report.record import default_stem, provenance
-from knncli.spec.option import Option
-from knncli.spec.tune import NARROWING, TuneSpec
+from knncli.spec.tune import NARROWING, TuneOptions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TuneCommand(JsonOption, Command, TuneSpec):
+class TuneCommand(JsonOption, Command, TuneOptions):
     """Find the best k, metric, scaling and vote weights for a data set.
 
     The choice is scored on rows that played no part in it, and saved in a file that other
@@ -34,8 +34,8 @@ class TuneCommand(JsonOption, Command, TuneSpec):
         "chart as PATH.png. End PATH in .svg or .pdf for that kind of chart. By default, the "
         "files go in results/."
     )
-    plot: Option[bool] = FilesAndChart.options()["plot"]
-    predictions: Option[str | None] = EvaluateCommand.options()["predictions"]
+    plot: Option[bool] = FilesAndChart.declared()["plot"]
+    predictions: Option[str | None] = EvaluateCommand.declared()["predictions"]
 
     def plan(self, console: Console) -> Job:
         plan = plan_tuning(self, console)

@@ -6,29 +6,27 @@ from functools import cached_property
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset
 from knncli.console import Console
-from knncli.data.dataset import Dataset
 from knncli.errors import InputError
+from knncli.evaluation.scores import Score
 from knncli.experiment.audited import load_audited
 from knncli.experiment.folds import each_row_from_the_others
 from knncli.experiment.overlap import is_training_data
 from knncli.experiment.planning import check_k, check_memory, plan_models, plan_scores
 from knncli.experiment.runner import open_runner
 from knncli.experiment.survey import LISTED, Survey, survey
-from knncli.model.findings import Findings
-from knncli.model.findings.copies import Copies, Spacing
-from knncli.model.findings.labels import doubt_amounts, doubt_classes
-from knncli.model.findings.outliers import aloofness, outlier_scores
+from knncli.model.copies import Copies, Spacing
+from knncli.model.findings import Findings, doubt_classes, doubt_targets, isolation, outlier_scores
 from knncli.model.model import Model
-from knncli.model.predictions import Verdicts
-from knncli.model.scores import Score
-from knncli.model.tasks import beside_truth
-from knncli.neighbours import Neighbours
+from knncli.model.predictions import Predictions
+from knncli.model.tasks import with_truth
 from knncli.report.audit import Audit
 from knncli.report.formats import Row
 from knncli.report.record import provenance
 from knncli.report.roster import Roster
-from knncli.spec.audit import ISSUES, AuditSpec
+from knncli.search.searcher import Neighbours
+from knncli.spec.audit import ISSUES, AuditOptions
 
 MOST_JUDGES, MOST_JUDGES_OF_AMOUNTS = 50, 20
 
@@ -37,7 +35,7 @@ MOST_JUDGES, MOST_JUDGES_OF_AMOUNTS = 50, 20
 class AuditPlan:
     """`issues` are the kinds of finding that this data allows."""
 
-    spec: AuditSpec
+    spec: AuditOptions
     console: Console
     data: Dataset
     model: Model
@@ -73,11 +71,11 @@ class AuditPlan:
     def _labels(self, seen: Survey) -> Findings:
         targets, (distances, rows) = self.roster.targets, seen.lists
         if seen.middles is None:
-            assert seen.verdicts.shares is not None
-            aloof = aloofness(self._lengths(seen.lists), self.trained)
-            doubts = doubt_classes(seen.verdicts.shares, targets, aloof, self.trained)
+            assert seen.verdicts.probabilities is not None
+            aloof = isolation(self._lengths(seen.lists), self.trained)
+            doubts = doubt_classes(seen.verdicts.probabilities, targets, aloof, self.trained)
         else:
-            doubts = doubt_amounts(seen.middles[0], seen.middles[1], targets, self.trained)
+            doubts = doubt_targets(seen.middles[0], seen.middles[1], targets, self.trained)
         found = np.flatnonzero(doubts.is_doubted)
         suggested = doubts.suggested[found].astype(float)
         # The witness is the nearest row of the suggested class, or else the nearest of all.
@@ -125,10 +123,10 @@ class AuditPlan:
 
     def _lengths(self, lists: Neighbours) -> Neighbours:
         """The metrics that are not norms grow as the square of a small difference."""
-        is_norm = self.model.spec.metric.is_lp
+        is_norm = not self.model.options.metric.is_squared
         return lists if is_norm else lists._replace(distances=np.sqrt(lists.distances))
 
-    def _scores(self, verdicts: Verdicts, findings: dict[str, Findings]) -> dict[str, Row]:
+    def _scores(self, verdicts: Predictions, findings: dict[str, Findings]) -> dict[str, Row]:
         """Score the test rows, or else the training rows, with and without those that are copies."""
         if "label" not in self.issues:
             return {}
@@ -141,13 +139,13 @@ class AuditPlan:
             rows[name] = {"total": int(is_kept.sum())}
             kept = np.flatnonzero(is_kept)
             truths = self.roster.targets[kept]
-            found = beside_truth(self.model.task, verdicts.take(kept), truths, None)
+            found = with_truth(self.model.task, verdicts.take(kept), truths, None)
             for score in self.scores:
                 rows[name][score.column] = score.measure(found).value if len(found) else math.nan
         return rows
 
 
-def plan_audit(spec: AuditSpec, console: Console) -> AuditPlan:
+def plan_audit(spec: AuditOptions, console: Console) -> AuditPlan:
     """Load the data, and check all that can be checked without a search."""
     data = load_audited(spec, console)
     (model,) = plan_models(spec, data, spec.search)

@@ -6,23 +6,22 @@ from functools import cached_property
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset, Queries
 from knncli.console import Console
-from knncli.data.dataset import Dataset, Queries
 from knncli.errors import InputError
 from knncli.experiment.folds import Fold
 from knncli.experiment.planning import check_k, check_memory, load_data, plan_models
 from knncli.experiment.runner import open_runner
+from knncli.model.linear import Pca
 from knncli.model.model import Model, task_of
+from knncli.model.options import ModelOptions
 from knncli.model.pipeline import fit_steps
-from knncli.model.steps.fill import medians
-from knncli.model.steps.pca import Pca
-from knncli.model.steps.scale import check_ranges
+from knncli.model.scaling import check_ranges, medians
 from knncli.report.curves import check_colours
 from knncli.report.record import provenance
 from knncli.report.regions import Regions
-from knncli.search.threads import usable_cores
-from knncli.spec.jobs import BoundarySpec
-from knncli.spec.model import ModelSpec
+from knncli.resources import usable_cores
+from knncli.spec.jobs import BoundaryOptions
 
 FEWEST_DEFAULT_CELLS = 100  # along an axis
 MARGIN_STEPS = 5
@@ -38,7 +37,7 @@ class BoundaryPlan:
     Where those are principal components, `projection` is the model whose steps made them.
     """
 
-    spec: BoundarySpec
+    spec: BoundaryOptions
     console: Console
     data: Dataset
     models: list[Model]
@@ -59,7 +58,7 @@ class BoundaryPlan:
         return Regions(self, predicted=np.stack(by_model, axis=1))
 
 
-def plan_boundary(spec: BoundarySpec, console: Console) -> BoundaryPlan:
+def plan_boundary(spec: BoundaryOptions, console: Console) -> BoundaryPlan:
     """Load the data, and check all that can be checked without a search."""
     check_colours(spec.colors)
     data = load_data(spec, console)
@@ -89,14 +88,14 @@ def plan_boundary(spec: BoundarySpec, console: Console) -> BoundaryPlan:
     return BoundaryPlan(spec, console, replace(data, queries=cells), models, xs, ys, projection)
 
 
-def _projection(spec: BoundarySpec, data: Dataset) -> Model:
+def _projection(spec: BoundaryOptions, data: Dataset) -> Model:
     """Make the model that prepares the rows and projects them. It reads no labels."""
     if len(spec.scale) > 1:
         raise InputError(
             "The panels share their axes, but each --scale would give different principal "
             "components. Give one --scale, or name two columns with --features."
         )
-    asked = ModelSpec(scale=spec.scale[0], pca=2, deskew=spec.deskew, edges=spec.edges)
+    asked = ModelOptions(scale=spec.scale[0], pca=2, deskew=spec.deskew, edges=spec.edges)
     return Model.of(asked, data, task_of(spec, data, None), None)
 
 

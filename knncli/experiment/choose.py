@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from knncli.data.dataset import Dataset
+from knncli.columns.dataset import Dataset
+from knncli.evaluation.scores import Score
 from knncli.experiment.folds import Fold, Split, choosing_split
 from knncli.experiment.planning import check_k, check_memory
 from knncli.experiment.runner import Runner
 from knncli.model.model import Model
-from knncli.model.scores import Score
-from knncli.model.tasks import beside_truth
+from knncli.model.tasks import with_truth
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Choice:
     @classmethod
     def among(cls, data: Dataset, fold: Fold, model: Model, score: Score, seed: int) -> "Choice":
         """Check that the model's ks can be tried on the fold's training rows."""
-        ks = model.spec.k
+        ks = model.options.k
         if len(ks) == 1:
             return cls(model, ks, score, None)
         split = replace(choosing_split(data, fold.train, seed), census=fold.census)
@@ -42,10 +42,8 @@ class Choice:
         if self.split is None:
             return self.ks[0]
         data, score = self.split.data, self.score
-        (by_k,) = runner.predict(
-            data, self.split.folds(), [self.model], self.ks, score.needs_shares
-        )
+        (by_k,) = runner.predict(data, self.split.folds(), [self.model], self.ks, score.needs_proba)
         truths = data.train.targets[self.split.positions]
-        found = (beside_truth(self.model.task, verdicts, truths, None) for verdicts in by_k)
+        found = (with_truth(self.model.task, verdicts, truths, None) for verdicts in by_k)
         losses = [score.loss(score.measure(each).value) for each in found]
         return self.ks[losses.index(min(losses))]

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from knncli.data.column import Texts
+from knncli.columns.column import Texts
 from knncli.errors import InputError
+from knncli.evaluation import stats
+from knncli.evaluation.scores import Score
 from knncli.experiment.planning import plan_scores
-from knncli.model import stats
 from knncli.model.model import two_class_task
-from knncli.model.predictions import Predictions, Shares, Verdicts
-from knncli.model.scores import Score
-from knncli.model.tasks import Classification, Regression, Task, beside_truth
+from knncli.model.predictions import LabelledPredictions, Predictions, Probabilities
+from knncli.model.tasks import Classification, Regression, Task, with_truth
 from knncli.report.comparison import Comparison, Judgement
 from knncli.report.saved import SavedPredictions, read_predictions
-from knncli.spec.jobs import CompareSpec
+from knncli.spec.jobs import CompareOptions
 
 SAME_TARGET = 1e-5  # of the targets' range; a spreadsheet saves fewer digits than it was given
 
@@ -24,7 +24,7 @@ SAME_TARGET = 1e-5  # of the targets' range; a spreadsheet saves fewer digits th
 class ComparisonPlan:
     """The files are read only when it runs, since an earlier run of a config may write them."""
 
-    spec: CompareSpec
+    spec: CompareOptions
 
     def check_input(self, path: Path) -> None:
         read_predictions(path)
@@ -42,14 +42,16 @@ class ComparisonPlan:
                 "--fail-if-worse cannot apply: the rows are all of one group, and a test needs two "
                 "or more. Evaluate with --folds, or with a larger --test-size."
             )
-        needs_shares = any(score.needs_shares for score in scores)
-        before, after = (_predictions(file, task, groups, needs_shares) for file in files)
+        needs_proba = any(score.needs_proba for score in scores)
+        before, after = (_predictions(file, task, groups, needs_proba) for file in files)
         deciding = 1 if spec.score else len(scores)
         judgements = [_judge(score, before, after, deciding) for score in scores]
         return Comparison(self, task, before, after, judgements, deciding)
 
 
-def _judge(score: Score, before: Predictions, after: Predictions, tests: int) -> Judgement:
+def _judge(
+    score: Score, before: LabelledPredictions, after: LabelledPredictions, tests: int
+) -> Judgement:
     """Test one score. The `tests` that decide together share the 5% between them."""
     old, new = score.measure(before), score.measure(after)
     if np.isnan(old.value):
@@ -124,12 +126,12 @@ def _groups_of(old: SavedPredictions, new: SavedPredictions) -> np.ndarray | Non
 
 
 def _predictions(
-    file: SavedPredictions, task: Task, groups: np.ndarray | None, needs_shares: bool
-) -> Predictions:
+    file: SavedPredictions, task: Task, groups: np.ndarray | None, needs_proba: bool
+) -> LabelledPredictions:
     truths, predicted, shares = file.truths, file.predicted, None
     if task.classes:
         truths, predicted = (Texts.of(each).coded_as(task.classes) for each in (truths, predicted))
-    if needs_shares:
+    if needs_proba:
         if lacking := {*file.truths, *file.predicted} - file.shares.keys():
             raise InputError(
                 f"This --score needs the shares of the vote, and '{file.path}' has no column "
@@ -137,7 +139,9 @@ def _predictions(
                 "Write it again with `knn evaluate --proba --predictions`."
             )
         nothing = np.zeros(len(truths))
-        shares = Shares.of(np.column_stack([file.shares.get(c, nothing) for c in task.classes]))
+        shares = Probabilities.of(
+            np.column_stack([file.shares.get(c, nothing) for c in task.classes])
+        )
         winner_first = np.lexsort((shares.classes != predicted[shares.rows], shares.rows))
-        shares = Shares(*(part[winner_first] for part in shares))
-    return beside_truth(task, Verdicts(predicted, np.zeros(0, bool), shares), truths, groups)
+        shares = Probabilities(*(part[winner_first] for part in shares))
+    return with_truth(task, Predictions(predicted, np.zeros(0, bool), shares), truths, groups)

@@ -6,9 +6,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from knncli.columns.dataset import Queries
 from knncli.console import Console
-from knncli.data.dataset import Queries
 from knncli.errors import InputError
+from knncli.evaluation.options import SpeedOptions
 from knncli.experiment import gates
 from knncli.experiment.choose import Choice
 from knncli.experiment.experiment import Experiment, plan_experiment, with_sample
@@ -16,11 +17,10 @@ from knncli.experiment.folds import DEFAULT_FOLDS, Fold, Split
 from knncli.experiment.overlap import fingerprints_of
 from knncli.experiment.planning import check_k, check_memory, check_shares, left_by, load_data
 from knncli.experiment.runner import open_runner
-from knncli.model.predictions import Verdicts
+from knncli.model.predictions import Predictions
 from knncli.report.evaluation import Evaluation
 from knncli.report.record import provenance
-from knncli.spec.jobs import EvaluateSpec
-from knncli.spec.running import SpeedSpec
+from knncli.spec.jobs import EvaluateOptions
 
 MOST_NESTED_SEARCHES = 2000
 KEPT_NEIGHBOURS = 5
@@ -31,7 +31,7 @@ CURVE_POINTS = 600
 class EvaluationPlan:
     """`choices` has one entry for each fold of the experiment's split."""
 
-    spec: EvaluateSpec
+    spec: EvaluateOptions
     console: Console
     experiment: Experiment
     choices: list[Choice]
@@ -43,15 +43,15 @@ class EvaluationPlan:
     def run(self) -> Evaluation:
         experiment, data, split = self.experiment, self.experiment.data, self.experiment.split
         (model,), positions = experiment.models, split.positions
-        keeps_shares = experiment.needs_shares or self.spec.proba or model.task.positive is not None
-        verdicts: list[Verdicts] = []
+        needs_proba = experiment.needs_proba or self.spec.proba or model.task.positive is not None
+        verdicts: list[Predictions] = []
         chosen, neighbours, tied_distances = [], [], 0
         queries = len(positions) + sum(choice.queries for choice in self.choices)
         with open_runner(self.spec, self.console, queries) as runner:
             for fold, choice in zip(split.folds(), self.choices, strict=True):
                 chosen.append(k := choice.make(runner))
-                for found in runner.search(data, fold, [model], k, keeps_shares):
-                    verdicts += found.vote(model, [k])
+                for found in runner.search(data, fold, [model], k, needs_proba):
+                    verdicts += model.predict(found, [k])
                     neighbours.append(found.training_positions(min(KEPT_NEIGHBOURS, k)))
                     tied_distances += int((found.near.voter_counts(k) > k).sum())
 
@@ -59,10 +59,10 @@ class EvaluationPlan:
         usual_k = Counter(sorted(chosen)).most_common(1)[0][0]
         has_curve = not data.classes and len(data.feature_names) == 1 and not data.categories
 
-        joined = Verdicts.joined(verdicts)
-        predictions = experiment.beside_truth(joined, positions)
+        joined = Predictions.joined(verdicts)
+        predictions = experiment.with_truth(joined, positions)
         columns, terms = experiment.measure(predictions)
-        if len(model.spec.k) > 1:
+        if len(model.options.k) > 1:
             columns = {"chosen_k": usual_k} | columns
         if split.sample:
             columns["train_rows"] = split.fewest_voters() + split.leaves_own_out
@@ -92,14 +92,14 @@ class EvaluationPlan:
         xs = low * (1 - along) + high * along
         grid = replace(data, queries=Queries(xs[:, None]))
         fold = Fold(split.typical_training_rows(), part="queries")
-        local = SpeedSpec.of(self.spec, scheduler=None)  # the job's cluster may be gone by now
+        local = SpeedOptions.of(self.spec, scheduler=None)  # the job's cluster may be gone by now
         with open_runner(local, Console(quiet=True), CURVE_POINTS) as runner:
             ((verdicts,),) = runner.predict(grid, [fold], self.experiment.models, [k])
         data.check_unchanged()
         return np.stack([xs, verdicts.predicted])
 
 
-def plan_evaluation(spec: EvaluateSpec, console: Console) -> EvaluationPlan:
+def plan_evaluation(spec: EvaluateOptions, console: Console) -> EvaluationPlan:
     """Load the data, and check all that can be checked without a search."""
     experiment = plan_experiment(spec, load_data(spec, console), console)
     check_shares(experiment.task, spec.proba)

@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset
 from knncli.console import Console
-from knncli.data.dataset import Dataset
 from knncli.errors import InputError
+from knncli.evaluation import stats
+from knncli.evaluation.scores import Score
 from knncli.experiment.folds import Sample, Split, make_split
 from knncli.experiment.gates import Gate, plan_gates
 from knncli.experiment.planning import plan_models, plan_scores
 from knncli.experiment.tune.marks import scores_tuned_rows
-from knncli.model import stats
 from knncli.model.model import Model
-from knncli.model.predictions import Predictions, Verdicts
-from knncli.model.scores import Score
-from knncli.model.tasks import Task, beside_truth
+from knncli.model.predictions import LabelledPredictions, Predictions
+from knncli.model.tasks import Task, with_truth
 from knncli.report.formats import Row
 from knncli.report.record import added_settings
 from knncli.spec.config import ConfigPath
-from knncli.spec.jobs import EvaluateSpec, SweepSpec
+from knncli.spec.jobs import EvaluateOptions, SweepOptions
 
 MOST_BASELINE_SHARES = 2**21
 
@@ -41,7 +41,7 @@ class Baseline(NamedTuple):
 class Experiment:
     """Its data, models, split and scores are known to suit each other."""
 
-    spec: SweepSpec | EvaluateSpec
+    spec: SweepOptions | EvaluateOptions
     data: Dataset
     models: list[Model]
     split: Split
@@ -53,8 +53,8 @@ class Experiment:
         return self.models[0].task
 
     @property
-    def needs_shares(self) -> bool:
-        return any(score.needs_shares for score in self.scores)
+    def needs_proba(self) -> bool:
+        return any(score.needs_proba for score in self.scores)
 
     @cached_property
     def scores_tuned_rows(self) -> bool:
@@ -68,13 +68,13 @@ class Experiment:
         sizes = sorted(spec.sample or spec.sample_per_class)
         return [Sample(size, not spec.sample, spec.seed) for size in sizes] or [None]
 
-    def beside_truth(self, verdicts: Verdicts, positions: np.ndarray) -> Predictions:
+    def with_truth(self, verdicts: Predictions, positions: np.ndarray) -> LabelledPredictions:
         """Pair verdicts with the scored part's rows at the (rows,) `positions`."""
         scored = self.split.scored
         groups = None if scored.groups is None else scored.groups[positions]
-        return beside_truth(self.task, verdicts, scored.targets[positions], groups)
+        return with_truth(self.task, verdicts, scored.targets[positions], groups)
 
-    def measure(self, found: Predictions) -> tuple[Row, np.ndarray]:
+    def measure(self, found: LabelledPredictions) -> tuple[Row, np.ndarray]:
         """Give the columns of scores, and the first score's (rows,) terms for a paired test."""
         columns, estimates = self.task.columns(found), [s.measure(found) for s in self.scores]
         for score, estimate in zip(self.scores if self.spec.score else (), estimates, strict=False):
@@ -85,7 +85,7 @@ class Experiment:
 
     def row(self, model: Model, k: int, scores: Row) -> Row:
         """Lay out one row of the result CSV. Columns that options add follow the usual ones."""
-        spec, usual = model.spec, self.task.usual_columns
+        spec, usual = model.options, self.task.usual_columns
         row: Row = {"dataset": self.data.name, "metric": spec.metric.name}
         row |= {"weights": spec.weights, "scale": spec.scale, "k": k}
         row |= {name: scores[name] for name in usual}
@@ -101,7 +101,7 @@ class Experiment:
         first = self.scores[0]
         candidates: list[tuple[Row, np.ndarray]] = []
         for rule, verdicts in self._trivial_verdicts().items():
-            found = self.beside_truth(verdicts, positions)
+            found = self.with_truth(verdicts, positions)
             columns, trivial_terms = self.measure(found)
             candidates.append(({"rule": rule} | columns, trivial_terms))
             if not self.spec.score:
@@ -112,7 +112,7 @@ class Experiment:
         is_clear = first.test(trivial_terms, terms, found.groups) < stats.SIGNIFICANCE
         return Baseline(row, "better" if is_clear else "not clearly better")
 
-    def _trivial_verdicts(self) -> dict[str, Verdicts]:
+    def _trivial_verdicts(self) -> dict[str, Predictions]:
         """Predict the scored rows from the training targets alone, by each trivial rule."""
         split, targets = self.split, self.data.train.targets
         # One guess serves all folds: leaving a row out would turn balanced classes against it.
@@ -120,15 +120,17 @@ class Experiment:
         if self.data.train.times is not None:  # but targets drift, and the model sees all the past
             folds = replace(split, sample=None).folds()
             guesses = [(fold.train, len(fold.tested_positions(self.data))) for fold in folds]
-        most_shares = MOST_BASELINE_SHARES // len(guesses) if self.needs_shares else 0
+        most_shares = MOST_BASELINE_SHARES // len(guesses) if self.needs_proba else 0
         by_guess = [
             self.task.baselines(targets if known is None else targets[known], count, most_shares)
             for known, count in guesses
         ]
-        return {rule: Verdicts.joined([each[rule] for each in by_guess]) for rule in by_guess[0]}
+        return {rule: Predictions.joined([each[rule] for each in by_guess]) for rule in by_guess[0]}
 
 
-def plan_experiment(spec: SweepSpec | EvaluateSpec, data: Dataset, console: Console) -> Experiment:
+def plan_experiment(
+    spec: SweepOptions | EvaluateOptions, data: Dataset, console: Console
+) -> Experiment:
     if spec.sample and spec.sample_per_class:
         raise InputError(
             "--sample and --sample-per-class are two ways to draw rows. Give only one."
@@ -162,7 +164,7 @@ def _check_score_is_defined(experiment: Experiment) -> None:
     first, positions = experiment.scores[0], experiment.split.positions
     known = experiment.data.train.targets[:1]
     verdicts, *_ = experiment.task.baselines(known, len(positions), MOST_BASELINE_SHARES).values()
-    if np.isnan(first.measure(experiment.beside_truth(verdicts, positions)).value):
+    if np.isnan(first.measure(experiment.with_truth(verdicts, positions)).value):
         raise InputError(
             f"--score {first} is undefined here, since the scored rows all have the same target. "
             "Score more rows, or use another --score."

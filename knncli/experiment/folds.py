@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from knncli.data.dataset import Dataset, Part
+from knncli.columns.dataset import Dataset, Part
 from knncli.errors import InputError
+from knncli.evaluation import sampling
+from knncli.evaluation.options import SplitOptions
 from knncli.experiment.overlap import is_training_data
-from knncli.model import splits
+from knncli.options import LEAVE_ONE_OUT
 from knncli.report.wording import OWN_ROWS
-from knncli.spec.running import SplitSpec
-from knncli.spec.values import LEAVE_ONE_OUT
 
 DEFAULT_FOLDS = 10
 FITTING_FOLDS = 5  # for leave-one-out through a step that reads labels
@@ -72,7 +72,7 @@ class Sample:
                     f"--sample {self.size} is more than the {len(pool):,} training rows. "
                     f"Use {len(pool)} or less."
                 )
-            return pool[splits.stratified_sample(labels, self.size, seed)]
+            return pool[sampling.stratified_sample(labels, self.size, seed)]
         if not data.classes:
             raise InputError("--sample-per-class needs classes. For regression, use --sample.")
         present, sizes = np.unique(labels, return_counts=True)
@@ -81,7 +81,7 @@ class Sample:
                 f"--sample-per-class {self.size} is more than the {sizes.min():,} training rows of "
                 f"class {data.classes[present[sizes.argmin()]]!r}. Use {sizes.min()} or less."
             )
-        return pool[splits.even_sample(labels, self.size, seed)]
+        return pool[sampling.even_sample(labels, self.size, seed)]
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class Split:
         if not self.leaves_own_out or self.held_out is not None:
             return self
         rows = self.positions
-        parts = splits.stratified_folds(strata(self.data)[rows], min(folds, len(rows)), seed)
+        parts = sampling.stratified_folds(strata(self.data)[rows], min(folds, len(rows)), seed)
         return replace(self, held_out=[rows[part] for part in parts])
 
     @cached_property
@@ -198,7 +198,7 @@ def strata(data: Dataset) -> np.ndarray:
     return data.train.targets if data.classes else np.zeros(len(data.train.rows), int)
 
 
-def make_split(data: Dataset, spec: SplitSpec) -> Split:
+def make_split(data: Dataset, spec: SplitOptions) -> Split:
     """Split the data as the options say, or else by its test part, or else into ten folds."""
     train, count = data.train, len(data.train.rows)
     if spec.folds is not None and spec.test_size is not None:
@@ -208,7 +208,7 @@ def make_split(data: Dataset, spec: SplitSpec) -> Split:
         if train.times is not None:
             latest = _in_time(train.times, 1, math.ceil(spec.test_size * count))
             return Split(f"latest {name}", data, held_out=latest)
-        test = splits.held_out(count, spec.test_size, spec.seed, train.groups)
+        test = sampling.held_out(count, spec.test_size, spec.seed, train.groups)
         return Split(name, data, held_out=[test])
     if spec.folds is None and data.test is not None:
         _check_test_is_later(train, data.test)
@@ -254,11 +254,11 @@ def _cross_validation(
 ) -> list[np.ndarray]:
     labels = strata(data)[rows]
     if data.train.groups is None:
-        parts = splits.stratified_folds(labels, _fold_count(asked, len(rows), "rows"), seed)
+        parts = sampling.stratified_folds(labels, _fold_count(asked, len(rows), "rows"), seed)
     else:
         groups = data.train.groups[rows]
         folds = _fold_count(asked, len(np.unique(groups)), "groups")
-        parts = splits.grouped_folds(labels, groups, folds, seed)
+        parts = sampling.grouped_folds(labels, groups, folds, seed)
     if len(parts) * len(rows) > MOST_FOLD_ROWS:
         raise InputError(
             f"{len(parts):,} folds of {len(rows):,} rows would take too long (folds times rows "
@@ -278,7 +278,7 @@ def _fold_count(asked: int | str | None, most: int, unit: str) -> int:
 
 
 def _in_time(times: np.ndarray, blocks: int, size: int) -> list[np.ndarray]:
-    if not (held_out := splits.latest_blocks(times, blocks, max(size, 1))):
+    if not (held_out := sampling.latest_blocks(times, blocks, max(size, 1))):
         raise InputError(
             "--time: all the training rows of a split have the same time, so there are no "
             "earlier rows to predict from. Use fewer --folds, or leave out --time."

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from knncli.errors import InputError
-from knncli.model.scores import SCORES, Score
+from knncli.evaluation.options import GateOptions
+from knncli.evaluation.scores import SCORES, Score
 from knncli.model.tasks import Task
 from knncli.report.formats import Row, as_written
-from knncli.spec.running import GateSpec
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Gate:
         return None if is_met else said
 
 
-def plan_gates(spec: GateSpec, first: Score, task: Task) -> list[Gate]:
+def plan_gates(spec: GateOptions, first: Score, task: Task) -> list[Gate]:
     """List the gates that the spec sets, refusing any that could not fail or could not pass."""
     asked = (
         ("--min-score", first, spec.min_score),

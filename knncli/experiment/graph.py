@@ -6,22 +6,22 @@ from functools import cached_property
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset, Part, Queries
 from knncli.console import Console
-from knncli.data.dataset import Dataset, Part, Queries
 from knncli.errors import InputError
 from knncli.experiment.folds import Fold, each_row_from_the_others
 from knncli.experiment.planning import check_k, load_data, plan_models
 from knncli.experiment.runner import Runner, open_runner
 from knncli.model.model import Model
 from knncli.model.neighbourhood import without_own_rows
-from knncli.neighbours import Neighbours
 from knncli.report import wording
 from knncli.report.graph import Graph
 from knncli.report.lookup import Lookup, chosen_queries
 from knncli.report.record import provenance
-from knncli.search.open import open_searcher
-from knncli.search.threads import slices
-from knncli.spec.audit import GraphSpec, LookupSpec
+from knncli.resources import slices
+from knncli.search.api import open_searcher
+from knncli.search.searcher import Neighbours
+from knncli.spec.audit import GraphOptions, LookupOptions
 
 DEFAULT_K, DRAWN_K = 10, 5
 RUN_NEIGHBOURS = 2**20  # in the lists of one run of queries
@@ -31,7 +31,7 @@ RUN_NEIGHBOURS = 2**20  # in the lists of one run of queries
 class GraphPlan:
     """`folds` has one entry, unless a step reads labels and so may not see the rows it serves."""
 
-    spec: GraphSpec
+    spec: GraphOptions
     console: Console
     data: Dataset
     model: Model
@@ -129,9 +129,9 @@ def _nearest_copies(found: Neighbours, originals: int, length: int) -> Neighbour
     return Neighbours(*(part[is_kept].reshape(-1, length) for part in (found.distances, rows)))
 
 
-def plan_graph(spec: GraphSpec, console: Console, default_k: int = DEFAULT_K) -> GraphPlan:
+def plan_graph(spec: GraphOptions, console: Console, default_k: int = DEFAULT_K) -> GraphPlan:
     """Load the data, and check all that can be checked without a search."""
-    data = load_data(spec, console, needs_target=False)
+    data = load_data(spec, console, "named")
     (model,) = plan_models(spec, data, spec.search)
     if model.reads_labels and np.isnan(data.train.targets).any():
         raise InputError(
@@ -149,6 +149,6 @@ def plan_graph(spec: GraphSpec, console: Console, default_k: int = DEFAULT_K) ->
     return GraphPlan(spec, console, data, model, k, folds)
 
 
-def plan_lookup(spec: LookupSpec, console: Console) -> LookupPlan:
+def plan_lookup(spec: LookupOptions, console: Console) -> LookupPlan:
     graph = plan_graph(spec, console, DRAWN_K)
     return LookupPlan(graph, chosen_queries(graph, spec.queries))

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from knncli.data.dataset import Part
-from knncli.search.threads import slices
+from knncli.columns.dataset import Part
+from knncli.resources import slices
 
 CHUNK_VALUES = 2**18
 PROBES = 3

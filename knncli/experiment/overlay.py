@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from knncli.errors import InputError
-from knncli.model.scores import SCORES, Score
+from knncli.evaluation.scores import SCORES, Score
 from knncli.report.curves import check_colours, sweep_figure
 from knncli.report.formats import Row
 from knncli.report.result import Result
 from knncli.report.saved import read_sweep
-from knncli.spec.jobs import SavedSweepSpec
+from knncli.spec.jobs import SavedSweepOptions
 
 if TYPE_CHECKING:
     from knncli.plots.page import Chart
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Overlay(Result):
     """This is its own plan and result. The files are read only when it is drawn."""
 
-    spec: SavedSweepSpec
+    spec: SavedSweepOptions
 
     def __post_init__(self) -> None:
         check_colours(self.spec.colors)

@@ -5,47 +5,33 @@ from typing import Any
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset
+from knncli.columns.load import Target, load
 from knncli.console import Console
-from knncli.data.dataset import Dataset
-from knncli.data.load import load
-from knncli.data.wording import counted
 from knncli.errors import InputError
+from knncli.evaluation.scores import SCORES, Score
+from knncli.io.options import LoadOptions
 from knncli.model.model import Model, task_of
-from knncli.model.scores import SCORES, Score
+from knncli.model.options import SharedModelOptions
 from knncli.model.tasks import Task
-from knncli.search.memory import check_fits_in_memory
+from knncli.options import Options
+from knncli.resources import check_fits_in_memory
 from knncli.search.metrics import check_method
 from knncli.spec.config import blaming_config
-from knncli.spec.data import LoadSpec
-from knncli.spec.model import SharedModelSpec
-from knncli.spec.option import Spec
+from knncli.text import counted
 
 BYTES_PER_NEIGHBOUR = 128  # its distance and row, its ballot, a running total and working copies
 
 
-def load_data(
-    spec: Spec, console: Console, *, needs_target: bool = True, **changes: Any
-) -> Dataset:
-    wanted = LoadSpec.of(spec, **changes)
-    with blaming_config(spec):
-        return load(
-            wanted,
-            console.note,
-            progress=not console.quiet,
-            ask=console.ask,
-            needs_target=needs_target,
-        )
-
-
 def plan_models(
-    spec: SharedModelSpec, data: Dataset, search: str, train: np.ndarray | None = None
+    spec: SharedModelOptions, data: Dataset, search: str, train: np.ndarray | None = None
 ) -> list[Model]:
     """Check each model that the spec asks for. Only the `train` rows decide what is automatic."""
     task, models = task_of(spec, data, train), {}
     for asked in spec.models():
         check_method(search, asked.metric)
         model = Model.of(asked, data, task, train)
-        models[asked.metric, model.spec.scale, asked.weights] = model  # auto may repeat another
+        models[asked.metric, model.options.scale, asked.weights] = model  # auto may repeat another
     if "temperature" in spec.changed() and not any(
         model.weighting.has_temperature for model in models.values()
     ):
@@ -91,3 +77,10 @@ def check_shares(task: Task, is_wanted: bool) -> None:
             "--proba gives the probability of each class, and a regression has no classes. "
             "Leave it out, or pass --task classify."
         )
+
+
+def load_data(
+    spec: Options, console: Console, target: Target = "required", **changes: Any
+) -> Dataset:
+    with blaming_config(spec):
+        return load(LoadOptions.of(spec, **changes), console, target)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset
 from knncli.console import Console
-from knncli.data.dataset import Dataset
 from knncli.experiment.choose import Choice
 from knncli.experiment.folds import Fold
 from knncli.experiment.planning import (
@@ -20,19 +20,19 @@ from knncli.experiment.planning import (
 )
 from knncli.experiment.runner import open_runner
 from knncli.model.model import Model
-from knncli.model.predictions import Verdicts
+from knncli.model.predictions import Predictions
 from knncli.report import wording
 from knncli.report.prediction import Prediction, Voters
 from knncli.report.record import provenance
-from knncli.search.memory import check_fits_in_memory
-from knncli.spec.jobs import PredictSpec
+from knncli.resources import check_fits_in_memory
+from knncli.spec.jobs import PredictOptions
 
 BYTES_PER_CELL = 64  # of the output: its value, its text, and the copies made as it is written
 
 
 @dataclass(frozen=True)
 class PredictionPlan:
-    spec: PredictSpec
+    spec: PredictOptions
     console: Console
     data: Dataset
     model: Model
@@ -51,15 +51,15 @@ class PredictionPlan:
 
     def run(self) -> Prediction:
         spec, data, fold = self.spec, self.data, Fold(part="queries")
-        verdicts: list[Verdicts] = []
+        verdicts: list[Predictions] = []
         voters: list[Voters] = []
         queries = len(fold.tested_positions(data)) + self.choice.queries
         with open_runner(spec, self.console, queries) as runner:
             k = self.choice.make(runner)
             for found in runner.search(data, fold, [self.model], k, spec.proba):
-                verdicts += found.vote(self.model, [k])
+                verdicts += self.model.predict(found, [k])
                 if spec.explain:
-                    near, shares_ties = found.near, found.poll.rule.shares_ties
+                    near, shares_ties = found.near, found.counter.rule.shares_ties
                     counts = near.voter_counts(k) if shares_ties else np.full(len(near.rows), k)
                     voters.append(
                         Voters(found.training_positions(k), near.distances[:, :k], counts)
@@ -67,10 +67,10 @@ class PredictionPlan:
         data.check_unchanged()
         if len(spec.k) > 1:
             self.console.note(f"Chose k = {k} by cross-validation on the training rows.")
-        return Prediction(self, k=k, verdicts=Verdicts.joined(verdicts), voters=_joined(voters))
+        return Prediction(self, k=k, verdicts=Predictions.joined(verdicts), voters=_joined(voters))
 
 
-def plan_prediction(spec: PredictSpec, console: Console) -> PredictionPlan:
+def plan_prediction(spec: PredictOptions, console: Console) -> PredictionPlan:
     """Load the data, and check all that can be checked without a search."""
     data = load_data(spec, console)
     (model,) = plan_models(spec, data, spec.search)

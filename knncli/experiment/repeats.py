@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from knncli.evaluation.scores import SCORES, Score
+from knncli.evaluation.stats import t_quantile
 from knncli.model.exact import mean, root_mean_square
-from knncli.model.scores import SCORES, Score
-from knncli.model.stats import t_quantile
 from knncli.report.formats import Row
 
 

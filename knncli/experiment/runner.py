@@ -3,54 +3,23 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset
 from knncli.console import Console
-from knncli.data.dataset import Dataset
 from knncli.errors import InputError
+from knncli.evaluation.options import SpeedOptions
 from knncli.experiment.folds import Fold, PartName
-from knncli.model.decision import RULES, Surroundings
 from knncli.model.model import Model
-from knncli.model.neighbourhood import NOT_TRAINED, Neighbourhood, neighbourhoods
-from knncli.model.pipeline import Pipeline, PreparedRows, fit_steps
-from knncli.model.predictions import Verdicts
-from knncli.model.steps.step import Step
-from knncli.model.votes import Poll
-from knncli.search.open import open_searcher
+from knncli.model.neighbourhood import NOT_TRAINED, neighbourhoods
+from knncli.model.pipeline import Pipeline, PreparedRows, Step, fit_steps
+from knncli.model.predictions import Predictions
+from knncli.model.votes import SearchResult, VoteCounter
+from knncli.resources import usable_cores
+from knncli.search.api import open_searcher
 from knncli.search.searcher import Progress, SearchOptions
-from knncli.search.threads import usable_cores
-from knncli.spec.running import SpeedSpec
-
-
-@dataclass(frozen=True)
-class Found:
-    """This is what one search found for a run of a fold's tested rows.
-
-    Args:
-        queries: (queries, columns) those rows, prepared.
-        rows: The prepared training rows, which `near.rows` counts in.
-        targets: (rows.originals,) the class numbers or amounts of those rows.
-    """
-
-    near: Neighbourhood
-    poll: Poll
-    queries: np.ndarray
-    rows: PreparedRows
-    targets: np.ndarray
-    threads: int
-
-    def vote(self, model: Model, ks: Sequence[int]) -> Iterator[Verdicts]:
-        """Yield the verdicts for each of the rising `ks`."""
-        around = Surroundings(self.poll, self.queries, self.rows, self.targets, self.threads)
-        return RULES[model.spec.rule].vote(around, model, ks)
-
-    def training_positions(self, k: int) -> np.ndarray:
-        """Give the (queries, k) places in the data of the neighbours, or of their originals."""
-        originals = self.near.rows[:, :k] % self.rows.originals
-        return originals if self.rows.chosen is None else self.rows.chosen[originals]
 
 
 class Runner:
@@ -67,26 +36,26 @@ class Runner:
         folds: Iterable[Fold],
         models: Sequence[Model],
         ks: Sequence[int],
-        keeps_shares: bool = False,
-    ) -> list[Iterator[Verdicts]]:
+        needs_proba: bool = False,
+    ) -> list[Iterator[Predictions]]:
         """Search each fold once, for models that differ only in their weights.
 
         Returns:
             For each model, the verdicts at each of the rising `ks`, on the rows of all the folds.
         """
         runs = [
-            [found.vote(model, ks) for model in models]
+            [model.predict(found, ks) for model in models]
             for fold in folds
-            for found in self.search(data, fold, models, ks[-1], keeps_shares)
+            for found in self.search(data, fold, models, ks[-1], needs_proba)
         ]
         return [
-            map(Verdicts.joined, zip(*of_model, strict=True))
+            map(Predictions.joined, zip(*of_model, strict=True))
             for of_model in zip(*runs, strict=True)
         ]
 
     def search(
-        self, data: Dataset, fold: Fold, models: Sequence[Model], k: int, keeps_shares: bool = False
-    ) -> Iterator[Found]:
+        self, data: Dataset, fold: Fold, models: Sequence[Model], k: int, needs_proba: bool = False
+    ) -> Iterator[SearchResult]:
         """Yield the neighbourhoods of the fold's tested rows, in order, a run at a time."""
         model = models[0]
         rows, queries = self.prepare(data, fold, model)
@@ -94,7 +63,7 @@ class Runner:
         ballots = model.task.ballots(np.tile(targets, rows.copies))
         tapers = any(each.weighting.tapers for each in models)
         counted = targets if fold.census is None else data.train.targets[fold.census]
-        rule = model.rule(counted, keeps_shares=keeps_shares, tapers=tapers)
+        rule = model.rule(counted, needs_proba=needs_proba, tapers=tapers)
         searcher = open_searcher(
             rows.pipeline.space, rows, self.options, total_queries=self.total_queries
         )
@@ -102,8 +71,8 @@ class Runner:
         done = 0
         for near in neighbourhoods(searcher, queries, k, ballots, rule, own_rows, self.progress):
             run = slice(done, done := done + len(near.rows))
-            poll = Poll(near, ballots, rule)
-            yield Found(near, poll, queries[run], rows, targets, self.options.threads)
+            poll = VoteCounter(near, ballots, rule)
+            yield SearchResult(poll, queries[run], rows, targets, self.options.threads)
         self.methods[searcher.method] = None
 
     def prepare(self, data: Dataset, fold: Fold, model: Model) -> tuple[PreparedRows, np.ndarray]:
@@ -148,11 +117,11 @@ class _SharedSteps:
 
     @staticmethod
     def _settings(steps: tuple[Step, ...], model: Model) -> tuple:
-        return model.spec.metric, [(type(step), vars(step)) for step in steps]
+        return model.options.metric, [(type(step), vars(step)) for step in steps]
 
 
 @contextmanager
-def open_runner(speed: SpeedSpec, console: Console, queries: int) -> Iterator[Runner]:
+def open_runner(speed: SpeedOptions, console: Console, queries: int) -> Iterator[Runner]:
     """Set up for a job of so many queries in all, and say afterwards how they were searched."""
     started, threads = time.perf_counter(), speed.threads or usable_cores()
     with ExitStack() as stack:

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.data.dataset import Dataset
+from knncli.columns.dataset import Dataset
 from knncli.experiment.folds import Fold
 from knncli.experiment.runner import Runner
-from knncli.model.findings.labels import middles_and_spreads
+from knncli.model.findings import middles_and_spreads
 from knncli.model.model import Model
 from knncli.model.neighbourhood import without_own_rows
-from knncli.model.predictions import Verdicts
-from knncli.neighbours import Neighbours
-from knncli.search.definition import Space
-from knncli.search.open import open_searcher
+from knncli.model.predictions import Predictions
+from knncli.search.api import open_searcher
+from knncli.search.metrics import Space
+from knncli.search.searcher import Neighbours
 
 LISTED = 8  # neighbours that copies and outliers are judged by, whatever k is
 
@@ -33,7 +33,7 @@ class Survey(NamedTuple):
     """
 
     lists: Neighbours
-    verdicts: Verdicts
+    verdicts: Predictions
     middles: np.ndarray | None
     among_test: Neighbours | None
 
@@ -43,13 +43,13 @@ def survey(runner: Runner, data: Dataset, model: Model, k: int, folds: Sequence[
     trained = len(data.train.rows)
     listed = min(LISTED, trained - 1)
     places, distances, rows, middles, test_rows = [], [], [], [], []
-    verdicts: list[Verdicts] = []
+    verdicts: list[Predictions] = []
     for fold in [*folds, *([Fold(part="test")] if data.test else [])]:
         places.append(fold.tested_positions(data) + trained * (fold.part == "test"))
-        for found in runner.search(data, fold, [model], max(k, listed), keeps_shares=True):
+        for found in runner.search(data, fold, [model], max(k, listed), needs_proba=True):
             distances.append(found.near.distances[:, :listed].copy())
             rows.append(found.training_positions(listed))
-            verdicts += found.vote(model, [k])
+            verdicts += model.predict(found, [k])
             if data.target and not data.classes:
                 middles.append(middles_and_spreads(data.train.targets[found.training_positions(k)]))
             if fold.part == "test":
@@ -59,7 +59,7 @@ def survey(runner: Runner, data: Dataset, model: Model, k: int, folds: Sequence[
     order = np.argsort(np.concatenate(places))
     return Survey(
         Neighbours(np.concatenate(distances)[order], np.concatenate(rows)[order]),
-        Verdicts.joined(verdicts).take(order),
+        Predictions.joined(verdicts).take(order),
         np.hstack(middles)[:, order] if middles else None,
         _among_themselves(runner, space, np.concatenate(test_rows)) if test_rows else None,
     )

@@ -10,23 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset
 from knncli.console import Console
-from knncli.data.dataset import Dataset
 from knncli.errors import InputError
+from knncli.evaluation import stats
 from knncli.experiment import gates
 from knncli.experiment.experiment import Experiment, plan_experiment, with_sample
 from knncli.experiment.folds import Fold, Sample, Split
 from knncli.experiment.planning import check_k, check_memory, left_by, load_data
 from knncli.experiment.repeats import mean_of_repeats
 from knncli.experiment.runner import Runner, open_runner
-from knncli.model import stats
 from knncli.model.model import Model
-from knncli.model.tasks import beside_truth
+from knncli.model.tasks import with_truth
 from knncli.report.curves import best_row, check_colours, lines_of
 from knncli.report.formats import Row
 from knncli.report.record import provenance
 from knncli.report.sweep import SweepResult
-from knncli.spec.jobs import SweepSpec
+from knncli.spec.jobs import SweepOptions
 
 DEFAULT_LARGEST_K = 20
 
@@ -41,7 +41,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class SweepPlan:
-    spec: SweepSpec
+    spec: SweepOptions
     console: Console
     experiments: list[Experiment]
     ks: tuple[int, ...]
@@ -105,13 +105,13 @@ class SweepPlan:
         self, runner: Runner, experiment: Experiment, models: list[Model], split: Split, ks: list
     ) -> Iterator[tuple[Row, np.ndarray]]:
         """Yield the scores and terms of each model at each k."""
-        data, positions, shares = experiment.data, split.positions, experiment.needs_shares
+        data, positions, shares = experiment.data, split.positions, experiment.needs_proba
         tested = runner.predict(data, split.folds(), models, ks, shares)
         own = (
             _training_scores(runner, experiment, models, split, ks) if self.spec.train_score else []
         )
         for place, verdicts in enumerate(each for by_k in tested for each in by_k):
-            columns, terms = experiment.measure(experiment.beside_truth(verdicts, positions))
+            columns, terms = experiment.measure(experiment.with_truth(verdicts, positions))
             yield columns | (own[place] if own else {}), terms
 
     def _queries(self) -> int:
@@ -126,7 +126,7 @@ class SweepPlan:
         return total
 
 
-def plan_sweep(spec: SweepSpec, console: Console) -> SweepPlan:
+def plan_sweep(spec: SweepOptions, console: Console) -> SweepPlan:
     """Load the data, and check all that can be checked without a search."""
     if spec.repeats > 1 and not (spec.sample or spec.sample_per_class):
         raise InputError(
@@ -185,10 +185,8 @@ def _training_scores(
     """Score the training rows on themselves, for each model at each k."""
     data, fold = experiment.data, _own_fold(split)
     truths = data.train.targets[fold.tested_positions(data)]
-    by_model = runner.predict(data, [fold], models, ks, experiment.needs_shares)
-    found = (
-        beside_truth(experiment.task, each, truths, None) for by_k in by_model for each in by_k
-    )
+    by_model = runner.predict(data, [fold], models, ks, experiment.needs_proba)
+    found = (with_truth(experiment.task, each, truths, None) for by_k in by_model for each in by_k)
     return [
         {f"train_{score.column}": score.measure(each).value for score in experiment.scores}
         for each in found
@@ -202,7 +200,9 @@ def _own_fold(split: Split) -> Fold:
 
 
 def _sharing_a_search(models: list[Model]) -> list[list[Model]]:
-    return [list(same) for _, same in groupby(models, lambda m: (m.spec.metric, m.spec.scale))]
+    return [
+        list(same) for _, same in groupby(models, lambda m: (m.options.metric, m.options.scale))
+    ]
 
 
 def _score_same_rows(one: Experiment, other: Experiment) -> bool:

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from knncli.files import signals_held
 from knncli.kernels import machine, store
-from knncli.signals import signals_held
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -108,5 +108,5 @@ def _load_or_compile(variant: Variant) -> tuple[int, object]:
 def _source_digest() -> str:
     package = Path(__file__).parent.parent
     sources = [*package.glob("kernels/*.py"), package / "search/definition.py"]
-    sources.append(package / "neighbours.py")
+    sources.append(package / "search/searcher.py")
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()

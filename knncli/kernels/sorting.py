@@ -7,7 +7,7 @@ The entries lie in a flat array, and every place and length here counts words, n
 import numpy as np
 
 from knncli.kernels.vectors import load, pair_below, store
-from knncli.neighbours import NO_ROW
+from knncli.search.searcher import NO_ROW
 
 ENTRY = 2  # words
 

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.model.rule import VoteRule
-from knncli.neighbours import Ballots, Neighbours
+from knncli.model.weights import VoteRule
+from knncli.resources import slices
 from knncli.search.duplicates import distinct
-from knncli.search.searcher import Progress, Searcher
-from knncli.search.threads import slices
+from knncli.search.searcher import Neighbours, Progress, Searcher, Votes
 
 NOT_TRAINED = -1  # stands in `own_rows` for a query that is no training row
 CHUNK_NEIGHBOURS = 2**17  # few enough for the vote's working arrays to stay in the cache
@@ -57,7 +56,7 @@ def neighbourhoods(
     searcher: Searcher,
     queries: np.ndarray,
     k: int,
-    ballots: Ballots,
+    ballots: Votes,
     rule: VoteRule,
     own_rows: np.ndarray | None = None,
     progress: Progress | None = None,
@@ -128,7 +127,7 @@ class _LongTies:
         queries: np.ndarray,
         radii: np.ndarray,
         own_rows: np.ndarray,
-        ballots: Ballots,
+        ballots: Votes,
         rule: VoteRule,
     ) -> None:
         self.own_rows, self.ballots, self.rule = own_rows, ballots, rule
@@ -179,7 +178,7 @@ class _LongTies:
         width, lengths = self.ballots.width, np.bincount(self.questions)
         starts, bins = lengths.cumsum() - lengths, self.bins
         has_classes = self.ballots.bins.shape[1] == 1
-        is_trimmed = has_classes and not self.rule.keeps_shares and lengths.max() > listed.shape[1]
+        is_trimmed = has_classes and not self.rule.needs_proba and lengths.max() > listed.shape[1]
         if is_trimmed:
             strengths = self.rule.balanced(self.ties.amounts, bins)
             bins = bins[np.lexsort((self.rule.precedence(bins, width), -strengths, self.questions))]

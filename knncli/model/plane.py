@@ -13,21 +13,22 @@ In regression all the neighbours make one plane, and the best weights average th
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.model.offsets import offsets_of
-from knncli.model.predictions import Verdicts
-from knncli.model.votes import Poll, decide, regress
+from knncli.model.images import edges
+from knncli.model.pipeline import PreparedRows
+from knncli.model.predictions import Predictions
+from knncli.model.votes import SearchResult, VoteCounter, decide, regress
 from knncli.model.weights import WEIGHTS
-from knncli.search.threads import in_threads, single_threaded_blas, slices
+from knncli.resources import in_threads, single_threaded_blas, slices
+from knncli.search.metrics import Space
 
 if TYPE_CHECKING:
-    from knncli.model.decision import Surroundings
     from knncli.model.model import Model
-    from knncli.spec.model import ModelSpec
+    from knncli.model.options import ModelOptions
 
 PENALTY = 0.3  # on a neighbour's squared weight, in units of its own squared distance
 LARGEST_K = 1000  # the time for a query grows with the cube of k
@@ -37,25 +38,25 @@ PAIRS_AT_ONCE = 2**19
 _WITHOUT_A_PLANE = WEIGHTS["distance"]
 
 
-def check(spec: "ModelSpec") -> None:
+def check(options: "ModelOptions") -> None:
     """Refuse the options that a plane cannot serve."""
-    if spec.weights != "uniform":
+    if options.weights != "uniform":
         raise InputError(
-            f"--rule plane finds its own weights for the neighbours. Leave out --weights {spec.weights}."
+            f"--rule plane finds its own weights for the neighbours. Leave out --weights {options.weights}."
         )
-    if spec.k and spec.k[-1] > LARGEST_K:
+    if options.k and options.k[-1] > LARGEST_K:
         raise InputError(
             f"--rule plane takes a k of at most {LARGEST_K:,}, since its time grows with the cube "
             "of k. Values from 20 to 100 usually do best."
         )
 
 
-def vote(around: "Surroundings", model: "Model", ks: Sequence[int]) -> Iterator[Verdicts]:
+def vote(around: "SearchResult", model: "Model", ks: Sequence[int]) -> Iterator[Predictions]:
     """Fit the planes at once, and give the verdicts for each of the rising `ks` on request.
 
     What is returned holds no training rows, so that those of a finished fold can be freed.
     """
-    poll, has_classes = around.poll, bool(model.task.classes)
+    poll, has_classes = around.counter, bool(model.task.classes)
     targets = around.targets[poll.near.rows[:, : ks[-1]] % around.rows.originals]
     solve = partial(_solve, around, targets, has_classes)
     with single_threaded_blas():
@@ -67,11 +68,14 @@ def vote(around: "Surroundings", model: "Model", ks: Sequence[int]) -> Iterator[
 
 
 def _solve(
-    around: "Surroundings", targets: np.ndarray, has_classes: bool, batch: slice
+    around: "SearchResult", targets: np.ndarray, has_classes: bool, batch: slice
 ) -> np.ndarray:
     """Give z as (1, batch, k). In regression, L⁻¹ of the targets less the nearest's follows it."""
     targets = targets[batch]
-    chosen, places = around.poll.near.rows[batch, : targets.shape[1]], np.arange(targets.shape[1])
+    chosen, places = (
+        around.counter.near.rows[batch, : targets.shape[1]],
+        np.arange(targets.shape[1]),
+    )
     products, lengths = offsets_of(around.rows, chosen, around.queries[batch])
     products[:, places, places] = 1 + PENALTY
     # Each offset is measured in its own length, so that no range of distances can overflow.
@@ -107,7 +111,7 @@ def _substituted(lower: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return solved
 
 
-def _in_plane(poll: Poll, k: int) -> np.ndarray:
+def _in_plane(poll: VoteCounter, k: int) -> np.ndarray:
     """Count the neighbours that make each query's planes, as (queries,).
 
     A tie that k would cut is left out whole, since only row order could choose among its rows. A
@@ -129,8 +133,8 @@ def _sharpness(columns: int) -> float:
 
 
 def _classify(
-    poll: Poll, classes: np.ndarray, gains: np.ndarray, sharpness: float, ks: Sequence[int]
-) -> Iterator[Verdicts]:
+    poll: VoteCounter, classes: np.ndarray, gains: np.ndarray, sharpness: float, ks: Sequence[int]
+) -> Iterator[Predictions]:
     """Yield the verdicts, given what each of the (queries, k) neighbours adds to its class's fit."""
     count, places, order = len(classes), np.arange(classes.shape[1]), poll.tie_order()
     cells = np.arange(count)[:, None] * poll.width + classes
@@ -146,8 +150,8 @@ def _classify(
 
 
 def _regress(
-    poll: Poll, gains: np.ndarray, pulls: np.ndarray, nearest: np.ndarray, ks: Sequence[int]
-) -> Iterator[Verdicts]:
+    poll: VoteCounter, gains: np.ndarray, pulls: np.ndarray, nearest: np.ndarray, ks: Sequence[int]
+) -> Iterator[Predictions]:
     """Yield the (queries,) `nearest` targets, moved by the (queries, k) `pulls` over the `gains`."""
     each = np.arange(len(nearest))
     fits, moves = (np.pad(terms.cumsum(axis=1), [(0, 0), (1, 0)]) for terms in (gains, pulls))
@@ -156,3 +160,102 @@ def _regress(
         fit, move = fits[each, used], moves[each, used]
         on_plane = nearest + move / np.where(fit > 0, fit, 1)
         yield plain._replace(predicted=np.where(fit > 0, on_plane, plain.predicted))
+
+
+VALUES_AT_ONCE = 2**18  # few enough to stay in the processor's cache
+LARGEST_WHOLE_FLOAT32 = 2**24
+
+
+class Offsets(NamedTuple):
+    """These are Euclidean, whichever metric found the neighbours.
+
+    Args:
+        cosines: (queries, k, k) between each two offsets; 0 where either has no length.
+        lengths: (queries, k).
+    """
+
+    cosines: np.ndarray
+    lengths: np.ndarray
+
+
+def offsets_of(rows: PreparedRows, chosen: np.ndarray, queries: np.ndarray) -> Offsets:
+    """Measure from each of the (queries, columns) to its (queries, k) chosen rows."""
+    (count, k), space = chosen.shape, rows.pipeline.space
+    products, units = np.empty((count, k, k)), np.empty((count, k))
+    queries = _as_points(space, queries)
+    for part in slices(count, VALUES_AT_ONCE // (k * max(rows.shape[1], queries.shape[1]))):
+        neighbours = _as_points(space, rows[chosen[part].ravel()]).reshape(-1, k, queries.shape[1])
+        products[part], units[part] = _dot_products(space, neighbours, queries[part, None])
+    lengths = np.sqrt(products.diagonal(axis1=1, axis2=2))
+    inverses = np.divide(1, lengths, out=np.zeros(lengths.shape), where=lengths > 0)
+    products *= inverses[:, :, None]
+    products *= inverses[:, None, :]
+    return Offsets(products, lengths * units)
+
+
+def _as_points(space: Space, rows: np.ndarray) -> np.ndarray:
+    """Images that match once they are warped lie far apart as pixels, so take their edges."""
+    if space.metric.needs_images and space.image_shape:
+        return edges(rows, space.image_shape, threads=1)
+    return rows
+
+
+def _dot_products(
+    space: Space, rows: np.ndarray, queries: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | float]:
+    """Multiply the offsets of (n, k, columns) rows from (n, 1, columns) queries with each other.
+
+    Returns:
+        The (n, k, k) products, and the (n, k) units that the offsets were measured in.
+    """
+    is_plain = space.units is None and not space.categories and not space.metric.is_angle
+    if is_plain and rows.dtype == queries.dtype == np.uint8:
+        offsets = rows.astype(np.float32)
+        offsets -= queries.astype(np.float32)
+        products = offsets @ offsets.swapaxes(1, 2)
+        if products.max() < LARGEST_WHOLE_FLOAT32:  # then no sum was rounded
+            return products, 1.0
+
+    rows, queries = rows.astype(float), queries.astype(float)
+    if space.metric.is_angle:
+        rows, queries = _directions(rows), _directions(queries)
+    numeric = rows.shape[2] - space.categories
+    offsets = rows - queries
+    if space.units is not None:
+        offsets[:, :, :numeric] /= space.units
+    offsets[:, :, numeric:] = offsets[:, :, numeric:] != 0
+    units = _magnitudes(offsets)
+    offsets /= units
+    products = offsets[:, :, :numeric] @ offsets[:, :, :numeric].swapaxes(1, 2)
+    if space.categories:
+        products += _category_products(offsets[:, :, numeric:], rows[:, :, numeric:])
+    return products, units[:, :, 0]
+
+
+def _category_products(steps: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Give the (n, k, k) products of (n, k, columns) steps to the categories of those codes.
+
+    A column's categories are all equally far apart, so steps to two different ones are at 60
+    degrees. Their product is half that of two steps to the same one.
+    """
+    count, k, columns = steps.shape
+    same = np.zeros((count, k, k), np.min_scalar_type(columns))
+    for ends in np.where(steps > 0, codes, np.nan).transpose(2, 0, 1).astype(np.float32, order="C"):
+        same += ends[:, :, None] == ends[:, None, :]
+    sizes = steps.max(axis=2, keepdims=True)
+    return (steps @ steps.swapaxes(1, 2) + same * sizes * sizes.swapaxes(1, 2)) / 2
+
+
+def _magnitudes(vectors: np.ndarray) -> np.ndarray:
+    """Give a power of two near the size of each of (n, k, columns) vectors, as (n, k, 1).
+
+    Dividing by it rounds nothing, and keeps the squares within the range of a float.
+    """
+    return np.ldexp(0.5, np.frexp(np.abs(vectors).max(axis=2, keepdims=True))[1])
+
+
+def _directions(vectors: np.ndarray) -> np.ndarray:
+    """Bring (n, k, columns) vectors to unit length. One of zeros stays as it is."""
+    vectors = vectors / _magnitudes(vectors)
+    lengths = np.linalg.norm(vectors, axis=2, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)

@@ -10,10 +10,10 @@ import numpy as np
 SAME_SHARE = 2.0**-46  # equal shares differ by less than this part, however they were added up
 
 
-class Shares(NamedTuple):
+class Probabilities(NamedTuple):
     """Row `rows[i]` gives the share `values[i]` of its vote to class `classes[i]`.
 
-    Each has shape (n,). Shares of 0 are left out. They are sorted by row, and a row's are in the
+    Each has shape (n,). Probabilities of 0 are left out. They are sorted by row, and a row's are in the
     order that settles a tied vote.
     """
 
@@ -22,7 +22,7 @@ class Shares(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, dense: np.ndarray) -> "Shares":
+    def of(cls, dense: np.ndarray) -> "Probabilities":
         """Take the shares from a (rows, classes) matrix."""
         rows, classes = np.nonzero(dense)
         return cls(rows, classes, dense[rows, classes])
@@ -39,52 +39,52 @@ class Shares(NamedTuple):
         return matrix
 
 
-class Verdicts(NamedTuple):
+class Predictions(NamedTuple):
     """These are the outcomes of the votes at one k.
 
     Args:
         predicted: (rows,) class numbers, or values in regression.
         is_tied: (rows,) whether the tie rule had to name the winner.
-        shares: The classes' shares of the vote, if the rule keeps them.
+        probabilities: The classes' shares of the vote, if the rule keeps them.
     """
 
     predicted: np.ndarray
     is_tied: np.ndarray
-    shares: Shares | None
+    probabilities: Probabilities | None
 
     @classmethod
-    def joined(cls, parts: Sequence["Verdicts"]) -> "Verdicts":
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         """Put the verdicts of several runs of rows end to end."""
         predicted, is_tied, _ = zip(*parts, strict=True)
         starts = np.cumsum([0, *map(len, predicted)])
         moved = [
-            part.shares._replace(rows=part.shares.rows + start)
+            part.probabilities._replace(rows=part.probabilities.rows + start)
             for part, start in zip(parts, starts, strict=False)
-            if part.shares
+            if part.probabilities
         ]
-        shares = Shares(*map(np.concatenate, zip(*moved, strict=True))) if moved else None
+        shares = Probabilities(*map(np.concatenate, zip(*moved, strict=True))) if moved else None
         return cls(np.concatenate(predicted), np.concatenate(is_tied), shares)
 
-    def take(self, chosen: np.ndarray) -> "Verdicts":
+    def take(self, chosen: np.ndarray) -> "Predictions":
         """Keep the rows at the (n,) distinct positions, in that order."""
-        shares = self.shares
+        shares = self.probabilities
         if shares:
             places = np.full(len(self.predicted), -1)
             places[chosen] = np.arange(len(chosen))
             rows = places[shares.rows]
             kept = np.flatnonzero(rows >= 0)
             kept = kept[np.argsort(rows[kept], kind="stable")]
-            shares = Shares(rows[kept], shares.classes[kept], shares.values[kept])
-        return Verdicts(self.predicted[chosen], self.is_tied[chosen], shares)
+            shares = Probabilities(rows[kept], shares.classes[kept], shares.values[kept])
+        return Predictions(self.predicted[chosen], self.is_tied[chosen], shares)
 
 
 @dataclass(frozen=True)
-class Predictions:
+class LabelledPredictions:
     """These are predictions beside the truth.
 
     Args:
         truths, predicted: (rows,) class numbers, or values in regression.
-        shares: The classes' shares of the vote, where a score needs them.
+        probabilities: The classes' shares of the vote, where a score needs them.
         groups: (rows,) the `--group` of each row. Intervals then count groups, not rows.
         classes: How many classes there are; 0 in regression.
         positive: The class of interest, where there are two.
@@ -92,7 +92,7 @@ class Predictions:
 
     truths: np.ndarray
     predicted: np.ndarray
-    shares: Shares | None = None
+    probabilities: Probabilities | None = None
     groups: np.ndarray | None = None
     classes: int = 0
     positive: int | None = None

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from knncli.evaluation.scores import SCORES, Score
 from knncli.model import exact, votes
-from knncli.model.predictions import Predictions, Shares, Verdicts
-from knncli.model.scores import SCORES, Score
+from knncli.model.predictions import LabelledPredictions, Predictions, Probabilities
 from knncli.model.weights import Weighting
-from knncli.neighbours import Ballots
-from knncli.text import Amount
+from knncli.search.searcher import Votes
+from knncli.text import RegressionTarget
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,19 @@ class Classification:
         """Name the scores that an evaluation always shows."""
         return "accuracy", "balanced-accuracy", *(() if self.positive is None else ("f1", "auc"))
 
-    def ballots(self, targets: np.ndarray) -> Ballots:
-        return votes.class_ballots(targets, len(self.classes))
+    def ballots(self, targets: np.ndarray) -> Votes:
+        return votes.class_votes(targets, len(self.classes))
 
-    def vote(self, poll: votes.Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Verdicts]:
+    def vote(
+        self, poll: votes.VoteCounter, weighting: Weighting, ks: Sequence[int]
+    ) -> Iterator[Predictions]:
         return votes.classify(poll, weighting, ks)
 
-    def spelt(self, targets: np.ndarray) -> list:
+    def as_text(self, targets: np.ndarray) -> list:
         """Give (rows,) targets as a file shows them."""
         return [self.classes[code] for code in targets.tolist()]
 
-    def columns(self, found: Predictions) -> dict[str, Any]:
+    def columns(self, found: LabelledPredictions) -> dict[str, Any]:
         """Give the `usual_columns`, which every row of results has."""
         score = self.default_score
         estimate = score.measure(found)
@@ -53,11 +55,11 @@ class Classification:
         counts = {"correct": int(found.is_right.sum()), "total": len(found)}
         return counts | {"accuracy": estimate.value, "ci_low": low, "ci_high": high}
 
-    def outcomes(self, found: Predictions) -> dict[str, np.ndarray]:
+    def outcomes(self, found: LabelledPredictions) -> dict[str, np.ndarray]:
         """Give the (rows,) column that judges each prediction."""
         return {"correct": found.is_right}
 
-    def baselines(self, known: np.ndarray, count: int, most_shares: int) -> dict[str, Verdicts]:
+    def baselines(self, known: np.ndarray, count: int, most_shares: int) -> dict[str, Predictions]:
         """Predict `count` rows from the (rows,) training targets alone, in each trivial way.
 
         About `most_shares` shares of the vote are kept, which may be 0.
@@ -69,10 +71,10 @@ class Classification:
             # Among very many classes the rarest get no share, so that the memory stays small.
             kept = commonest[: max(5, most_shares // count)]
             rows = np.arange(count).repeat(len(kept))
-            shares = Shares(rows, np.tile(kept, count), np.tile(priors[kept], count))
+            shares = Probabilities(rows, np.tile(kept, count), np.tile(priors[kept], count))
         guesses = {"majority class": commonest[0], "positive class": self.positive}
         return {
-            rule: Verdicts(np.full(count, guess), np.zeros(count, bool), shares)
+            rule: Predictions(np.full(count, guess), np.zeros(count, bool), shares)
             for rule, guess in guesses.items()
             if guess is not None
         }
@@ -94,26 +96,28 @@ class Regression:
     def __str__(self) -> str:
         return self.name
 
-    def ballots(self, targets: np.ndarray) -> Ballots:
-        return votes.value_ballots(targets)
+    def ballots(self, targets: np.ndarray) -> Votes:
+        return votes.regression_votes(targets)
 
-    def vote(self, poll: votes.Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Verdicts]:
+    def vote(
+        self, poll: votes.VoteCounter, weighting: Weighting, ks: Sequence[int]
+    ) -> Iterator[Predictions]:
         return votes.regress(poll, weighting, ks)
 
-    def spelt(self, targets: np.ndarray) -> list:
-        return list(map(Amount, targets.tolist()))
+    def as_text(self, targets: np.ndarray) -> list:
+        return list(map(RegressionTarget, targets.tolist()))
 
-    def columns(self, found: Predictions) -> dict[str, Any]:
+    def columns(self, found: LabelledPredictions) -> dict[str, Any]:
         scores = {name: SCORES[name].measure(found).value for name in ("rmse", "mae", "r2")}
         return {"total": len(found)} | scores
 
-    def outcomes(self, found: Predictions) -> dict[str, np.ndarray]:
+    def outcomes(self, found: LabelledPredictions) -> dict[str, np.ndarray]:
         return {"error": found.errors}
 
-    def baselines(self, known: np.ndarray, count: int, most_shares: int) -> dict[str, Verdicts]:
+    def baselines(self, known: np.ndarray, count: int, most_shares: int) -> dict[str, Predictions]:
         guesses = {"mean": exact.mean(known), "median": float(np.median(known))}
         return {
-            rule: Verdicts(np.full(count, guess), np.zeros(count, bool), None)
+            rule: Predictions(np.full(count, guess), np.zeros(count, bool), None)
             for rule, guess in guesses.items()
         }
 
@@ -121,10 +125,10 @@ class Regression:
 Task = Classification | Regression
 
 
-def beside_truth(
-    task: Task, verdicts: Verdicts, truths: np.ndarray, groups: np.ndarray | None
-) -> Predictions:
+def with_truth(
+    task: Task, verdicts: Predictions, truths: np.ndarray, groups: np.ndarray | None
+) -> LabelledPredictions:
     """Pair verdicts with the (rows,) truths and groups of the same rows, ready to be scored."""
-    return Predictions(
-        truths, verdicts.predicted, verdicts.shares, groups, len(task.classes), task.positive
+    return LabelledPredictions(
+        truths, verdicts.predicted, verdicts.probabilities, groups, len(task.classes), task.positive
     )

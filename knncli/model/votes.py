@@ -7,43 +7,44 @@ totals for k are then the running sum over the first k places.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from knncli.errors import InputError
 from knncli.model.exact import exact_parts
 from knncli.model.neighbourhood import Neighbourhood
-from knncli.model.predictions import Shares, Verdicts
-from knncli.model.rule import VoteRule
-from knncli.model.weights import Weighting
-from knncli.neighbours import Ballots
+from knncli.model.pipeline import PreparedRows
+from knncli.model.predictions import Predictions, Probabilities
+from knncli.model.weights import VoteRule, Weighting
+from knncli.search.searcher import Votes
 
 LARGEST_TARGET = 1e150  # its square must fit a float
 TOLERANCE = 2.0**-40  # thirds do not add up exactly, yet three of them must tie with one vote
 
 
-def class_ballots(labels: np.ndarray, classes: int) -> Ballots:
+def class_votes(labels: np.ndarray, classes: int) -> Votes:
     """Make the ballots of (rows,) class numbers below `classes`."""
-    return Ballots(labels[:, None], np.ones((len(labels), 1)), classes)
+    return Votes(labels[:, None], np.ones((len(labels), 1)), classes)
 
 
-def value_ballots(targets: np.ndarray) -> Ballots:
+def regression_votes(targets: np.ndarray) -> Votes:
     """Make the ballots of (rows,) values, each cut into parts that add up without rounding."""
     if not np.abs(targets).max() <= LARGEST_TARGET:
         raise InputError(f"The target has missing values, or values beyond {LARGEST_TARGET:g}.")
     amounts = np.column_stack([np.ones(len(targets)), *exact_parts(targets, len(targets))])
     width = amounts.shape[1]
-    return Ballots(np.broadcast_to(np.arange(width), amounts.shape), amounts, width)
+    return Votes(np.broadcast_to(np.arange(width), amounts.shape), amounts, width)
 
 
-class Poll:
+class VoteCounter:
     """The ballots of a neighbourhood, sorted so that any k and any weights can count them.
 
     Attributes:
         queries, bins: (totals,) whose each total is, and of which class, in order of both.
     """
 
-    def __init__(self, near: Neighbourhood, ballots: Ballots, rule: VoteRule) -> None:
+    def __init__(self, near: Neighbourhood, ballots: Votes, rule: VoteRule) -> None:
         self.near, self.rule, self.width = near, rule, ballots.width
         count, length = near.distances.shape
         each, tallies = np.arange(count), near.tallies
@@ -118,7 +119,33 @@ class Poll:
         return np.where(ends <= last, distances[each, ends.clip(max=last)], self.near.beyond)
 
 
-def classify(poll: Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Verdicts]:
+class SearchResult(NamedTuple):
+    """What one search found for a batch of queries: all that a `--rule` may read.
+
+    Args:
+        counter: Their neighbours, with the votes that those cast.
+        queries: (queries, columns), preprocessed.
+        rows: The preprocessed training rows, which `near.rows` counts in.
+        targets: (rows.originals,) the class numbers or regression targets of those rows.
+    """
+
+    counter: VoteCounter
+    queries: np.ndarray
+    rows: PreparedRows
+    targets: np.ndarray
+    threads: int
+
+    @property
+    def near(self) -> Neighbourhood:
+        return self.counter.near
+
+    def training_positions(self, k: int) -> np.ndarray:
+        """Give the (queries, k) places in the data of the neighbours, or of their originals."""
+        originals = self.near.rows[:, :k] % self.rows.originals
+        return originals if self.rows.chosen is None else self.rows.chosen[originals]
+
+
+def classify(poll: VoteCounter, weighting: Weighting, ks: Sequence[int]) -> Iterator[Predictions]:
     """Yield the winning classes for each of the rising `ks`."""
     rule, count, order = poll.rule, len(poll.near.rows), poll.tie_order()
     queries, classes = poll.queries[order], poll.bins[order]
@@ -128,7 +155,7 @@ def classify(poll: Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Ve
 
 def decide(
     queries: np.ndarray, classes: np.ndarray, votes: np.ndarray, count: int, rule: VoteRule
-) -> Verdicts:
+) -> Predictions:
     """Name the winners for `count` queries, from the (n,) `votes` that each gives to a class.
 
     They come sorted by query, and a query's in the order that settles a tied vote.
@@ -138,16 +165,16 @@ def decide(
     leaders = np.flatnonzero(votes >= (most * (1 - TOLERANCE))[queries])
     counts = np.bincount(queries[leaders], minlength=count)
     winners, is_tied = classes[leaders[counts.cumsum() - counts]], counts > 1
-    if not rule.keeps_shares and rule.threshold is None:
-        return Verdicts(winners, is_tied, None)
+    if not rule.needs_proba and rule.threshold is None:
+        return Predictions(winners, is_tied, None)
 
     cast = np.flatnonzero(votes > 0)
     values = votes[cast] / np.bincount(queries[cast], votes[cast])[queries[cast]]
-    shares = Shares(queries[cast], classes[cast], values)
+    shares = Probabilities(queries[cast], classes[cast], values)
     if rule.threshold is not None and rule.positive is not None:
         winners = by_threshold(shares.of_class(rule.positive, count), rule.threshold, rule.positive)
         is_tied = np.zeros(count, bool)
-    return Verdicts(winners, is_tied, shares)
+    return Predictions(winners, is_tied, shares)
 
 
 def by_threshold(shares: np.ndarray, threshold: float, positive: int) -> np.ndarray:
@@ -155,11 +182,11 @@ def by_threshold(shares: np.ndarray, threshold: float, positive: int) -> np.ndar
     return np.where(shares >= threshold * (1 - TOLERANCE), positive, 1 - positive)
 
 
-def regress(poll: Poll, weighting: Weighting, ks: Sequence[int]) -> Iterator[Verdicts]:
+def regress(poll: VoteCounter, weighting: Weighting, ks: Sequence[int]) -> Iterator[Predictions]:
     """Yield the weighted means of the targets for each of the rising `ks`."""
     for totals in poll.totals(weighting, ks):
         weight, *parts = totals.reshape(-1, poll.width).T
-        yield Verdicts(sum(reversed(parts)) / weight, np.zeros(len(weight), bool), None)
+        yield Predictions(sum(reversed(parts)) / weight, np.zeros(len(weight), bool), None)
 
 
 def _first_equal_places(distances: np.ndarray) -> np.ndarray:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from knncli.model.findings import Findings
-from knncli.neighbours import Neighbours
 from knncli.plots.cards import Card, Shelf
 from knncli.report import wording
 from knncli.report.exhibition import draw_shelves
 from knncli.report.formats import Columns, Row, rows_of
 from knncli.report.result import Result
+from knncli.search.searcher import Neighbours
 
 if TYPE_CHECKING:
     from knncli.experiment.audit import AuditPlan
@@ -168,7 +168,7 @@ class Audit(Result):
             for row, score, other, distance, suggested in zip(
                 *found.take(slice(PRINTED)), strict=True
             ):
-                labels = roster.label(row), "" if np.isnan(suggested) else roster.spelt(suggested)
+                labels = roster.label(row), "" if np.isnan(suggested) else roster.as_text(suggested)
                 compared = roster.name(other), f"{distance:z.4g}"
                 rows.append([issue, roster.name(row), *labels, f"{score:z.3f}", *compared])
         if not self.plan.data.target:
@@ -182,7 +182,7 @@ class Audit(Result):
             verdict = "near copy" if distance else "exact copy"
             verdict = verdict if np.isnan(suggested) else "labels conflict"
             return roster.card(verdict, row, [other], [distance])
-        verdict = f"may be {roster.spelt(suggested)}" if issue == "label" else "far from all rows"
+        verdict = f"may be {roster.as_text(suggested)}" if issue == "label" else "far from all rows"
         distances, rows = (part[row, :neighbours].tolist() for part in self.lists)
         return roster.card(verdict, row, rows, distances)
 
@@ -190,7 +190,7 @@ class Audit(Result):
         """Give (rows,) class numbers or amounts as a file shows them, with None for NaN."""
         cells: list[Any] = [None] * len(targets)
         known = np.flatnonzero(~np.isnan(targets) & bool(self.plan.data.target))
-        spelt = self.plan.model.task.spelt(targets[known].astype(self.plan.roster.targets.dtype))
+        spelt = self.plan.model.task.as_text(targets[known].astype(self.plan.roster.targets.dtype))
         for place, cell in zip(known.tolist(), spelt, strict=True):
             cells[place] = cell
         return cells

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.model.steps.images import require_images
+from knncli.model.images import require_images
 from knncli.report import wording
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def _mistakes(evaluation: "Evaluation") -> "Chart":
     from knncli.plots.mistakes import draw_mistakes
 
     experiment, found = evaluation.plan.experiment, evaluation.found
-    train, spelt = experiment.data.train, experiment.task.spelt
+    train, spelt = experiment.data.train, experiment.task.as_text
     shape, title = require_images(experiment.data, ""), title_of(evaluation, "Misread images")
     wrong = np.flatnonzero(~found.is_right)
     if len(wrong) > MOST_MISTAKES:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from knncli.model.predictions import Predictions
-from knncli.model.scores import Score
-from knncli.model.stats import SIGNIFICANCE, Difference, Estimate
+from knncli.evaluation.scores import Score
+from knncli.evaluation.stats import SIGNIFICANCE, Difference, Estimate
+from knncli.model.predictions import LabelledPredictions
 from knncli.model.tasks import Task
 from knncli.report import wording
 from knncli.report.result import Result
@@ -37,8 +37,8 @@ class Comparison(Result):
 
     plan: "ComparisonPlan"
     task: Task
-    before: Predictions
-    after: Predictions
+    before: LabelledPredictions
+    after: LabelledPredictions
     judgements: list[Judgement]
     deciding: int
 

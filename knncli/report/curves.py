@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from knncli.errors import InputError
-from knncli.model.scores import Score
+from knncli.evaluation.scores import Score
 from knncli.report import wording
 from knncli.report.formats import Row
 from knncli.report.series import Series, split_into_series, title_of
-from knncli.spec.jobs import CurveSpec
+from knncli.spec.jobs import CurveOptions
 
 if TYPE_CHECKING:
     from knncli.experiment.experiment import Baseline
@@ -31,7 +31,7 @@ def best_row(rows: Sequence[Row], score: Score) -> Row:
     return min(rows, key=lambda row: (score.loss(row[score.column]), row["k"]))
 
 
-def lines_of(rows: list[Row], score: Score, spec: CurveSpec) -> tuple[str, list[Series]]:
+def lines_of(rows: list[Row], score: Score, spec: CurveOptions) -> tuple[str, list[Series]]:
     """Give the column that runs along the chart, and its series. Refuse what cannot be drawn."""
     if spec.errors and not score.is_percentage:
         raise InputError(
@@ -57,7 +57,7 @@ def lines_of(rows: list[Row], score: Score, spec: CurveSpec) -> tuple[str, list[
 
 
 def sweep_figure(
-    rows: list[Row], score: Score, spec: CurveSpec, baseline: "Baseline | None" = None
+    rows: list[Row], score: Score, spec: CurveOptions, baseline: "Baseline | None" = None
 ) -> "Chart":
     """Draw one score, with a line for each combination of settings."""
     from knncli.plots.sweep import Axis, draw_sweep

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.model.predictions import Predictions
-from knncli.model.scores import SCORES, Score
+from knncli.evaluation.scores import SCORES, Score
+from knncli.model.predictions import LabelledPredictions
 from knncli.report import wording
 from knncli.report.charts import CHARTS, MOST_CONFUSION_CLASSES
 from knncli.report.formats import Columns, Row, as_csv, columns_of
@@ -46,7 +46,7 @@ class Evaluation(Result):
 
     plan: "EvaluationPlan"
     row: Row
-    found: Predictions
+    found: LabelledPredictions
     positions: np.ndarray
     neighbours: np.ndarray
     chosen_ks: list[int]
@@ -80,14 +80,14 @@ class Evaluation(Result):
         order = np.argsort(self.positions)
         columns: dict = {
             "row": scored.rows[self.positions[order]],
-            "truth": task.spelt(found.truths[order]),
-            "prediction": task.spelt(found.predicted[order]),
+            "truth": task.as_text(found.truths[order]),
+            "prediction": task.as_text(found.predicted[order]),
         }
         columns |= {name: values[order] for name, values in task.outcomes(found).items()}
         if found.groups is not None:
             columns["group"] = [scored.group_names[code] for code in found.groups[order].tolist()]
-        if self.plan.spec.proba and found.shares:
-            shares = share_columns(found.shares, len(found), task.classes)
+        if self.plan.spec.proba and found.probabilities:
+            shares = share_columns(found.probabilities, len(found), task.classes)
             columns |= {name: values[order] for name, values in shares.items()}
         return columns
 

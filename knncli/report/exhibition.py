@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knncli.data.dataset import Dataset
-from knncli.model.steps.scale import FEWEST_VECTOR_VALUES
+from knncli.columns.dataset import Dataset
+from knncli.model.scaling import FEWEST_VECTOR_VALUES
 from knncli.plots.cards import Card, Exhibit, Shelf
 
 if TYPE_CHECKING:
@@ -76,9 +76,7 @@ def _telling_columns(data: Dataset, gaps: Sequence[np.ndarray]) -> list[int]:
 
 def _category_names(data: Dataset, column: int) -> Sequence[str]:
     place = column - (len(data.feature_names) - data.categories)
-    if place < 0 or data.schema is None:
-        return ()
-    return list(data.schema.categories.values())[place].by_code
+    return () if place < 0 else data.category_names[place]
 
 
 def _cell(category_names: Sequence[str], column: int, exhibit: Exhibit) -> str:

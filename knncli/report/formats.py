@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from knncli.search.threads import slices
-from knncli.text import Amount, to_cell
+from knncli.resources import slices
+from knncli.text import RegressionTarget, to_cell
 
 FORMAT = 1
 CHUNK_CELLS = 2**16
@@ -62,7 +62,7 @@ def _cells(cells: Sequence | np.ndarray) -> Any:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
-        digits = 15 if isinstance(value, Amount) else 9
+        digits = 15 if isinstance(value, RegressionTarget) else 9
         return "" if math.isnan(value) else f"{value:z.{digits}g}"
     if isinstance(value, str):
         return _text_cell(value)

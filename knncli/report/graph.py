@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knncli.data.dataset import Part
-from knncli.neighbours import Neighbours
+from knncli.columns.dataset import Part
 from knncli.report import graph_files
 from knncli.report.formats import Columns, as_csv
 from knncli.report.result import Result
-from knncli.search.memory import check_fits_in_memory
-from knncli.search.threads import slices
+from knncli.resources import check_fits_in_memory, slices
+from knncli.search.searcher import Neighbours
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -96,7 +95,7 @@ class Graph(Result):
             "distance": lists.distances.ravel(),
         }
         if data.target:
-            spelt = self.plan.model.task.spelt
+            spelt = self.plan.model.task.as_text
             if isinstance(asking, Part):
                 columns["query_label"] = spelt(asking.targets[queries])
             columns["row_label"] = spelt(data.train.targets[rows])

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from knncli.errors import MissingExtraError
-from knncli.neighbours import Neighbours
 from knncli.report.formats import Columns
-from knncli.search.threads import slices
+from knncli.resources import slices
+from knncli.search.searcher import Neighbours
 
 CHUNK_BYTES = 2**23
 

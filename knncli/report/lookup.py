@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knncli.data.dataset import Part
+from knncli.columns.dataset import Part
 from knncli.errors import InputError, did_you_mean
-from knncli.neighbours import Neighbours
 from knncli.plots.cards import Card, Shelf
 from knncli.report import wording
 from knncli.report.exhibition import draw_shelves
 from knncli.report.result import Result
 from knncli.report.roster import Roster
+from knncli.search.searcher import Neighbours
 
 if TYPE_CHECKING:
     from knncli.experiment.graph import GraphPlan
@@ -62,7 +62,7 @@ class Lookup(Result):
         points = {"rows": features}
         if data.classes and len(data.classes) <= MOST_COLOURS:
             points = {name: features[targets == code] for code, name in enumerate(data.classes)}
-        is_to_scale = plan.model.spec.scale == "none"
+        is_to_scale = plan.model.options.scale == "none"
         return draw_neighbourhoods(cards, points, data.feature_names, title, is_to_scale)
 
     @cached_property

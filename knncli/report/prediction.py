@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from knncli.model.predictions import Shares, Verdicts
+from knncli.model.predictions import Predictions, Probabilities
 from knncli.report.formats import Columns, rows_of
 from knncli.report.result import Result
 
@@ -34,7 +34,7 @@ class Prediction(Result):
 
     plan: "PredictionPlan"
     k: int
-    verdicts: Verdicts
+    verdicts: Predictions
     voters: Voters | None
 
     def classes(self) -> Sequence[str]:
@@ -43,9 +43,9 @@ class Prediction(Result):
     def columns(self) -> Columns:
         data, count = self.plan.data, len(self.verdicts.predicted)
         assert data.queries is not None
-        columns: dict = {"prediction": self.plan.model.task.spelt(self.verdicts.predicted)}
-        if self.plan.spec.proba and self.verdicts.shares:
-            columns |= share_columns(self.verdicts.shares, count, self.classes())
+        columns: dict = {"prediction": self.plan.model.task.as_text(self.verdicts.predicted)}
+        if self.plan.spec.proba and self.verdicts.probabilities:
+            columns |= share_columns(self.verdicts.probabilities, count, self.classes())
         if self.voters:
             columns |= self._explanation(self.voters)
         if len(self.plan.spec.k) > 1:
@@ -69,13 +69,15 @@ class Prediction(Result):
         for place, positions in enumerate(voters.positions.T):
             explained: dict = {"row": train.rows[positions]}
             explained |= {} if train.ids is None else {"id": train.ids[positions]}
-            explained["label"] = self.plan.model.task.spelt(train.targets[positions])
+            explained["label"] = self.plan.model.task.as_text(train.targets[positions])
             explained["distance"] = voters.distances[:, place]
             columns |= {f"neighbour_{place + 1}_{name}": cells for name, cells in explained.items()}
         return columns | {"voters": voters.counts}
 
 
-def share_columns(shares: Shares, count: int, classes: Sequence[str]) -> dict[str, np.ndarray]:
+def share_columns(
+    shares: Probabilities, count: int, classes: Sequence[str]
+) -> dict[str, np.ndarray]:
     """Give a (count,) column `proba_<class>` for each class."""
     by_class = shares.dense(count, len(classes)).T
     return {f"proba_{name}": values for name, values in zip(classes, by_class, strict=True)}

@@ -10,25 +10,27 @@ from typing import Any
 import numpy as np
 
 from knncli import __version__
-from knncli.data.dataset import Dataset
-from knncli.data.registry import REGISTRY
+from knncli.columns.dataset import Dataset
+from knncli.io.options import LoadOptions
+from knncli.io.registry import REGISTRY
 from knncli.model.model import Model
-from knncli.model.steps.scale import automatic_scale
+from knncli.model.options import GRID, ModelOptions
+from knncli.model.scaling import automatic_scale
 from knncli.model.tasks import Task
+from knncli.options import Options
 from knncli.report.formats import Row
-from knncli.search.threads import slices
-from knncli.spec.data import LoadSpec
-from knncli.spec.model import GRID, ModelSpec
-from knncli.spec.option import Spec
+from knncli.resources import slices
 
 DEFAULT_FOLDER = Path("results")
 USUAL_MODEL_OPTIONS = ("k", *GRID, "vote_tie", "distance_tie", "deskew", "shift")
-ADDED_MODEL_OPTIONS = tuple(name for name in ModelSpec.options() if name not in USUAL_MODEL_OPTIONS)
+ADDED_MODEL_OPTIONS = tuple(
+    name for name in ModelOptions.declared() if name not in USUAL_MODEL_OPTIONS
+)
 """These have a column only where they are used, so that older results stay the same."""
 _OTHER_OPTIONS = ("time", "sample", "sample_per_class", "repeats", "score", "train_score")
 
 
-def added_settings(spec: Spec, task: Task) -> Row:
+def added_settings(spec: Options, task: Task) -> Row:
     """Give the columns of the model's options that are in use, beyond the usual ones."""
     given = spec.changed()
     if task.positive is not None and ("positive" in given or "threshold" in given):
@@ -36,12 +38,14 @@ def added_settings(spec: Spec, task: Task) -> Row:
     return {name: given[name] for name in ADDED_MODEL_OPTIONS if name in given}
 
 
-def provenance(spec: Spec, sets: Sequence[Dataset], models: Sequence[Model], ks: Sequence) -> dict:
+def provenance(
+    spec: Options, sets: Sequence[Dataset], models: Sequence[Model], ks: Sequence
+) -> dict:
     """Describe the data and the settings, as they came out. It names no folder."""
     data, first, given = sets[0], models[0], spec.changed()
 
     def each(name: str) -> list[str]:
-        return list(dict.fromkeys(str(getattr(model.spec, name)) for model in models))
+        return list(dict.fromkeys(str(getattr(model.options, name)) for model in models))
 
     settings = {
         "dataset": ", ".join(one.name for one in sets),
@@ -54,7 +58,7 @@ def provenance(spec: Spec, sets: Sequence[Dataset], models: Sequence[Model], ks:
         "test_rows": _slice_text(given.get("test_rows")),
         "k": ks,
         **{name: each(name) for name in GRID},
-        **{name: getattr(first.spec, name) for name in USUAL_MODEL_OPTIONS[4:]},
+        **{name: getattr(first.options, name) for name in USUAL_MODEL_OPTIONS[4:]},
         "folds": given.get("folds"),
         "test_size": given.get("test_size"),
         "seed": given.get("seed", 0),
@@ -65,7 +69,7 @@ def provenance(spec: Spec, sets: Sequence[Dataset], models: Sequence[Model], ks:
 
 
 def default_stem(
-    kind: str, spec: Spec, data: Dataset, record: dict, ks: Sequence, *more: Any
+    kind: str, spec: Options, data: Dataset, record: dict, ks: Sequence, *more: Any
 ) -> Path:
     """Give `results/<dataset>-<kind>`, and a hash unless a built-in set has default settings.
 
@@ -73,14 +77,18 @@ def default_stem(
     """
     settings, given = record["settings"], spec.changed()
     name = re.sub(r"[^\w.-]+", "-", settings["dataset"]).strip(".-")[:48] or "data"
-    deciding = {*LoadSpec.options(), *ModelSpec.options(), *settings} - {"data", "k", "scale"}
+    deciding = {*LoadOptions.declared(), *ModelOptions.declared(), *settings} - {
+        "data",
+        "k",
+        "scale",
+    }
     is_default = (
         isinstance(given["data"], str)
         and given["data"] in REGISTRY
         and deciding.isdisjoint(given)
         and all(each is None for each in more)
         and list(settings["k"]) == list(ks)
-        and settings["scale"] == [automatic_scale(data, ModelSpec().metric, None)]
+        and settings["scale"] == [automatic_scale(data, ModelOptions().metric, None)]
     )
     digest = "" if is_default else f"-{short_hash(settings, record['data_hash'], *more)}"
     return DEFAULT_FOLDER / f"{name}-{kind}{digest}"

@@ -31,7 +31,7 @@ class Regions(Result):
         classes = plan.models[0].task.classes
         for k, panels in zip(plan.spec.k, self.predicted, strict=True):
             for model, panel in zip(plan.models, panels, strict=True):
-                setting = {name: str(getattr(model.spec, name)) for name in self._varied()}
+                setting = {name: str(getattr(model.options, name)) for name in self._varied()}
                 counts = np.bincount(panel.ravel(), minlength=len(classes)).tolist()
                 rows += [
                     {"dataset": plan.data.name, **setting, "k": k, "class": name, "cells": cells}
@@ -74,12 +74,12 @@ class Regions(Result):
 
     def _varied(self) -> list[str]:
         """Name the settings that each panel states. The metric is always one."""
-        specs = [model.spec for model in self.plan.models]
+        specs = [model.options for model in self.plan.models]
         others = (n for n in ("weights", "scale") if len({getattr(s, n) for s in specs}) > 1)
         return ["metric", *others]
 
     def _heading(self, k: int, model: Model) -> str:
-        said = (wording.phrase(name, getattr(model.spec, name)) for name in self._varied())
+        said = (wording.phrase(name, getattr(model.options, name)) for name in self._varied())
         return ", ".join([f"k = {k}", *said])
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from knncli.data.dataset import Dataset, Part, Queries
+from knncli.columns.dataset import Dataset, Part, Queries
 from knncli.model.tasks import Task
 from knncli.plots.cards import Card, Exhibit
 
@@ -58,9 +58,9 @@ class Roster:
 
     def label(self, position: int) -> str:
         has_label = self.data.target and position < len(self.targets)
-        return self.spelt(self.targets[position]) if has_label else ""
+        return self.as_text(self.targets[position]) if has_label else ""
 
-    def spelt(self, target: float) -> str:
+    def as_text(self, target: float) -> str:
         """Write a class number or an amount for the eye."""
         if self.task.classes:
             return self.task.classes[int(target)]

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.model.scores import SCORES
+from knncli.evaluation.scores import SCORES
+from knncli.model.options import GRID, ModelOptions
 from knncli.report.formats import Row
 from knncli.report.wording import MODEL_SETTINGS
-from knncli.spec.model import GRID, ModelSpec
 from knncli.text import from_cell
 
 _SETTING = ("dataset", *GRID, "k", "total")
@@ -162,7 +162,7 @@ def read_predictions(path: Path) -> SavedPredictions:
 
 def _settings(file: _SavedFile, name: str, lines: Lines) -> np.ndarray:
     """Read a column of one of the model's options, as that option would."""
-    option, texts = ModelSpec.options()[name], file.texts(name, lines)
+    option, texts = ModelOptions.declared()[name], file.texts(name, lines)
     switches = {"true": True, "false": False} if isinstance(option.default, bool) else {}
     parsed: dict[str, Any] = {}
     for text in set(texts):

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from knncli.data.wording import counted
 from knncli.report import wording
 from knncli.report.formats import Row
+from knncli.text import counted
 
 _SETTINGS = ("dataset", "split", *wording.MODEL_SETTINGS, "train_rows", "repeats", "k")
 _IMAGE_STEPS = {"deskew", "shift", "edges"}

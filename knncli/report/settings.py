@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from knncli.data.dataset import Dataset
+from knncli.columns.dataset import Dataset
+from knncli.io.options import DataOptions
 from knncli.model.model import Model
+from knncli.model.options import GRID
 from knncli.model.tasks import Task
 from knncli.spec.config import SETTINGS, TUNED_ON
-from knncli.spec.data import DataSpec
-from knncli.spec.model import GRID
 from knncli.text import printable
 
 _ALWAYS_WRITTEN = ("k", *GRID)
@@ -17,17 +17,18 @@ _ALWAYS_WRITTEN = ("k", *GRID)
 
 def model_settings(model: Model, names: Iterable[str] = ()) -> dict[str, Any]:
     """Give the named options, or else the main ones and any others in use, as plain values."""
-    plain = vars(model.spec) | {"k": model.spec.k[0], "metric": model.spec.metric.name}
-    return {name: plain[name] for name in names or (*_ALWAYS_WRITTEN, *model.spec.changed())}
+    plain = vars(model.options) | {"k": model.options.k[0], "metric": model.options.metric.name}
+    return {name: plain[name] for name in names or (*_ALWAYS_WRITTEN, *model.options.changed())}
 
 
-def column_settings(spec: DataSpec, data: Dataset, task: Task) -> dict[str, Any]:
+def column_settings(spec: DataOptions, data: Dataset, task: Task) -> dict[str, Any]:
     """Give the column options in use. Those that were guessed are stated, so they cannot drift."""
     stated: dict[str, Any] = {}
-    schema = data.schema
-    if data.is_table and schema and schema.target and schema.target.column is not None:
+    if data.has_target_column:
         stated["target"] = data.target
-    given = {name: value for name, value in DataSpec.of(spec).changed().items() if name in SETTINGS}
+    given = {
+        name: value for name, value in DataOptions.of(spec).changed().items() if name in SETTINGS
+    }
     return given | stated | {"task": task.name}
 
 

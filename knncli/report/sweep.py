@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from knncli.model.scores import SCORES, Score
+from knncli.evaluation.scores import SCORES, Score
+from knncli.model.options import GRID
 from knncli.report import wording
 from knncli.report.curves import sweep_figure
 from knncli.report.formats import Columns, Row, columns_of
 from knncli.report.result import Result
-from knncli.spec.model import GRID
 
 if TYPE_CHECKING:
     from knncli.experiment.experiment import Baseline

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from knncli.evaluation.scores import Score
 from knncli.model.model import Model
-from knncli.model.scores import Score
 from knncli.report import wording
 from knncli.report.evaluation import Evaluation
 from knncli.report.formats import Columns, Row, columns_of
@@ -171,5 +171,5 @@ class Tuning(Result):
 
 
 def _described(model: Model) -> str:
-    leaving_out = ["weights"] if model.spec.rule != "vote" else []
-    return ", ".join([f"k = {model.spec.k[0]}", *wording.about_models([model], leaving_out)])
+    leaving_out = ["weights"] if model.options.rule != "vote" else []
+    return ", ".join([f"k = {model.options.k[0]}", *wording.about_models([model], leaving_out)])

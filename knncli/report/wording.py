@@ -6,15 +6,14 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from knncli.data.dataset import Dataset
-from knncli.data.wording import counted
+from knncli.columns.dataset import Dataset
+from knncli.evaluation.scores import Score
 from knncli.model.model import Model
-from knncli.model.scores import Score
+from knncli.model.options import GRID, ModelOptions
 from knncli.model.tasks import Task
 from knncli.report.formats import Row
 from knncli.search.metrics import parse_metric
-from knncli.spec.model import GRID, ModelSpec
-from knncli.text import printable
+from knncli.text import counted, printable
 
 if TYPE_CHECKING:
     from knncli.experiment.experiment import Baseline, Experiment
@@ -24,7 +23,7 @@ OWN_ROWS_WARNING = "Scored on its own training rows, so the score says nothing a
 TUNED_ROWS_WARNING = (
     "The settings of --config were tuned on rows that are scored here, so the score is optimistic."
 )
-MODEL_SETTINGS = (*GRID, *(name for name in ModelSpec.options() if name not in ("k", *GRID)))
+MODEL_SETTINGS = (*GRID, *(name for name in ModelOptions.declared() if name not in ("k", *GRID)))
 _PHRASES = {
     "dataset": "{}",
     "split": "{}",
@@ -61,14 +60,14 @@ def phrase(name: str, value: Any) -> str:
 
 def is_worth_saying(name: str, settings: Mapping[str, Any]) -> bool:
     """Settings at their defaults go unsaid, apart from the main three."""
-    option, value = ModelSpec.options().get(name), settings.get(name)
+    option, value = ModelOptions.declared().get(name), settings.get(name)
     is_default = option is not None and value == option.default and name not in GRID
     has_no_say = name == "weights" and settings.get("rule", "vote") != "vote"
     return value is not None and not is_default and not has_no_say
 
 
 def about_models(models: Sequence[Model], leaving_out: Sequence[str] = ()) -> list[str]:
-    phrases, settings = [], [vars(model.spec) for model in models]
+    phrases, settings = [], [vars(model.options) for model in models]
     for name in MODEL_SETTINGS:
         said = [phrase(name, each[name]) for each in settings if is_worth_saying(name, each)]
         if said and name not in leaving_out:

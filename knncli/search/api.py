@@ -1,4 +1,4 @@
-"""The search as a plain function, which is `knncli.nearest`."""
+"""The ways into the search: `open_searcher` for the package, and `nearest` for users."""
 
 from numbers import Integral
 from typing import Any
@@ -6,14 +6,45 @@ from typing import Any
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.neighbours import Neighbours
-from knncli.search.definition import Space
-from knncli.search.memory import check_fits_in_memory
-from knncli.search.metrics import check_method, parse_metric
-from knncli.search.open import open_searcher
-from knncli.search.searcher import SearchOptions
-from knncli.search.threads import usable_cores
+from knncli.resources import check_fits_in_memory, usable_cores
+from knncli.search.index import Index
+from knncli.search.metrics import Space, check_method, parse_metric
+from knncli.search.searcher import Neighbours, Rows, Searcher, SearchOptions
+from knncli.search.shards import Shards
 from knncli.search.values import as_matrix
+
+
+def open_searcher(
+    space: Space,
+    rows: Rows,
+    options: SearchOptions,
+    *,
+    total_queries: int | None,
+    ready_for: int | None = None,
+) -> Searcher:
+    """Make (rows, columns) training rows searchable.
+
+    Args:
+        total_queries: How many queries the whole job will put to rows like these, in all its
+            folds and settings. A small job is not worth compiling kernels for. None means that
+            nobody knows, and then each search is planned as one of a loop of them.
+        ready_for: A k to build the index for at once, for a searcher that will be kept. Nobody
+            knows the total of such a searcher.
+    """
+    if space.metric.needs_images:
+        from knncli.search.idm import ImageDistortion
+
+        assert space.image_shape is not None
+        return ImageDistortion(rows, space.image_shape, options, total_queries)
+    if options.cluster is not None:
+        from knncli.search.cluster import Cluster
+
+        return Cluster(space, rows, options, total_queries)
+    if ready_for is not None:
+        index = Index(space, rows[:], options, total_queries=None)
+        index.keep_ready(ready_for)
+        return index
+    return Shards(space, rows, options, total_queries)
 
 
 def nearest(
@@ -46,7 +77,7 @@ def nearest(
     options = SearchOptions(
         search, usable_cores() if threads is None else whole(threads, "threads")
     )
-    if parsed.warps_images:
+    if parsed.needs_images:
         if np.ndim(train) != 3 or np.shape(queries)[1:] != np.shape(train)[1:]:
             raise InputError(
                 f"{parsed} needs train and queries as (rows, height, width), of one size."

@@ -15,12 +15,11 @@ import numpy as np
 
 from knncli import __version__
 from knncli.errors import KnnError, MissingExtraError, ResourceError
-from knncli.neighbours import Ballots, Neighbours, merged
-from knncli.search.definition import Space
-from knncli.search.searcher import Progress, Rows, SearchOptions, Ties
+from knncli.files import signals_held
+from knncli.search.metrics import Space
+from knncli.search.searcher import Neighbours, Progress, Rows, SearchOptions, Ties, Votes, merged
 from knncli.search.shards import Shards, even_spans
 from knncli.search.ties import joined, no_ties
-from knncli.signals import signals_held
 
 try:
     import dask.sizeof
@@ -127,7 +126,7 @@ class Cluster(Shards):
                 progress(len(queries) / len(self.spans))
         return best
 
-    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
+    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Votes, beyond: int) -> Ties:
         result = no_ties(len(queries), beyond)
         arguments = [(queries, radii, ballots.of(span), beyond) for span in self.spans]
         for span, found in zip(self.spans, self._on_each(arguments, Shards.ties), strict=True):

@@ -5,44 +5,16 @@ result is the same on any machine. Only a fractional p rests on the platform's `
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from knncli.search.metrics import L2, Metric
-from knncli.search.threads import slices
+from knncli.resources import slices
+from knncli.search.metrics import Space
 
 LANES = 8  # running sums; a vector register holds this many
 SMALLEST_SAFE_SUM = 2.0**-900  # terms that underflowed cannot have changed a larger sum
-LARGEST_WHOLE_POWER = 512
 VALUES_AT_ONCE = 2**16  # differences, few enough to stay in the processor's cache
-
-
-@dataclass(frozen=True)
-class Space:
-    """All that decides the distance between two rows.
-
-    Args:
-        units: (numeric columns,) what each column's *difference* is divided by. Scaling the values
-            themselves would round them, and so break exact ties.
-        categories: How many trailing columns hold codes, which differ by 0 or 1.
-        image_shape: The (height, width) of a row, for a metric that warps images.
-    """
-
-    metric: Metric
-    units: np.ndarray | None = None
-    categories: int = 0
-    image_shape: tuple[int, int] | None = None
-
-    @property
-    def whole_p(self) -> int:
-        """This is p where powers are products, and otherwise 0."""
-        p = self.metric.p
-        return int(p) if p <= LARGEST_WHOLE_POWER and p.is_integer() else 0
-
-
-PLAIN_L2 = Space(L2)
 
 
 def distances(space: Space, rows: np.ndarray, queries: np.ndarray) -> np.ndarray:

@@ -4,10 +4,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.search.threads import in_threads, slices
+from knncli.resources import in_threads, slices
 
 FEWEST_ROWS = 1000
 SAMPLE_ROWS = 2048
+
+
+def row_hashes(rows: np.ndarray) -> np.ndarray:
+    """Hash (rows, columns) to (rows,) `uint64` numbers, which equal rows of one type share.
+
+    Config files store the hashes of `float64` rows, so those must never change.
+    """
+    result = np.empty(len(rows), np.uint64)
+    for chunk in slices(len(rows), 2**18 // (rows.shape[1] * rows.itemsize)):
+        values = rows[chunk]
+        if values.dtype.kind == "f":
+            values = np.where(np.isnan(values), np.pi, values + 0)  # one NaN, and no -0.0
+        raw = np.ascontiguousarray(values).view(np.uint8)
+        words = np.pad(raw, [(0, 0), (0, -raw.shape[1] % 8)]).view(np.uint64)
+        words += np.arange(words.shape[1], dtype=np.uint64)
+        for _ in range(2):
+            words = (words ^ (words >> 32)) * np.uint64(0x9E3779B97F4A7C15)
+        result[chunk] = (words ^ (words >> 32)).sum(axis=1)
+    return result
 
 
 def _grouped(rows: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:

@@ -13,13 +13,12 @@ from knncli.kernels.compiling import run
 from knncli.kernels.edges import STRIP
 from knncli.kernels.images import PATCH_LINES, Gradients, PaddedImages, distortion_costs
 from knncli.kernels.vectors import aligned_empty
-from knncli.neighbours import Ballots, Neighbours
-from knncli.search.definition import PLAIN_L2
-from knncli.search.edges import edges_of
+from knncli.resources import in_threads, slices
+from knncli.search.api import open_searcher
+from knncli.search.images import edges_of
 from knncli.search.lists import BestRows
-from knncli.search.open import open_searcher
-from knncli.search.searcher import Progress, Rows, SearchOptions, Ties
-from knncli.search.threads import in_threads, slices
+from knncli.search.metrics import PLAIN_L2
+from knncli.search.searcher import Neighbours, Progress, Rows, SearchOptions, Ties, Votes
 from knncli.search.ties import added, no_ties, tally
 from knncli.search.values import as_pixels
 
@@ -78,7 +77,7 @@ class ImageDistortion:
                 progress(len(batch.rows))
         return result
 
-    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
+    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Votes, beyond: int) -> Ties:
         farther, parts = no_ties(len(queries), beyond).beyond, []
         for batch, ((costs, rows), _) in self._ranked(queries, self.length):
             first, radius = batch.members.start, radii[batch.members, None]

@@ -6,13 +6,12 @@ from importlib import import_module
 
 import numpy as np
 
-from knncli.neighbours import Ballots, Neighbours
+from knncli.resources import in_threads, slices
 from knncli.search import definition, duplicates, plan, ties
-from knncli.search.definition import Space
 from knncli.search.methods.bounded import Bounded
 from knncli.search.methods.method import Answer, Method, Question, Workload
-from knncli.search.searcher import Progress, SearchOptions, Ties
-from knncli.search.threads import in_threads, slices
+from knncli.search.metrics import Space
+from knncli.search.searcher import Neighbours, Progress, SearchOptions, Ties, Votes
 from knncli.search.values import TrainingRows
 
 METHODS = {
@@ -93,7 +92,7 @@ class Index:
             return found
         return Neighbours(found.distances.take(groups, axis=0), found.rows.take(groups, axis=0))
 
-    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
+    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Votes, beyond: int) -> Ties:
         queries, radii = self.training.comparable(queries), np.asarray(radii, float)
         k = min(beyond, len(self.training.values))
         reach = np.full(len(queries), np.inf) if k else radii

@@ -6,8 +6,8 @@ from knncli.kernels.compiling import run
 from knncli.kernels.lists import STRIDE, Backlog, Lists, settle_all
 from knncli.kernels.sorting import ENTRY
 from knncli.kernels.vectors import aligned_empty
-from knncli.neighbours import NO_ROW, Neighbours
 from knncli.search.duplicates import Duplicates
+from knncli.search.searcher import NO_ROW, Neighbours
 
 LONGEST_SHORT_LIST = 12 * STRIDE
 

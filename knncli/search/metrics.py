@@ -4,8 +4,11 @@ import math
 import re
 from dataclasses import dataclass
 
+import numpy as np
+
 from knncli.errors import InputError, did_you_mean
 
+LARGEST_WHOLE_POWER = 512
 SEARCH_METHODS = ("auto", "scan", "kdtree", "pruned")
 
 
@@ -19,7 +22,7 @@ class Metric:
         is_lp: It is a norm of differences, so it takes categories and a unit for each column,
             and only equal rows are 0 apart.
         is_angle: It compares directions, so the rows' lengths play no part.
-        warps_images: It compares grey images as they are, and lets their pixels move.
+        needs_images: It compares grey images as they are, and lets their pixels move.
     """
 
     name: str
@@ -27,7 +30,22 @@ class Metric:
     p: float = 2.0
     is_lp: bool = False
     is_angle: bool = False
-    warps_images: bool = False
+    needs_images: bool = False
+
+    @property
+    def takes_categories(self) -> bool:
+        """A column of categories may add a difference of 0 or 1."""
+        return self.is_lp
+
+    @property
+    def takes_units(self) -> bool:
+        """It depends on differences alone, so `Space.units` can scale it, and `auto` may."""
+        return self.is_lp
+
+    @property
+    def is_squared(self) -> bool:
+        """It grows as the square of a small difference."""
+        return not self.is_lp
 
     def __str__(self) -> str:
         return self.name
@@ -48,7 +66,7 @@ METRICS = {
     "l3": lp(3.0),
     "linf": lp(math.inf),
     "cosine": Metric("cosine", "cosine", is_angle=True),
-    "idm": Metric("idm", "IDM", warps_images=True),
+    "idm": Metric("idm", "IDM", needs_images=True),
     "manhattan": lp(1.0),
     "cityblock": lp(1.0),
     "euclidean": L2,
@@ -81,3 +99,29 @@ def check_method(method: str, metric: Metric) -> None:
             f"A kd-tree does not work with {metric.name}: it needs l1, l2, linf or another Lp "
             "metric with p of at least 1. Use the search 'auto', 'scan' or 'pruned'."
         )
+
+
+@dataclass(frozen=True)
+class Space:
+    """All that decides the distance between two rows.
+
+    Args:
+        units: (numeric columns,) what each column's *difference* is divided by. Scaling the values
+            themselves would round them, and so break exact ties.
+        categories: How many trailing columns hold codes, which differ by 0 or 1.
+        image_shape: The (height, width) of a row, for a metric that warps images.
+    """
+
+    metric: Metric
+    units: np.ndarray | None = None
+    categories: int = 0
+    image_shape: tuple[int, int] | None = None
+
+    @property
+    def whole_p(self) -> int:
+        """This is p where powers are products, and otherwise 0."""
+        p = self.metric.p
+        return int(p) if p <= LARGEST_WHOLE_POWER and p.is_integer() else 0
+
+
+PLAIN_L2 = Space(L2)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.search.definition import Space
 from knncli.search.methods.method import Workload
+from knncli.search.metrics import Space
 
 NUMPY_BUDGET = 5e8
 """The wait that a whole job may have in NumPy. A first compile takes about twice as long."""

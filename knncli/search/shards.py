@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from knncli.neighbours import Ballots, Neighbours, merged
-from knncli.search.definition import Space
+from knncli.resources import slices
 from knncli.search.index import Index
-from knncli.search.searcher import Progress, Rows, SearchOptions, Ties
-from knncli.search.threads import slices
+from knncli.search.metrics import Space
+from knncli.search.searcher import Neighbours, Progress, Rows, SearchOptions, Ties, Votes, merged
 from knncli.search.ties import joined, no_ties
 
 SHARD_VALUES = 2**26
@@ -49,7 +48,7 @@ class Shards:
             best = merged(best, found, span.start, k) if span.start else found
         return best
 
-    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Ballots, beyond: int) -> Ties:
+    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Votes, beyond: int) -> Ties:
         result = no_ties(len(queries), beyond)
         for span in self.spans:
             found = self._index(span).ties(queries, radii, ballots.of(span), beyond)

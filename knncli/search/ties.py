@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.neighbours import NO_ROW, Ballots, Neighbours, merged
-from knncli.search.searcher import Ties
+from knncli.search.searcher import NO_ROW, Neighbours, Ties, Votes, merged
 
 MOST_BALLOTS = 2**20  # that are laid out at once
 
@@ -21,7 +20,7 @@ class Tally(NamedTuple):
 EMPTY = Tally(np.empty(0, np.int64), np.empty(0))
 
 
-def tally(queries: np.ndarray, rows: np.ndarray, ballots: Ballots) -> Tally:
+def tally(queries: np.ndarray, rows: np.ndarray, ballots: Votes) -> Tally:
     """Add the ballot of each of the (n,) rows to the cells of the query that is paired with it."""
     cells = queries[:, None].astype(np.int64) * ballots.width + ballots.bins[rows]
     return _summed(cells.ravel(), ballots.amounts[rows].ravel())
@@ -48,7 +47,7 @@ def joined(earlier: Ties, later: Ties, first_row: int) -> Ties:
 class GroupBallots:
     """Lets the first row of each group of duplicates cast the ballots of the whole group."""
 
-    def __init__(self, ballots: Ballots, first_of: np.ndarray) -> None:
+    def __init__(self, ballots: Votes, first_of: np.ndarray) -> None:
         """`first_of` names, for each of the (rows,), the first row of its group."""
         rows = np.arange(len(first_of))
         cells, self.amounts = tally(first_of, rows, ballots)

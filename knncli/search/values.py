@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.search.definition import PLAIN_L2, Space
-from knncli.search.threads import in_threads, slices
+from knncli.resources import in_threads, slices
+from knncli.search.metrics import PLAIN_L2, Space
 
 CHUNK_VALUES = 2**18
 LARGEST_EXACT_INTEGER = 2**53

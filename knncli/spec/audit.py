@@ -3,15 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from knncli.spec import values
-from knncli.spec.config import ConfigSpec
-from knncli.spec.data import DataSpec, InputSpec, TestSetSpec
-from knncli.spec.model import ModelSpec
-from knncli.spec.option import Option, Section
-from knncli.spec.running import ScoreSpec, SeedSpec, SpeedSpec, SplitSpec
+from knncli.evaluation.options import ScoreOptions, SeedOptions, SpeedOptions, SplitOptions
+from knncli.io.options import DataOptions, InputOptions, TestSetOptions
+from knncli.model.options import ModelOptions
+from knncli.options import KS, SWITCH, Option, Section, ValueKind, any_text, list_of, one_of, single
+from knncli.spec.config import ConfigOptions
 
 ISSUES = ("label", "duplicate", "leak", "outlier")
-_ONE_K = values.Parsed("N", lambda value: values.KS.parse(values.single(_without_range(value))))
+_ONE_K = ValueKind("N", lambda value: KS.parse(single(_without_range(value))))
 _VERDICT_OPTIONS = ("rule", "threshold", "vote_tie", "distance_tie")
 _VOTE_OPTIONS = (*_VERDICT_OPTIONS, "weights", "temperature", "class_weights", "positive")
 
@@ -23,11 +22,19 @@ def _without_range(value: Any) -> Any:
 
 
 def _reworded(spec: Any, name: str, help: str, **changes: Any) -> Option[Any]:
-    return replace(spec.options()[name], help=help, **changes)
+    return replace(spec.declared()[name], help=help, **changes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class AuditSpec(SpeedSpec, ScoreSpec, SplitSpec, ConfigSpec, ModelSpec, TestSetSpec, DataSpec):
+class AuditOptions(
+    SpeedOptions,
+    ScoreOptions,
+    SplitOptions,
+    ConfigOptions,
+    ModelOptions,
+    TestSetOptions,
+    DataOptions,
+):
     omitted = (*_VERDICT_OPTIONS, "class_weights", "folds")
 
     k: Option[tuple[int, ...]] = Option(
@@ -39,38 +46,38 @@ class AuditSpec(SpeedSpec, ScoreSpec, SplitSpec, ConfigSpec, ModelSpec, TestSetS
         reads_config=False,  # the k that predicts best is often far too few to judge by
     )
     weights: Option[str] = replace(
-        ModelSpec.options()["weights"],
+        ModelOptions.declared()["weights"],
         default="triangular",
         section=Section.MODEL,
         reads_config=False,
     )
-    temperature: Option[float] = replace(ModelSpec.options()["temperature"], reads_config=False)
+    temperature: Option[float] = replace(ModelOptions.declared()["temperature"], reads_config=False)
     config: Option[str | None] = _reworded(
-        ConfigSpec,
+        ConfigOptions,
         "config",
         "Take the metric, preprocessing and column options from a file that `knn tune` wrote.",
     )
     fail_on: Option[tuple[str, ...]] = Option(
         Section.COMMON,
-        values.listed(values.one_of(ISSUES), "KIND,..."),
+        list_of(one_of(ISSUES), "KIND,..."),
         "Fail with exit code 3 if a problem of one of these kinds is found. The kinds are "
         f"{', '.join(ISSUES)}.",
         (),
     )
     unlabelled: Option[bool] = Option(
         Section.COLUMNS,
-        values.SWITCH,
+        SWITCH,
         "Treat the data as having no target, and skip the check for wrong labels.",
         False,
     )
     group: Option[str | None] = _reworded(
-        DataSpec,
+        DataOptions,
         "group",
         "A column of groups, such as patients' IDs, which --test-size keeps together. It is "
         "never a feature.",
     )
     time: Option[str | None] = _reworded(
-        DataSpec,
+        DataOptions,
         "time",
         "A column of dates or numbers, by which --test-size holds out the latest rows. It "
         "is never a feature.",
@@ -78,45 +85,53 @@ class AuditSpec(SpeedSpec, ScoreSpec, SplitSpec, ConfigSpec, ModelSpec, TestSetS
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class GraphSpec(SpeedSpec, SeedSpec, ConfigSpec, ModelSpec, InputSpec, DataSpec):
+class GraphOptions(
+    SpeedOptions, SeedOptions, ConfigOptions, ModelOptions, InputOptions, DataOptions
+):
     omitted = (*_VOTE_OPTIONS, "keep")
 
     k: Option[tuple[int, ...]] = Option(
         Section.COMMON, _ONE_K, "How many neighbours to list for each row. By default 10.", ()
     )
     input: Option[Any] = _reworded(
-        InputSpec,
+        InputOptions,
         "input",
         "A file of rows, or image files, to find neighbours for. By default, the rows of "
         "--dataset itself.",
     )
     target: Option[str | None] = _reworded(
-        DataSpec,
+        DataOptions,
         "target",
         "The column of labels to show beside the rows. By default, one named label, target "
         "or class.",
     )
     group: Option[str | None] = _reworded(
-        DataSpec, "group", "A column of groups, which is never a feature.", section=Section.COLUMNS
+        DataOptions,
+        "group",
+        "A column of groups, which is never a feature.",
+        section=Section.COLUMNS,
     )
     time: Option[str | None] = _reworded(
-        DataSpec, "time", "A column of times, which is never a feature.", section=Section.COLUMNS
+        DataOptions, "time", "A column of times, which is never a feature.", section=Section.COLUMNS
     )
     seed: Option[int] = _reworded(
-        SeedSpec, "seed", "The random seed for the folds that --learn uses.", section=Section.MODEL
+        SeedOptions,
+        "seed",
+        "The random seed for the folds that --learn uses.",
+        section=Section.MODEL,
     )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LookupSpec(GraphSpec):
+class LookupOptions(GraphOptions):
     """This is what `knn plot nearest` takes."""
 
     k: Option[tuple[int, ...]] = _reworded(
-        GraphSpec, "k", "How many neighbours to draw for each row. By default 5."
+        GraphOptions, "k", "How many neighbours to draw for each row. By default 5."
     )
     queries: Option[tuple[str, ...]] = Option(
         Section.COMMON,
-        values.listed(values.text(""), "A,B"),
+        list_of(any_text(""), "A,B"),
         "The rows to draw, by ID, by file name or by number from 0, as in 0,50,100. By default, "
         "a few are picked.",
         (),

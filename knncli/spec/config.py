@@ -9,26 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from knncli.errors import InputError, did_you_mean
-from knncli.spec import values
-from knncli.spec.data import DataSpec
-from knncli.spec.model import ModelSpec
-from knncli.spec.option import Option, Section, Spec
+from knncli.io.options import DataOptions
+from knncli.model.options import ModelOptions
+from knncli.options import INPUT, SWITCH, Option, Options, Section
 
 TUNED_ON = "tuned-on"
 LARGEST_FILE = 2**24  # bytes
-SETTINGS = dict(ModelSpec.options()) | {
+SETTINGS = dict(ModelOptions.declared()) | {
     name: option
-    for name, option in DataSpec.options().items()
+    for name, option in DataOptions.declared().items()
     if name not in ("data", "labels", "train_rows")
 }
 """These are the options that a `--config` file may hold. They suit any rows of one kind."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ConfigSpec(Spec):
+class ConfigOptions(Options):
     config: Option[str | None] = Option(
         Section.COMMON,
-        values.INPUT,
+        INPUT,
         "Read model and column options from this TOML file, such as one that `knn tune` wrote. "
         "Options on the command line override it.",
     )
@@ -80,7 +79,7 @@ def with_config(options: Mapping[str, Option], given: dict[str, Any]) -> dict[st
 
 
 @contextmanager
-def blaming_config(spec: Spec) -> Iterator[None]:
+def blaming_config(spec: Options) -> Iterator[None]:
     """Where a message is about an option that the user did not type, say where it came from."""
     try:
         yield
@@ -117,7 +116,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def has_opposite(option: Option) -> bool:
     """A switch has a `--no-` form if it may be on without the flag: by default, or by --config."""
     may_be_on = option.default is not False or option.section is Section.MODEL
-    return option.kind is values.SWITCH and may_be_on
+    return option.kind is SWITCH and may_be_on
 
 
 def values_of_keys(
@@ -138,7 +137,7 @@ def values_of_keys(
             raise InputError(f"{other!r} and {key!r} set the same option. Keep one.")
         items = value if isinstance(value, list) else [value]
         is_odd = any(isinstance(item, bool | dict | list) for item in items)
-        if option.kind is not values.SWITCH and (is_odd or not items):
+        if option.kind is not SWITCH and (is_odd or not items):
             raise InputError(f"{key!r} must be text, a number, or a list of those, not {value!r}.")
         if len(items) == 1 and not isinstance(option.default, tuple):
             (value,) = items

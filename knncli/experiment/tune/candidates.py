@@ -4,14 +4,14 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-from knncli.data.dataset import Dataset
+from knncli.columns.dataset import Dataset
 from knncli.errors import InputError
+from knncli.model.linear import coordinate_count
 from knncli.model.model import Model
-from knncli.model.steps.pca import coordinate_count
-from knncli.model.steps.scale import FEWEST_VECTOR_VALUES
+from knncli.model.options import ModelOptions
+from knncli.model.scaling import FEWEST_VECTOR_VALUES
 from knncli.model.tasks import Task
-from knncli.spec.model import ModelSpec
-from knncli.spec.tune import TuneSpec
+from knncli.spec.tune import TuneOptions
 
 KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 70)
 WEIGHTS = ("uniform", "distance", "triangular")
@@ -60,7 +60,7 @@ FOR_IMAGES = tuple(
 )
 
 
-def candidates(spec: TuneSpec, base: ModelSpec, data: Dataset, task: Task) -> list[Candidate]:
+def candidates(spec: TuneOptions, base: ModelOptions, data: Dataset, task: Task) -> list[Candidate]:
     """List the candidates that suit the data, and the options that narrow the search."""
     found: dict[Recipe, Candidate] = {}
     refusals = []
@@ -76,19 +76,19 @@ def candidates(spec: TuneSpec, base: ModelSpec, data: Dataset, task: Task) -> li
         if recipe.tries_plane and not spec.weights and max(spec.k, default=0) <= LARGEST_PLANE:
             votes.append(replace(asked, rule="plane"))
         alike = found.setdefault(recipe._replace(tries_plane=False), [])
-        alike += [replace(model, spec=vote) for vote in votes[len(alike) :]]
+        alike += [replace(model, options=vote) for vote in votes[len(alike) :]]
     if not found:
         raise refusals[0]
     return list(found.values())
 
 
-def complexity(spec: ModelSpec) -> tuple[int, ...]:
+def complexity(spec: ModelOptions) -> tuple[int, ...]:
     """Rank a setting by how much there is to understand in it. Lower is simpler."""
     learning = ("none", "weights", "full").index(spec.learn)
     return learning + spec.deskew + spec.edges, spec.rule != "vote"
 
 
-def _recipes(spec: TuneSpec, data: Dataset) -> list[Recipe]:
+def _recipes(spec: TuneOptions, data: Dataset) -> list[Recipe]:
     if data.image_shape:
         recipes = list(FOR_IMAGES)
     else:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knncli.evaluation.scores import SCORES, Score, brier
+from knncli.evaluation.stats import Estimate, mean_of
 from knncli.experiment.runner import Runner
 from knncli.experiment.tune.candidates import KS, Candidate, complexity
 from knncli.experiment.tune.trials import Bench, Trial
 from knncli.model.model import Model
-from knncli.model.predictions import Predictions
-from knncli.model.scores import SCORES, Score, brier
-from knncli.model.stats import Estimate, mean_of
+from knncli.model.predictions import LabelledPredictions
 from knncli.model.votes import by_threshold
 
 SIMPLICITY_MARGIN = 1.0  # standard errors that the best may be ahead of a simpler choice
@@ -21,7 +21,7 @@ _PERCENTS = (1, 2, 3, *range(5, 100, 5), 97, 98, 99)
 THRESHOLDS = tuple(n / 100 for n in sorted(_PERCENTS, key=lambda n: abs(n - 50)))
 
 
-def balanced_brier(found: Predictions) -> Estimate:
+def balanced_brier(found: LabelledPredictions) -> Estimate:
     """Average the Brier scores of the classes that have rows."""
     supports = found.class_counts[0]
     row_weights = len(found) / np.count_nonzero(supports) / supports[found.truths]
@@ -98,15 +98,15 @@ class Search:
             for pair in pairs
             if not bench.lead(aim.guide, trials[0].guide, pair[0].guide) > SIMPLICITY_MARGIN
         )
-        chosen, moved = min(as_good, key=lambda pair: complexity(pair[0].model.spec))
+        chosen, moved = min(as_good, key=lambda pair: complexity(pair[0].model.options))
 
         if aim.balances and not moved:
             balanced = replace(
-                chosen.model, spec=replace(chosen.model.spec, class_weights="balanced")
+                chosen.model, options=replace(chosen.model.options, class_weights="balanced")
             )
-            ((found,),) = bench.predict(runner, [balanced], balanced.spec.k)
+            ((found,),) = bench.predict(runner, [balanced], balanced.options.k)
             moved = self._trial(balanced, found)
-        # Shares that rank the rows well may all lean one way, which only a threshold reveals.
+        # Probabilities that rank the rows well may all lean one way, which only a threshold reveals.
         rivals = (trial for _, trial in pairs if trial)
         rival = min(rivals, key=lambda trial: score.loss(trial.score.value), default=None)
         for other, margin in ((moved, aim.margin), (rival, RIVAL_MARGIN)):
@@ -114,20 +114,20 @@ class Search:
                 chosen = other
         return Outcome(chosen.model, [chosen, *(trial for trial in trials if trial is not chosen)])
 
-    def _trial(self, model: Model, found: Predictions) -> Trial:
+    def _trial(self, model: Model, found: LabelledPredictions) -> Trial:
         return Trial(model, aim_for(self.score).guide.measure(found), self.score.measure(found))
 
-    def _at_best_threshold(self, model: Model, found: Predictions) -> Trial | None:
+    def _at_best_threshold(self, model: Model, found: LabelledPredictions) -> Trial | None:
         """Move the share that predicts the positive class, if there is one and the score cares."""
         score, positive = self.score, model.task.positive
         if positive is None or aim_for(score).margin is None:
             return None
-        assert found.shares is not None
-        shares = found.shares.of_class(positive, len(found))
+        assert found.probabilities is not None
+        shares = found.probabilities.of_class(positive, len(found))
 
-        def at(threshold: float) -> Predictions:
+        def at(threshold: float) -> LabelledPredictions:
             return replace(found, predicted=by_threshold(shares, threshold, positive))
 
         best = min(THRESHOLDS, key=lambda share: score.loss(score.measure(at(share)).value))
-        spec = replace(model.spec, positive=model.task.classes[positive], threshold=best)
-        return self._trial(replace(model, spec=spec), at(best))
+        spec = replace(model.options, positive=model.task.classes[positive], threshold=best)
+        return self._trial(replace(model, options=spec), at(best))

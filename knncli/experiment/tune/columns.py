@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from knncli.data.dataset import Queries
+from knncli.columns.dataset import Queries
+from knncli.evaluation import sampling
+from knncli.evaluation.scores import Score
 from knncli.experiment.folds import Fold, strata
 from knncli.experiment.runner import Runner
 from knncli.experiment.tune.trials import Bench, verdicts_of
-from knncli.model import splits
+from knncli.model.learn import LearnWeights
 from knncli.model.model import Model
-from knncli.model.scores import Score
-from knncli.model.steps.learn import LearnWeights
-from knncli.model.tasks import beside_truth
-from knncli.spec.model import ModelSpec
+from knncli.model.options import ModelOptions
+from knncli.model.tasks import with_truth
 
 MOST_COLUMNS = 20
 FEWEST_QUERIES = 200  # for each column; fewer rows than this are shuffled several times
@@ -35,7 +35,7 @@ def column_importance(runner: Runner, bench: Bench, model: Model, guide: Score) 
     if data.image_shape:
         return {}
     tested = fold.tested_positions(data)
-    tested = tested[splits.stratified_sample(strata(data)[tested], count, [0])]
+    tested = tested[sampling.stratified_sample(strata(data)[tested], count, [0])]
     train = np.setdiff1d(fold.training_positions(data), tested)
     tested, columns = np.resize(tested, count), _worth_shuffling(runner, bench, model, train)
     donors = np.random.RandomState(0).choice(train, count)
@@ -44,11 +44,11 @@ def column_importance(runner: Runner, bench: Bench, model: Model, guide: Score) 
         copy[:, column] = data.train.features[donors, column]
 
     shuffled = replace(data, queries=Queries(np.concatenate(copies)))
-    task, k = model.task, min(model.spec.k[0], len(train))
+    task, k = model.task, min(model.options.k[0], len(train))
     verdicts = verdicts_of(runner, shuffled, Fold(train, part="queries"), model, k)
     values = []
     for rows in np.arange(len(copies) * count).reshape(-1, count):
-        found = beside_truth(task, verdicts.take(rows), data.train.targets[tested], None)
+        found = with_truth(task, verdicts.take(rows), data.train.targets[tested], None)
         values.append(guide.measure(found).value)
     harms = np.nan_to_num(np.subtract(values[1:], values[0]) * (1 if guide.is_loss else -1)) + 0
     order = np.argsort(-harms, kind="stable")
@@ -64,7 +64,7 @@ def _worth_shuffling(runner: Runner, bench: Bench, chosen: Model, train: np.ndar
     data = bench.data
     if len(data.feature_names) <= MOST_COLUMNS:
         return np.arange(len(data.feature_names))
-    model = Model.of(ModelSpec(scale="standard", learn="weights"), data, chosen.task, train)
+    model = Model.of(ModelOptions(scale="standard", learn="weights"), data, chosen.task, train)
     rows, _ = runner.prepare(data, Fold(train, train[:1]), model)
     (learned,) = (step for step in rows.pipeline.steps if isinstance(step, LearnWeights))
     return np.argsort(-learned.shares, kind="stable")[:MOST_COLUMNS]

@@ -8,9 +8,9 @@ from zlib import crc32
 
 import numpy as np
 
-from knncli.data.dataset import Dataset, Part
+from knncli.columns.dataset import Dataset, Part
 from knncli.experiment.folds import Split
-from knncli.search.threads import slices
+from knncli.resources import slices
 
 MARKS = 12
 CHUNK_VALUES = 2**17
@@ -39,8 +39,7 @@ def scores_tuned_rows(split: Split, marks: Sequence[int]) -> bool:
 
 def _hashes(data: Dataset, part: Part) -> np.ndarray:
     """Hash each row's values and target, as (rows,). Categories count by name, not by code."""
-    columns = data.schema.categories.values() if data.schema and data.categories else ()
-    names = [_of_texts(column.by_code) for column in columns]
+    names = list(map(_of_texts, data.category_names))
     targets = _of_texts(data.classes)[part.targets] if data.classes else part.targets
     result = np.empty(len(targets), np.uint64)
     for chunk in slices(len(result), CHUNK_VALUES // part.features.shape[1]):

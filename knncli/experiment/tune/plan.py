@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset
 from knncli.console import Console
-from knncli.data.dataset import Dataset
 from knncli.errors import InputError
 from knncli.experiment import gates
 from knncli.experiment.evaluate import EvaluationPlan
@@ -18,14 +18,14 @@ from knncli.experiment.tune.columns import column_importance, shuffled_queries
 from knncli.experiment.tune.marks import marks_of
 from knncli.experiment.tune.trials import Bench, verdicts_of
 from knncli.model.model import Model
-from knncli.model.predictions import Verdicts
+from knncli.model.options import ModelOptions
+from knncli.model.predictions import Predictions
+from knncli.options import LEAVE_ONE_OUT
 from knncli.report.evaluation import Evaluation
 from knncli.report.tuning import Tuning
 from knncli.search.metrics import check_method
-from knncli.spec.jobs import EvaluateSpec
-from knncli.spec.model import ModelSpec
-from knncli.spec.tune import NARROWING, TuneSpec
-from knncli.spec.values import LEAVE_ONE_OUT
+from knncli.spec.jobs import EvaluateOptions
+from knncli.spec.tune import NARROWING, TuneOptions
 
 OUTER_FOLDS, MOST_OUTER_FOLDS = 5, 50
 MOST_FOLDED_ROWS = 5000  # a hold-out from more is large enough, and takes a sixth of the time
@@ -42,7 +42,7 @@ class TuningPlan:
         final: The search among them. With a single fold, it is that fold's.
     """
 
-    spec: TuneSpec
+    spec: TuneOptions
     console: Console
     experiment: Experiment
     outer: list[Search]
@@ -60,7 +60,7 @@ class TuningPlan:
             runner.total_queries //= len(self.final.candidates)
             outcomes = [search.run(runner) for search in searches]
             verdicts = [
-                verdicts_of(runner, data, fold, model, model.spec.k[0])
+                verdicts_of(runner, data, fold, model, model.options.k[0])
                 for fold, (model, _) in zip(split.folds(), outcomes, strict=False)
             ]
             model, trials = outcomes[-1]
@@ -71,19 +71,19 @@ class TuningPlan:
             model=model,
             trials=trials,
             guide=guide,
-            evaluation=self._evaluation(model, Verdicts.joined(verdicts)),
+            evaluation=self._evaluation(model, Predictions.joined(verdicts)),
             importance=importance,
             marks=marks_of(data, self.pool) if trials else [],
         )
 
-    def _evaluation(self, model: Model, verdicts: Verdicts) -> Evaluation:
+    def _evaluation(self, model: Model, verdicts: Predictions) -> Evaluation:
         """Score the outer folds' verdicts as `evaluate` does."""
-        experiment, (k,) = replace(self.experiment, models=[model]), model.spec.k
+        experiment, (k,) = replace(self.experiment, models=[model]), model.options.k
         positions = experiment.split.positions
-        found = experiment.beside_truth(verdicts, positions)
+        found = experiment.with_truth(verdicts, positions)
         columns, terms = experiment.measure(found)
         row = experiment.row(model, k, columns)
-        spec = EvaluateSpec.of(experiment.spec, **vars(model.spec))
+        spec = EvaluateOptions.of(experiment.spec, **vars(model.options))
         return Evaluation(
             EvaluationPlan(spec, self.console, experiment, []),
             row=row,
@@ -97,7 +97,7 @@ class TuningPlan:
         )
 
 
-def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
+def plan_tuning(spec: TuneOptions, console: Console) -> TuningPlan:
     """Load the data, and check all that can be checked without a search."""
     if "auto" in spec.scale:
         raise InputError(
@@ -106,7 +106,7 @@ def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
         )
     data = load_data(spec, console)
     first_listed = {name: (getattr(spec, name) or [None])[0] for name in NARROWING}
-    scoring = EvaluateSpec.of(spec, k=1, **first_listed, **_outer_split(spec, data))
+    scoring = EvaluateOptions.of(spec, k=1, **first_listed, **_outer_split(spec, data))
     experiment = plan_experiment(scoring, data, console)
     split, score, task = experiment.split, experiment.scores[0], experiment.task
     if len(split.held_out or ()) > MOST_OUTER_FOLDS or split.leaves_own_out:
@@ -119,9 +119,9 @@ def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
     check_memory(len(split.positions), max(spec.k or KS))
 
     (default,) = experiment.models
-    k = min(spec.k or (*ModelSpec().k, split.fewest_voters()))
-    default = replace(default, spec=replace(default.spec, k=k))
-    base = ModelSpec(positive=spec.positive, class_weights=aim_for(score).class_weights)
+    k = min(spec.k or (*ModelOptions().k, split.fewest_voters()))
+    default = replace(default, options=replace(default.options, k=k))
+    base = ModelOptions(positive=spec.positive, class_weights=aim_for(score).class_weights)
     tried = candidates(spec, base, data, task)
 
     spec = _with_search_for_all(spec, tried, console)
@@ -136,7 +136,7 @@ def plan_tuning(spec: TuneSpec, console: Console) -> TuningPlan:
 
 
 def _bench(
-    spec: TuneSpec, data: Dataset, pool: np.ndarray | None
+    spec: TuneOptions, data: Dataset, pool: np.ndarray | None
 ) -> tuple[Bench | None, list[int]]:
     """Split the `pool` for trials, if it can be, and list the ks that its folds have rows for."""
     try:
@@ -150,11 +150,13 @@ def _bench(
     return bench if ks else None, ks
 
 
-def _with_search_for_all(spec: TuneSpec, tried: list[Candidate], console: Console) -> TuneSpec:
+def _with_search_for_all(
+    spec: TuneOptions, tried: list[Candidate], console: Console
+) -> TuneOptions:
     """Give up a `--search` that some metric cannot use, since it must not change the result."""
     try:
         for models in tried:
-            check_method(spec.search, models[0].spec.metric)
+            check_method(spec.search, models[0].options.metric)
     except InputError:
         console.note(
             f"--search {spec.search} does not work with every metric that is tried, so --search "
@@ -164,7 +166,7 @@ def _with_search_for_all(spec: TuneSpec, tried: list[Candidate], console: Consol
     return spec
 
 
-def _outer_split(spec: TuneSpec, data: Dataset) -> dict:
+def _outer_split(spec: TuneOptions, data: Dataset) -> dict:
     """Give the option that splits the rows, where neither the user nor the data does."""
     if spec.folds or spec.test_size or data.test is not None:
         return {}

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.data.dataset import Dataset
+from knncli.columns.dataset import Dataset
+from knncli.evaluation import sampling, stats
+from knncli.evaluation.scores import Score
+from knncli.evaluation.stats import Estimate
 from knncli.experiment.folds import Fold, choosing_split, strata
 from knncli.experiment.runner import Runner
-from knncli.model import splits, stats
 from knncli.model.model import Model
-from knncli.model.predictions import Predictions, Verdicts
-from knncli.model.scores import Score
-from knncli.model.stats import Estimate
-from knncli.model.tasks import beside_truth
+from knncli.model.predictions import LabelledPredictions, Predictions
+from knncli.model.tasks import with_truth
 
 LEARNING_FOLDS = 3
 MOST_SCORED = 5000  # more rows than this would cost time, and seldom change the choice
@@ -33,10 +33,10 @@ class Trial(NamedTuple):
     score: Estimate
 
 
-def verdicts_of(runner: Runner, data: Dataset, fold: Fold, model: Model, k: int) -> Verdicts:
+def verdicts_of(runner: Runner, data: Dataset, fold: Fold, model: Model, k: int) -> Predictions:
     """Predict at one k. Unlike `Runner.predict`, this holds no run's ballots past its vote."""
-    runs = runner.search(data, fold, [model], k, keeps_shares=bool(data.classes))
-    return Verdicts.joined([next(found.vote(model, [k])) for found in runs])
+    runs = runner.search(data, fold, [model], k, needs_proba=bool(data.classes))
+    return Predictions.joined([next(model.predict(found, [k])) for found in runs])
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Bench:
         for fold in reversed(list(split.folds())):  # in time order, the latest tell the most
             tested = fold.tested_positions(data)
             if len(tested) > room:
-                tested = tested[splits.stratified_sample(strata(data)[tested], room, [seed])]
+                tested = tested[sampling.stratified_sample(strata(data)[tested], room, [seed])]
             if len(tested):
                 folds.append(replace(fold, test=tested))
             room -= len(tested)
@@ -75,25 +75,25 @@ class Bench:
 
     def predict(
         self, runner: Runner, models: Sequence[Model], ks: Sequence[int]
-    ) -> list[Iterator[Predictions]]:
+    ) -> list[Iterator[LabelledPredictions]]:
         """Give, for each of the models that share a search, its predictions at each k."""
         folds, positions, task = self.folds, self.positions, models[0].task
         if folds[0].leaves_own_out and not models[0].reads_labels:
             folds = [Fold(folds[0].train, positions, leaves_own_out=True)]  # one index serves all
         truths = self.data.train.targets[positions]
         return [
-            (beside_truth(task, verdicts, truths, None) for verdicts in by_k)
+            (with_truth(task, verdicts, truths, None) for verdicts in by_k)
             for by_k in runner.predict(self.data, folds, models, ks, bool(task.classes))
         ]
 
     def best_ks(
         self, runner: Runner, models: Sequence[Model], ks: Sequence[int], guide: Score
-    ) -> Iterator[tuple[Model, Predictions]]:
+    ) -> Iterator[tuple[Model, LabelledPredictions]]:
         """Yield each model at the k that the guide likes best, which is the smallest of equals."""
         for model, by_k in zip(models, self.predict(runner, models, ks), strict=True):
             tried = zip(ks, by_k, strict=True)
             k, found = min(tried, key=lambda each: guide.loss(guide.measure(each[1]).value))
-            yield replace(model, spec=replace(model.spec, k=k)), found
+            yield replace(model, options=replace(model.options, k=k)), found
 
     def lead(self, score: Score, one: Estimate, other: Estimate) -> float:
         """Say by how many standard errors of their difference one estimate beats another."""

@@ -9,12 +9,12 @@ from abc import abstractmethod
 
 import numpy as np
 
-from knncli.neighbours import NO_ROW
+from knncli.resources import single_threaded_blas, slices
 from knncli.search import definition
 from knncli.search.methods import frame
 from knncli.search.methods.direct import answer_from
 from knncli.search.methods.method import Answer, Method, Question
-from knncli.search.threads import single_threaded_blas, slices
+from knncli.search.searcher import NO_ROW
 
 BOUNDS_AT_ONCE = 2**21
 TRIAL_QUERIES = 24

@@ -5,10 +5,10 @@ A bound is the distance between two rounded points. docs/search.md derives the m
 
 import numpy as np
 
+from knncli.resources import slices
 from knncli.search.methods import frame
 from knncli.search.methods.bounded import Bounded
 from knncli.search.methods.method import Workload
-from knncli.search.threads import slices
 from knncli.search.values import TrainingRows
 
 LARGEST = 2**14 - 1  # so that the difference of two coordinates fits `int16`

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from knncli.neighbours import NO_ROW, Neighbours
 from knncli.search import definition
 from knncli.search.methods.method import Answer, Method, Question, Workload
+from knncli.search.searcher import NO_ROW, Neighbours
 from knncli.search.values import TrainingRows
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knncli.search.definition import Space
+from knncli.search.metrics import Space
 
 GOLDEN_RATIO = 0.6180339887498949
 HALF = 0.501  # how far rounding to a whole number moves a value, with the errors of `float64`

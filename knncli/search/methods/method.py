@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knncli.neighbours import Neighbours
 from knncli.search.duplicates import Duplicates
+from knncli.search.searcher import Neighbours
 from knncli.search.values import TrainingRows
 
 # Nanoseconds on one core. Python sees Ctrl-C only between the calls that it makes.

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from knncli.resources import in_threads, slices
 from knncli.search.duplicates import Duplicates
-from knncli.search.threads import in_threads, slices
 
 ROWS_PER_TASK = 2**15
 MOST_LEVELS_AT_ONCE = 4

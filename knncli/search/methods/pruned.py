@@ -9,13 +9,13 @@ from knncli.kernels.candidates import WORD, Candidates
 from knncli.kernels.pruned import Route, search_tiles
 from knncli.kernels.sketch import LARGEST
 from knncli.kernels.vectors import GROUP, aligned_empty
-from knncli.neighbours import NO_ROW
+from knncli.resources import single_threaded_blas, slices, unless_abandoned
 from knncli.search.methods.compiled import Compiled, answer_in
 from knncli.search.methods.method import LONGEST_CALL, Answer, Question, Workload
 from knncli.search.methods.sketch import Sketcher
 from knncli.search.methods.tiles import SketchedQueries, TiledRows
 from knncli.search.plan import list_cost
-from knncli.search.threads import single_threaded_blas, slices, unless_abandoned
+from knncli.search.searcher import NO_ROW
 from knncli.search.values import TrainingRows
 
 BATCH = 512  # queries that share each read of a tile

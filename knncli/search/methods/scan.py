@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from knncli.kernels.scan import scan_rows
-from knncli.neighbours import merged
+from knncli.resources import in_threads, slices, unless_abandoned
 from knncli.search.methods.compiled import Compiled, answer_in
 from knncli.search.methods.method import LONGEST_CALL, SHORTEST_TASK, Answer, Question, Workload
 from knncli.search.plan import list_cost
-from knncli.search.threads import in_threads, slices, unless_abandoned
+from knncli.search.searcher import merged
 from knncli.search.values import TrainingRows
 
 SUSPICIOUS_SUM = 1e300  # just under the values that `check_finite` refuses

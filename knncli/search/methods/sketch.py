@@ -12,9 +12,9 @@ from knncli.kernels.compiling import run
 from knncli.kernels.projection import LARGEST_INPUT, Projection, ProjectionScratch, project_rows
 from knncli.kernels.sketch import LARGEST, place_points
 from knncli.kernels.vectors import GROUP, aligned_empty
-from knncli.search.definition import Space
+from knncli.resources import in_threads, slices
 from knncli.search.methods import directions, frame
-from knncli.search.threads import in_threads, slices
+from knncli.search.metrics import Space
 
 SAMPLE_ROWS = 2304
 SAMPLE_VALUES = 2**22

@@ -7,10 +7,10 @@ import numpy as np
 from knncli.kernels.bounds import Tiles
 from knncli.kernels.candidates import Margins
 from knncli.kernels.vectors import aligned_empty
+from knncli.resources import in_threads, slices
 from knncli.search.duplicates import Duplicates
 from knncli.search.methods.partition import Partition, partition
 from knncli.search.methods.sketch import Sketcher
-from knncli.search.threads import in_threads, slices
 
 TILE_ROWS, WIDE_TILE_ROWS = 384, 512  # at most, and at least half as many
 TILE_BYTES = 3 * 2**16  # of sketches, which stay in the second-level cache

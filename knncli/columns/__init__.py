@@ -1,0 +1,1 @@
+"""From what was read to a `Dataset`: the target, the kinds of column, and the fitted encoder."""

@@ -1,0 +1,101 @@
+"""A loaded data set is what every reader ends in, and all that an experiment sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from knncli.columns.schema import Schema
+from knncli.errors import ResourceError
+from knncli.files import MappedFile
+
+
+@dataclass(frozen=True)
+class Part:
+    """A part holds the training rows or the test rows.
+
+    Attributes:
+        features: (rows, columns). Numbers come first, with NaN where a table's cell is missing,
+            and then the category codes. A table of whole numbers from 0 to 255 is `uint8`, one of
+            `float32` vectors stays so, and any other is `float64`. Arrays keep their own type.
+        targets: (rows,) indices into `Dataset.classes`, or `float64` values for regression.
+        rows: (rows,) each row's place among the data rows of its source, from 0.
+        groups: (rows,) the `--group` column, as indices into `group_names`.
+        group_names: The groups of this part, in text order.
+        times: (rows,) the `--time` column, as numbers that order the rows. Dates are in days.
+        ids: (rows,) an object array of `str`: the `--id` column, or the names of image files.
+    """
+
+    features: np.ndarray
+    targets: np.ndarray
+    rows: np.ndarray
+    groups: np.ndarray | None = None
+    group_names: tuple[str, ...] = ()
+    times: np.ndarray | None = None
+    ids: np.ndarray | None = None
+
+    def take(self, chosen: slice | np.ndarray) -> "Part":
+        """Keep some rows. Groups keep their numbers and names."""
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        taken: dict = {name: each[chosen] for name, each in arrays.items()}
+        return replace(self, **taken)
+
+
+@dataclass(frozen=True)
+class Queries:
+    """These are the rows to predict, in the columns and codes of the training part."""
+
+    features: np.ndarray
+    kept: dict[str, list[str]] = field(default_factory=dict)  # `--keep` columns, as typed
+    ids: np.ndarray | None = None  # as in `Part`
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A data set holds its parts, and the names that their codes and columns stand for."""
+
+    name: str  # the registry name, or the file's name without its folder
+    train: Part
+    test: Part | None
+    target: str  # empty if there is none, and then the targets are zeros
+    classes: tuple[str, ...] | None  # in label order; None for regression
+    feature_names: tuple[str, ...]
+    categories: int = 0  # how many trailing columns hold category codes
+    image_shape: tuple[int, int] | None = None
+    is_table: bool = False
+    vector_width: int = 0  # the most features that came from one array or vector column
+    queries: Queries | None = None
+    id_name: str | None = None  # the heading for `Part.ids`
+    schema: Schema | None = field(default=None, repr=False)  # how to read more rows like these
+    mapped: tuple[MappedFile, ...] = field(default=(), repr=False)
+
+    @property
+    def category_names(self) -> list[Sequence[str]]:
+        """For each column of categories, the text of each code. The missing one's is empty."""
+        columns = self.schema.categories.values() if self.schema and self.categories else ()
+        return [column.by_code for column in columns]
+
+    @property
+    def has_target_column(self) -> bool:
+        """The target is a column of the table, so `--target` can name it."""
+        target = self.schema and self.schema.target
+        return bool(self.is_table and target and target.column is not None)
+
+    @cached_property
+    def columns_with_missing(self) -> np.ndarray:
+        """List the columns with a gap in any part of a table. In arrays, NaN is an error instead."""
+        has_gap = np.zeros(len(self.feature_names), bool)
+        for part in (self.train, self.test, self.queries):
+            if self.is_table and part is not None and part.features.dtype.kind == "f":
+                has_gap |= np.isnan(part.features).any(axis=0)
+        return np.flatnonzero(has_gap)
+
+    def check_unchanged(self) -> None:
+        """Raise `ResourceError` if a memory-mapped source was rewritten since it was loaded."""
+        for file in self.mapped:
+            if file.has_changed():
+                raise ResourceError(
+                    f"{str(file.path)!r} changed while it was in use, so there is no result. "
+                    "Run again once nothing is writing to it."
+                )

@@ -1,0 +1,126 @@
+"""IDs and counters name rows and measure nothing. In a file sorted by class, they give it away."""
+
+import re
+
+import numpy as np
+
+from knncli.columns.column import MANY_CLASSES, Column
+from knncli.columns.table import Table
+
+ENOUGH_ROWS = 20  # fewer cannot show a pattern
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|level_0")  # pandas gives these to an index
+_ID_NAME = re.compile(
+    r"(?i:(.*[ _.-])?([gu]u)?id(entifier)?([ _.-].*|num(ber)?|no)?)|.*[a-z]I[dD]|I[dD][A-Z][a-z].*"
+    r"|[PSU]ID|(?i:(user|cust(omer)?|client|patient|passenger|person|member|student|emp(loyee)?|item"
+    r"|product|order|sample|record|case|subject|account|roll)"
+    r"(id|[ _.-]*(code[ _.-]*)?(code|key|no\.?|nb?r|num(ber)?|#)))"
+)
+# These may also name a measurement: a price index, or NO, the gas.
+_COUNT_NAME = re.compile(
+    r"(?i)index|idx|#|row(id|[ _.]?names?)?|serial|s[/.]?n\.?"
+    r"|((s[lr]?|serial|row)[ _./]*)?(no|nr|num|number)\.?"
+)
+_AXIS_NAME = re.compile(r"[xt]|(?i:.*(time|year|quarter|month|week|day|hour|period|age).*)")
+
+
+def is_named_id(table: Table, index: int) -> bool:
+    """Say whether a column's name marks it as an ID or an index, and its values agree."""
+    column = table.columns[index]
+    if table.header is None or column.vectors is not None:
+        return False
+    if is_unnamed(table, index):
+        return _is_saved_index(column)
+    is_id = bool(_ID_NAME.fullmatch(column.name))
+    if not (is_id or _COUNT_NAME.fullmatch(column.name)) or column.is_empty:
+        return False
+    if column.is_numeric and column.has_fractions:
+        return False
+    distinct, counts = column.tally
+    if is_id and len(distinct) > MANY_CLASSES:
+        return True  # it may name patients or shops, each with several rows
+    if not len(distinct) or len(distinct) < 0.9 * counts.sum():
+        return False
+    if not column.is_numeric:
+        return is_id
+    if (_steps(column) >= 0).all() or (np.diff(distinct) == 1).all():
+        return True
+    # Measurements this close together would repeat; a shuffled sample of a count does not.
+    return len(column) >= ENOUGH_ROWS and (is_id or bool(np.ptp(distinct) < 2 * len(distinct)))
+
+
+def is_unnamed(table: Table, index: int) -> bool:
+    if table.header is None:
+        return False
+    name = table.header[index]
+    return (not name and index == 0) or bool(_UNNAMED.fullmatch(name))
+
+
+def is_counter(column: Column) -> bool:
+    """A counter goes up or down by 1 on nearly every row, or is the row numbers shuffled."""
+    if not _starts_distinct_and_whole(column):
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = np.diff(column.numbers) / np.diff(column.rows.numbers)  # a slice may skip rows
+    if max(np.count_nonzero(steps == 1), np.count_nonzero(steps == -1)) >= 0.8 * len(column):
+        return len(column.tally[0]) >= 0.9 * len(column)  # the hours of a day also go up by 1
+    first = column.numbers.min()
+    if first not in (0, 1) or column.numbers.max() - first != len(column) - 1:
+        return False
+    return len(column.tally[0]) == len(column)
+
+
+def numbers_the_rows(table: Table, index: int) -> bool:
+    """A regression's counter may be a year or a position. One that leads several columns is not."""
+    if index or table.header is None:
+        return index == 0
+    column = table.columns[0]
+    starts_low = column.is_numeric and column.numbers[0] in (0, 1)
+    return starts_low and table.width > 4 and not _AXIS_NAME.fullmatch(column.name)
+
+
+def may_be_codes(table: Table, index: int) -> bool:
+    """With no header to go by, long and distinct whole numbers in the first column may be IDs."""
+    column = table.columns[index]
+    if table.header is not None or index or not _starts_distinct_and_whole(column):
+        return False
+    distinct = column.tally[0]
+    return bool(len(distinct) >= 0.85 * len(column) and distinct[0] >= 1000)
+
+
+def is_codes(table: Table, index: int, target: int | None) -> bool:
+    """They are taken for IDs if they mostly rise, are millions, or stand before the target."""
+    if not may_be_codes(table, index):
+        return False
+    column = table.columns[index]
+    rises = np.mean(_steps(column) > 0) >= 0.75
+    return bool(rises or np.median(column.tally[0]) >= 1e6 or target == 1)
+
+
+def _is_saved_index(column: Column) -> bool:
+    """A pandas index may be the labels. One of joined frames repeats too, but counts up."""
+    if column.is_empty or (
+        column.is_numeric and column.has_fractions and column.name != "column_1"
+    ):
+        return False
+    distinct = len(column.tally[0])
+    if 2 * distinct > len(column):
+        return True
+    if not column.is_numeric:
+        return False
+    counts_up = 2 * int(np.count_nonzero(_steps(column) == 1)) > len(column)
+    return counts_up or column.has_fractions or not 1 < distinct <= MANY_CLASSES
+
+
+def _starts_distinct_and_whole(column: Column) -> bool:
+    """This rules out most columns by their first rows, which matters in a wide table."""
+    if column.parsed is None and not column.is_numeric:
+        return False
+    start = (column.numbers if column.parsed is None else column.parsed)[: ENOUGH_ROWS + 1]
+    if len(start) <= ENOUGH_ROWS or start.item(0) % 1 > 0:
+        return False
+    return len(set(start.tolist())) >= 0.85 * ENOUGH_ROWS and not column.has_fractions
+
+
+def _steps(column: Column) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.diff(column.numbers[np.isfinite(column.numbers)])

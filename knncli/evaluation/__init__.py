@@ -1,0 +1,1 @@
+"""Splits, the fold runner, scores, intervals and tests, and the choice among settings."""

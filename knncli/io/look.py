@@ -1,0 +1,255 @@
+"""An image file is brought to the look of the training images, which is judged from them alone.
+
+"Ink" is how far each pixel is from the background, from 0 to 1. Where the training images have a
+plain background, the look is their polarity and range, and whichever of the ink's size and centre
+they keep steady. A file that has the look already is only resized.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isqrt
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageFilter
+
+from knncli.console import Note
+from knncli.errors import InputError
+from knncli.io import limits
+from knncli.io.pictures import background_of, fitted, open_picture
+from knncli.io.request import TrainingImages
+from knncli.text import counted, quoted
+
+SAMPLE_IMAGES = 500
+VISIBLE = 0.1  # fainter ink does not count toward its size
+STEADY = 0.06  # as a share of the frame, the most that a steady size or centre varies
+DETAIL = 5  # strokes are thickened at this many times the final size
+
+
+class Measures(NamedTuple):
+    """These are the measures of one image's ink, in pixels. Points are (row, column)."""
+
+    size: float  # the longer side of the box around it
+    stroke: float
+    mass_centre: np.ndarray
+    box_centre: np.ndarray
+
+
+def like_training(
+    paths: list[Path], training: TrainingImages, source: str, note: Note
+) -> np.ndarray:
+    """Read image files as (images, height, width), in the type of the training features."""
+    trained, shape = training.pixels, training.shape
+    if shape is None:
+        side = isqrt(trained.shape[1])
+        example = f"{side}x{side}" if side**2 == trained.shape[1] else "HxW"
+        raise InputError(
+            f"{source} needs training images, and the rows of {quoted(training.name)} are not known "
+            f"to be images. If they are pixels, give their size, as in --image-shape {example}."
+        )
+    limits.check_unpacked(source, len(paths) * trained[0].nbytes)
+    sample = trained[:: 1 + len(trained) // SAMPLE_IMAGES].astype(np.float64)
+    look = Look.of(np.nan_to_num(sample).reshape(-1, *shape))
+    look = replace(look, from_files=training.are_from_files)
+    pixels = np.empty((len(paths), *shape), trained.dtype)
+    changes: Counter[str] = Counter()
+    for row, path in enumerate(paths):
+        levels, made = look.given_to(open_picture(path).convert("RGB" if len(shape) == 3 else "L"))
+        pixels[row] = levels if trained.dtype.kind == "f" else levels.round()
+        changes.update(made)
+    if changes:
+        done = ", ".join(f"{change} ({count:,})" for change, count in changes.items())
+        note(
+            f"{source}: adjusted {counted(len(paths), 'image')} to match the training images: "
+            f"{done}."
+        )
+    return pixels
+
+
+@dataclass(frozen=True)
+class Look:
+    """This describes the training images.
+
+    Attributes:
+        black, white: The training values that stand for a file's 0 and 255.
+        background, peak: The usual levels of the background and the ink, from 0 to 255.
+        faintest: The least contrast that training images have.
+        inks: The measures of a sample of the images. It is empty if they have no plain background.
+        from_files: Whether they were image files, which were resized as any new one will be.
+    """
+
+    shape: tuple[int, int]
+    black: float
+    white: float
+    background: float = 0
+    peak: float = 255
+    faintest: float = 0
+    inks: tuple[Measures, ...] = ()
+    from_files: bool = False
+
+    @classmethod
+    def of(cls, images: np.ndarray) -> "Look":
+        """Judge a sample (images, height, width), or (images, height, width, 3) in colour."""
+        shape = (images.shape[1], images.shape[2])
+        black, white = _range_of(images)
+        levels = (images - black) * 255 / (white - black)
+        edges = np.concatenate([levels[:, [0, -1]].ravel(), levels[:, :, [0, -1]].ravel()])
+        background = float(np.median(edges))
+        if images.ndim > 3 or np.mean(np.abs(edges - background) < 8) < 0.6:
+            return cls(shape, black, white)
+        sign = 1 if levels.mean() >= background else -1
+        contrasts = (sign * (levels - background)).max(axis=(1, 2))
+        inks = tuple(
+            _measure((sign * (image - background) / contrast).clip(0))
+            for image, contrast in zip(levels, contrasts, strict=True)
+            if contrast > 0
+        )
+        peak = background + sign * float(np.median(contrasts))
+        return cls(shape, black, white, background, peak, float(contrasts.min()), inks)
+
+    def given_to(self, picture: Image.Image) -> tuple[np.ndarray, list[str]]:
+        """Give the picture's pixels in the training range, and say what was changed."""
+        changes = []
+        if picture.size != self.shape[::-1]:
+            changes.append(f"resized to {self.shape[0]}x{self.shape[1]}")
+        levels = fitted(picture, self.shape).astype(np.float64)
+        if self.inks:
+            levels = self._restyled(picture, levels, changes)
+        if (self.black, self.white) != (0, 255):
+            changes.append(f"scaled to run from {self.black:zg} to {self.white:zg}")
+        return self.black + levels * (self.white - self.black) / 255, changes
+
+    def _restyled(self, picture: Image.Image, levels: np.ndarray, changes: list[str]) -> np.ndarray:
+        ink, contrast = _ink_of(levels)
+        if not contrast:
+            return np.full(self.shape, self.background)
+        is_inverted = (contrast > 0) != (self.peak > self.background)
+        is_off_ground = abs(background_of(levels) - self.background) > 24
+        is_faint = abs(contrast) < 0.9 * self.faintest
+        is_like_source = self.from_files or picture.size == self.shape[::-1]
+        is_framed = is_like_source and self.frame.fits(_measure(ink))
+        if is_framed and not (is_inverted or is_off_ground or is_faint):
+            return levels
+        changes.append("inverted" if is_inverted else "contrast matched")
+        if not is_framed:
+            changes.append("ink sized and centred")
+            ink = self.frame.reframed(_ink_of(np.asarray(picture, np.float32))[0])
+        return self.background + ink * (self.peak - self.background)
+
+    @cached_property
+    def frame(self) -> "Frame":
+        return Frame.of(self.inks, self.shape)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """This says how the training images frame their ink.
+
+    Attributes:
+        sizes: The least, usual and greatest size, or None if the size is not steady.
+        centres: (3, 2) the least, usual and greatest centre, or None if it is not steady.
+        by_mass: Whether it is the centre of mass that is steadier, or that of the box.
+        stroke: The width of a thinnish line, or 0 if the images show solid shapes.
+    """
+
+    shape: tuple[int, int]
+    sizes: np.ndarray | None
+    centres: np.ndarray | None
+    by_mass: bool
+    stroke: float
+
+    @classmethod
+    def of(cls, inks: tuple[Measures, ...], shape: tuple[int, int]) -> "Frame":
+        sizes, strokes, of_mass, of_box = map(np.array, zip(*inks, strict=True))
+        by_mass = bool(of_mass.std(axis=0).sum() < of_box.std(axis=0).sum())
+
+        def if_steady(values: np.ndarray) -> np.ndarray | None:
+            is_steady = np.all(values.std(axis=0) <= STEADY * max(shape))
+            return np.percentile(values, [0, 50, 100], axis=0) if is_steady else None
+
+        centres = if_steady(of_mass if by_mass else of_box)
+        is_line_drawing = np.median(strokes) < np.median(sizes) / 6
+        stroke = float(np.percentile(strokes, 35)) if is_line_drawing else 0
+        return cls(shape, if_steady(sizes), centres, by_mass, stroke)
+
+    def fits(self, ink: Measures) -> bool:
+        pairs = ((self.sizes, ink.size), (self.centres, self._centre(ink)))
+        return all(
+            span is None or (np.all(span[0] - 0.5 <= value) and np.all(value <= span[2] + 0.5))
+            for span, value in pairs
+        )
+
+    def reframed(self, ink: np.ndarray) -> np.ndarray:
+        """Draw ink (height, width), of any size, in a frame of the training images' shape."""
+        found = _measure(ink)
+        whole = min(np.divide(self.shape, ink.shape))  # the scale that fits the whole canvas
+        size = found.size * whole if self.sizes is None else self.sizes[1]
+        if self.stroke:
+            ink = self._thickened(ink, found, size)
+            found = _measure(ink)
+        scale = size / found.size
+        middle = (np.array(self.shape) - 1) / 2
+        wanted = middle if self.centres is None else self.centres[1]
+        centre = self._centre(found) + (middle - wanted) / scale
+        return _resampled(ink, centre, scale, self.shape)
+
+    def _thickened(self, ink: np.ndarray, found: Measures, size: float) -> np.ndarray:
+        """A pen on a large canvas draws far thinner lines than the training images have."""
+        side = DETAIL * size
+        detail = _resampled(ink, found.box_centre, side / found.size, (2 * side, 2 * side))
+        detail = detail / (detail.max() or 1)
+        for _ in range(DETAIL * round(self.stroke)):
+            drawn = _measure(detail)
+            if drawn.stroke * size / drawn.size >= self.stroke:
+                break
+            detail = np.asarray(Image.fromarray(detail).filter(ImageFilter.MaxFilter(3)))
+        return detail
+
+    def _centre(self, ink: Measures) -> np.ndarray:
+        return ink.mass_centre if self.by_mass else ink.box_centre
+
+
+def _range_of(images: np.ndarray) -> tuple[float, float]:
+    low, high = float(images.min()), float(images.max())
+    if low >= 0 and (32 < high <= 255 or low == high):
+        return 0, 255
+    return (0, 1) if low >= 0 and high <= 1 else (low, max(high, low + 1))
+
+
+def _ink_of(levels: np.ndarray) -> tuple[np.ndarray, float]:
+    """Give the ink, and its contrast with the background, which is negative for dark ink."""
+    differences = levels - background_of(levels)
+    contrast = float(max(differences.max(), differences.min(), key=abs))
+    if not contrast:
+        return differences, 0
+    ink = differences / contrast
+    noise = min(0.5, -2.5 * float(np.percentile(ink, 0.5)))  # paper and JPEG stray either way
+    return np.where(ink > noise, ink, 0).clip(0), contrast
+
+
+def _measure(ink: np.ndarray) -> Measures:
+    marks = [np.flatnonzero((ink >= VISIBLE * ink.max()).any(axis=axis)) for axis in (1, 0)]
+    mass = ink.sum(dtype=np.float64)
+    outline = np.hypot(*np.gradient(np.pad(ink, 1))).sum()
+    return Measures(
+        size=max(int(np.ptp(along)) + 1 for along in marks),
+        stroke=2 * mass / outline,  # a long stroke's area is its width times half its outline
+        mass_centre=np.array([ink.sum(axis) @ np.arange(ink.shape[1 - axis]) for axis in (1, 0)])
+        / mass,
+        box_centre=np.array([(along[0] + along[-1]) / 2 for along in marks]),
+    )
+
+
+def _resampled(ink: np.ndarray, centre: np.ndarray, scale: float, shape: ArrayLike) -> np.ndarray:
+    """Scale the ink, and cut out a frame around `centre`."""
+    height, width = (max(1, round(side)) for side in np.asarray(shape).tolist())
+    half = np.array([height, width]) / scale / 2
+    start, stop = centre + 0.5 - half, centre + 0.5 + half
+    corner = np.floor(start)
+    # Cropping first fills with 0 wherever the frame reaches past the canvas.
+    around = Image.fromarray(ink.astype(np.float32)).crop((*corner[::-1], *np.ceil(stop)[::-1]))
+    box = (*(start - corner)[::-1], *(stop - corner)[::-1])
+    return np.asarray(around.resize((width, height), Image.Resampling.LANCZOS, box)).clip(0, 1)

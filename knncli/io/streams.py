@@ -1,0 +1,224 @@
+"""A file, a compressed file or standard input becomes UTF-8 text that can be read many times."""
+
+import codecs
+import io
+import re
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from knncli.errors import InputError, KnnError
+from knncli.io import limits
+from knncli.text import quoted
+
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zip": "zipfile"}
+CHUNK_BYTES = 1 << 18
+LARGE_BYTES = 1 << 27
+IMAGE_START = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*"
+_SAVE_AS_TABLE = "Save the table as CSV, xlsx or Parquet"
+_NOT_TEXT = {
+    IMAGE_START: (
+        "an image (PNG, JPEG or the like), not a table. Give a folder of images, with a sub-folder "
+        "for each class"
+    ),
+    rb"%PDF-": f"a PDF document. {_SAVE_AS_TABLE}",
+    rb"PAR1": "a Parquet file. End its name with .parquet",
+    rb"PK\x03\x04": "a zip archive. End its name with .xlsx, .npz or .zip, whichever it is",
+    rb"\x1f\x8b": "compressed with gzip. End its name with .gz, or pipe it through zcat",
+    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "compressed. Unpack it first",
+    rb"\x93NUMPY": "a NumPy array. End its name with .npy",
+    rb"\xd0\xcf\x11\xe0": f"an old Excel or Office file. {_SAVE_AS_TABLE}",
+    rb"\x89HDF|MATLAB \d": "an HDF5 or MATLAB file. Save its arrays with numpy.savez",
+    rb"SQLite format 3": f"an SQLite database. {_SAVE_AS_TABLE}",
+    rb"ARROW1\0": f"an Arrow or Feather file. {_SAVE_AS_TABLE}",
+    rb"\x80[\x02-\x05]": f"a pickle, which could run code and is never loaded. {_SAVE_AS_TABLE}",
+    rb"(?i:\s*<(!doctype html|html))": "a web page, not the data. Download the raw file",
+    rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
+}
+
+
+class TextFile:
+    """Opening one checks its encoding and its size. Only a plain UTF-8 file stays on disk."""
+
+    def __init__(self, path: Path | None, source: str, encoding: str | None) -> None:
+        self.path, self.source, self.encoding = path, source, encoding
+        self.line_count = self.size = 0  # blank lines at the end are not counted
+        self.punctuation: set[str] = set()  # which of the quote, point and comma occur
+        self._content: bytes | None = None
+        with unreadable_as(source):
+            is_file = path is not None and path.is_file()  # a pipe can be read only once
+            if path and is_file:
+                limits.check_table(source, size=path.stat().st_size)
+            if path and is_file and not encoding and path.suffix.lower() not in COMPRESSIONS:
+                self._check_all()
+                return
+            chunks = self._checked_chunks()
+            start = list(islice(chunks, LARGE_BYTES // CHUNK_BYTES))
+            if is_file and len(start) == LARGE_BYTES // CHUNK_BYTES:
+                self._check_all()  # a file past the limit is then refused in little memory
+            self._content = b"".join([*start, *chunks])
+
+    def for_pandas(self) -> Path | IO[bytes]:
+        """Give the path where that will do, since pandas reads a path on several threads."""
+        return self.path if self.path and self._content is None else self._open()
+
+    def lines(self) -> Iterator[str]:
+        with io.TextIOWrapper(self._open(), "utf-8") as text:
+            for line in text:
+                yield line.removeprefix("\ufeff")
+
+    @cached_property
+    def first_lines(self) -> list[str]:
+        """These few lines are enough to tell one text format from another."""
+        with self._open() as stream:
+            return stream.read(1 << 16).decode("utf-8-sig", "ignore").splitlines()
+
+    def count_separators(self, separator: str, skipped_lines: int) -> int:
+        """Count those that are not within quotes."""
+        count, starts_quoted = 0, False
+        for chunk in self._chunks_after(skipped_lines):
+            found = _marks(chunk, separator)
+            if '"' in self.punctuation:
+                is_quoted = np.logical_xor.accumulate(_marks(chunk, '"')) ^ starts_quoted
+                found, starts_quoted = found & ~is_quoted, is_quoted[-1]
+            count += int(np.count_nonzero(found))
+        return count
+
+    def count_words(self, skipped_lines: int) -> int:
+        """Count the runs of characters between white space."""
+        count, was_in_word = 0, False
+        for chunk in self._chunks_after(skipped_lines):
+            in_word = np.frombuffer(chunk, np.uint8) > ord(" ")
+            count += int(np.count_nonzero(in_word[1:] > in_word[:-1]) + (in_word[0] > was_in_word))
+            was_in_word = in_word[-1]
+        return count
+
+    def _chunks_after(self, skipped_lines: int) -> Iterator[bytes]:
+        with self._open() as stream:
+            deque(islice(stream, skipped_lines), maxlen=0)
+            yield from _chunks(stream)
+
+    def _open(self) -> IO[bytes]:
+        if self.path and self._content is None:
+            return self.path.open("rb")
+        return io.BytesIO(self._content or b"")
+
+    def _check_all(self) -> None:
+        deque(self._checked_chunks(), maxlen=0)
+
+    def _checked_chunks(self) -> Iterator[bytes]:
+        """Yield the content as UTF-8, and count its lines on the way."""
+        decoder = _decoder(self.encoding or "utf-8")
+        lines = size = open_line = 0
+        chunk = b""
+        with ExitStack() as stack:
+            try:
+                for chunk in _chunks(_unpacked(self.path, stack)):
+                    if not size:
+                        self._refuse_other_formats(chunk)
+                    if self.encoding or not chunk.isascii():
+                        chunk = decoder.decode(chunk).encode()
+                    if b"\0" in chunk:
+                        raise self._not_text(lines + chunk.count(b"\n", 0, chunk.index(b"\0")))
+                    end = "\n" if b"\n" in chunk else "\r"
+                    first, last = chunk.find(end.encode()), chunk.rfind(end.encode())
+                    if open_line + (len(chunk) if first < 0 else first) > limits.MAX_LINE_BYTES:
+                        raise InputError(
+                            f"{self.source}, line {lines + 1} is past the limit of "
+                            f"{limits.MAX_LINE_BYTES:,} bytes. A table has one row on each line."
+                        )
+                    open_line = open_line + len(chunk) if last < 0 else len(chunk) - 1 - last
+                    lines += int(np.count_nonzero(_marks(chunk, end)))
+                    size += len(chunk)
+                    self.punctuation.update(mark for mark in '".,' if ord(mark) in chunk)
+                    limits.check_table(self.source, rows=lines, size=size)
+                    yield chunk
+                decoder.decode(b"", final=True)
+            except UnicodeError as error:
+                if isinstance(error, UnicodeDecodeError):
+                    lines += error.object.count(b"\n", 0, error.start)
+                raise self._not_text(lines) from error
+        final_ends = chunk[len(chunk.rstrip(b"\r\n")) :].count(b"\n")
+        self.line_count, self.size = lines + 1 - final_ends, size
+
+    def _refuse_other_formats(self, start: bytes) -> None:
+        for signature, what in _NOT_TEXT.items():
+            if re.match(signature, start, re.DOTALL):
+                raise InputError(f"{self.source} is {what}.")
+        # Text in any encoding has few control codes, apart from white space and UTF-16's zeros.
+        if not self.encoding and len(set(re.findall(rb"[\x01-\x08\x0e-\x1a]", start[:1000]))) > 12:
+            raise InputError(f"{self.source} is a binary file, not a table. {_SAVE_AS_TABLE}.")
+
+    def _not_text(self, lines_before: int) -> InputError:
+        return InputError(
+            f"{self.source}, line {lines_before + 1} is not {quoted(self.encoding or 'UTF-8')} "
+            "text. Save it as CSV in UTF-8, or name its encoding, such as --encoding cp1252 or "
+            "--encoding utf-16."
+        )
+
+
+class FormatError(Exception):
+    """A file breaks its format. The message says how, and `unreadable_as` adds the file's name."""
+
+
+@contextmanager
+def unreadable_as(source: str) -> Iterator[None]:
+    """Blame the file for whatever a library raises, since each has error classes of its own."""
+    try:
+        yield
+    except (KnnError, MemoryError):
+        raise
+    except FormatError as error:
+        raise InputError(f"Cannot read {source}: {error}.") from error
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error) or "it is cut short"
+        raise InputError(
+            f"Cannot read {source}: {quoted(reason, 200)[1:-1]}. "
+            "Check that the file is whole and readable, and that its ending names its format."
+        ) from error
+
+
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
+    try:
+        "".encode(encoding)  # this refuses codecs that are not for text, such as hex
+    except (LookupError, ValueError) as error:
+        raise InputError(
+            f"--encoding {encoding!r} is not a text encoding. Try utf-8, cp1252 or utf-16."
+        ) from error
+    return codecs.getincrementaldecoder(encoding)()
+
+
+def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    # `read` would go on waiting for a pipe after Ctrl-C, until it had a whole chunk.
+    is_pipe = isinstance(stream, io.BufferedReader) and not stream.seekable()
+    return iter(partial(getattr(stream, "read1" if is_pipe else "read"), CHUNK_BYTES), b"")
+
+
+def _marks(chunk: bytes, character: str) -> np.ndarray:
+    """Counting these marks is several times as fast as `bytes.count`."""
+    return np.frombuffer(chunk, np.uint8) == ord(character)
+
+
+def _unpacked(path: Path | None, stack: ExitStack) -> IO[bytes]:
+    if path is None:
+        if sys.stdin is None:
+            raise InputError("Standard input is closed. Pipe a table in, or name a file.")
+        return sys.stdin.buffer
+    if path.suffix.lower() not in COMPRESSIONS:
+        return stack.enter_context(path.open("rb"))
+    library = import_module(COMPRESSIONS[path.suffix.lower()])
+    if path.suffix.lower() != ".zip":
+        return stack.enter_context(library.open(path))
+    archive = stack.enter_context(library.ZipFile(path))
+    members = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
+    if len(members) != 1:
+        raise InputError(f"{str(path)!r} holds {len(members)} files. Unpack it and name the table.")
+    return stack.enter_context(archive.open(members[0]))

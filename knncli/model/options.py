@@ -1,0 +1,169 @@
+"""The options that make a model: its distance, its preparation, k and the vote."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from knncli.model.model import RULES
+from knncli.model.scaling import SCALES
+from knncli.model.weights import DEFAULT_TEMPERATURE, DISTANCE_TIES, VOTE_TIES, WEIGHTS
+from knncli.options import (
+    KS,
+    SWITCH,
+    Option,
+    Options,
+    Section,
+    ValueKind,
+    any_text,
+    list_of,
+    number_where,
+    one_of,
+    single,
+    whole_number,
+)
+from knncli.search.metrics import L2, METRICS, Metric, parse_metric
+
+GRID = ("metric", "weights", "scale")
+"""A sweep takes a list for each of these, and a result states them even at their defaults."""
+
+METRIC = ValueKind("NAME", lambda value: parse_metric(single(value)), METRICS)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SharedModelOptions(Options):
+    """These options have one value for all the models of a job."""
+
+    k: Option[tuple[int, ...]] = Option(
+        Section.COMMON,
+        KS,
+        "The number of neighbours. Give several, as in 1..20 or 1,3,5, to have the best one "
+        "chosen by cross-validation on the training rows.",
+        (5,),
+    )
+    rule: Option[str] = Option(
+        Section.MODEL,
+        one_of(RULES),
+        "How the neighbours make a prediction. They vote, or with plane, the class wins whose "
+        "neighbours can be blended to match the row most closely. Try plane with --k 60.",
+        "vote",
+    )
+    temperature: Option[float] = Option(
+        Section.MODEL,
+        number_where(lambda x: x > 0, "a number above 0"),
+        "For --weights softmax: a vote is weighted by exp(-distance / X), so a smaller X "
+        "favours the nearest neighbours more.",
+        DEFAULT_TEMPERATURE,
+    )
+    class_weights: Option[str] = Option(
+        Section.MODEL,
+        one_of(("none", "balanced")),
+        "With balanced, each vote is divided by the size of its class, which helps rare classes.",
+        "none",
+    )
+    positive: Option[str | None] = Option(
+        Section.MODEL,
+        any_text("LABEL"),
+        "With two classes, the one that counts as positive, as for f1 and auc. By default, the "
+        "rarer one.",
+    )
+    threshold: Option[float | None] = Option(
+        Section.MODEL,
+        number_where(lambda x: 0 <= x <= 1, "a share from 0 to 1, such as 0.3"),
+        "With two classes, predict the positive one when it has at least this share of the "
+        "vote, as in 0.3.",
+    )
+    vote_tie: Option[str] = Option(
+        Section.MODEL,
+        one_of(VOTE_TIES),
+        "Which class wins a tied vote: the one with the nearest neighbour, or the one with the "
+        "lowest or highest label.",
+        "nearest",
+    )
+    distance_tie: Option[str] = Option(
+        Section.MODEL,
+        one_of(DISTANCE_TIES),
+        "What to do when several rows tie for the k-th place: they share the remaining votes, "
+        "or the first in the data take them.",
+        "share",
+    )
+    pca: Option[int] = Option(
+        Section.MODEL,
+        whole_number(0),
+        "Reduce the scaled features to their first N principal components. 0 turns this off.",
+        0,
+    )
+    learn: Option[str] = Option(
+        Section.MODEL,
+        one_of(("none", "weights", "full")),
+        "Learn the distance from the training rows: weights learns how much each feature "
+        "counts, and full learns a linear map of all the features.",
+        "none",
+    )
+    deskew: Option[bool] = Option(Section.MODEL, SWITCH, "Straighten and centre each image.", False)
+    edges: Option[bool] = Option(
+        Section.MODEL, SWITCH, "Compare images by the directions of their edges.", False
+    )
+    shift: Option[int] = Option(
+        Section.MODEL,
+        whole_number(0),
+        "Also train on copies of each image, moved by 1 to N pixels up, down, left and right.",
+        0,
+    )
+
+    def models(self) -> list["ModelOptions"]:
+        return [ModelOptions.of(self)]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelOptions(SharedModelOptions):
+    """These options make one model."""
+
+    metric: Option[Metric] = Option(
+        Section.COMMON,
+        METRIC,
+        "The distance: l2 (Euclidean), l1 (Manhattan), linf (Chebyshev), any other Lp such "
+        "as l3 or l0.5, cosine, or idm (for images).",
+        L2,
+    )
+    weights: Option[str] = Option(
+        Section.COMMON,
+        one_of(WEIGHTS),
+        "How much each neighbour's vote counts. With uniform they count equally; the others "
+        "give nearer neighbours more weight.",
+        "uniform",
+    )
+    scale: Option[str] = Option(
+        Section.COMMON,
+        one_of(("auto", "none", *SCALES)),
+        "How to rescale the features, so that one with large values does not dominate the "
+        "distance. auto uses standard if their ranges differ widely, and else none.",
+        "auto",
+    )
+
+
+def several(option: Option) -> Option[Any]:
+    """Make the same option take a list."""
+    kind = list_of(option.kind, option.kind.name)
+    default = () if option.default is None else (option.default,)
+    return replace(
+        option,
+        kind=kind,
+        default=default,
+        help=f"{option.help} To compare several, separate them with commas.",
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GridOptions(SharedModelOptions):
+    """These options make a model for each combination of their values."""
+
+    metric: Option[tuple[Metric, ...]] = several(ModelOptions.declared()["metric"])
+    weights: Option[tuple[str, ...]] = several(ModelOptions.declared()["weights"])
+    scale: Option[tuple[str, ...]] = several(ModelOptions.declared()["scale"])
+
+    def models(self) -> list[ModelOptions]:
+        """List the models, with those that can share a search side by side."""
+        return [
+            ModelOptions.of(self, metric=metric, scale=scale, weights=weights)
+            for metric, scale, weights in product(self.metric, self.scale, self.weights)
+        ]
