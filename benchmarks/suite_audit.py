@@ -17,7 +17,7 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 
 import knncli
-from knncli.io import store
+from knncli.io import fetch
 from knncli.io.registry import REGISTRY
 
 ROWS, CHANGED, TABLE_DRAWS = slice(20_000, 40_000), 0.02, 10
@@ -132,7 +132,7 @@ def costs(folder):
 
 
 def main():
-    images = ["mnist", *["fashion-mnist"] * store.is_cached(REGISTRY["fashion-mnist"])]
+    images = ["mnist", *["fashion-mnist"] * fetch.is_cached(REGISTRY["fashion-mnist"])]
     with tempfile.TemporaryDirectory() as folder:
         race(images[-1], Path(folder))
         print()

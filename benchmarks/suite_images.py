@@ -5,7 +5,7 @@ import time
 
 import measure
 
-from knncli.io import store
+from knncli.io import fetch
 from knncli.io.registry import REGISTRY
 
 PLAIN = ("mnist", "--k 3")
@@ -26,7 +26,7 @@ ROUNDS = 4  # the first may compile
 
 def main():
     is_here = {
-        name: not REGISTRY[name].mirrors or store.is_cached(REGISTRY[name]) for name, _ in TARGETS
+        name: not REGISTRY[name].mirrors or fetch.is_cached(REGISTRY[name]) for name, _ in TARGETS
     }
     times = {setting: [] for setting in TARGETS if is_here[setting[0]]}
     errors = {}

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from knncli.errors import InputError
-from knncli.io import formats, limits, npy
+from knncli.io import arrays, formats, limits
 from knncli.io.options import LoadOptions
 from knncli.io.request import Request
 
@@ -59,7 +59,7 @@ def read(folder, name, content):
     path = folder / name
     path.unlink(missing_ok=True)  # an earlier array may still map it
     path.write_bytes(content)
-    return read_arrays(path)["x_train"] if path.suffix == ".npz" else npy.read_array(path)
+    return read_arrays(path)["x_train"] if path.suffix == ".npz" else arrays.read_array(path)
 
 
 @pytest.mark.parametrize("kind", IDX_CODES)
@@ -112,7 +112,7 @@ def test_npz_with_text_labels_fortran_order_and_other_members(tmp_path, save):
 
 
 def test_large_npy_files_are_memory_mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr(npy, "MAPPED_FROM_BYTES", 0)
+    monkeypatch.setattr("knncli.io.arrays.MAPPED_FROM_BYTES", 0)
     for name, array in PARTS.items():
         np.save(tmp_path / name, array)
     loaded = read_arrays(tmp_path)

@@ -16,12 +16,11 @@ import numpy as np
 import pytest
 
 from knncli.errors import ResourceError
-from knncli.io import download, published, store
-from knncli.io.checksums import SHA256
-from knncli.io.registry import Entry
+from knncli.io import fetch
+from knncli.io.registry import SHA256, Entry
 
 SHAPES = {"x_train": (6, 28, 28), "y_train": (6,), "x_test": (2, 28, 28), "y_test": (2,)}
-LAYOUT = {array: (published.LAYOUT[array][0], shape) for array, shape in SHAPES.items()}
+LAYOUT = {array: (fetch.LAYOUT[array][0], shape) for array, shape in SHAPES.items()}
 ARRAYS = {
     array: np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     for array, shape in SHAPES.items()
@@ -117,10 +116,10 @@ def cache(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")  # overrides a proxy in the system's settings
     monkeypatch.setenv("KNN_DATA_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(published, "LAYOUT", LAYOUT)
+    monkeypatch.setattr(fetch, "LAYOUT", LAYOUT)
     monkeypatch.setitem(SHA256, "tiny", hashes(FILES))
-    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.3)
-    monkeypatch.setattr(download, "RETRY_PAUSES", (0,))
+    monkeypatch.setattr(fetch, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(fetch, "RETRY_PAUSES", (0,))
     return tmp_path / "cache/datasets/tiny"
 
 
@@ -130,7 +129,7 @@ def tiny(server, *manners):
 
 
 def load(entry):
-    return store.image_arrays(entry, lambda line: None)
+    return fetch.image_arrays(entry, lambda line: None)
 
 
 def kept(cache):
@@ -205,7 +204,7 @@ def test_from_an_address_replaces_the_mirrors_and_its_password_is_not_shown(serv
     notes = []
     source = server.url.replace("//", "//me:secret@") + "/403"
     with pytest.raises(ResourceError) as failure:
-        store.fetch(tiny(server, "good"), notes.append, source=source)
+        fetch.fetch(tiny(server, "good"), notes.append, source=source)
     assert server.asked == ["403"]
     assert "secret" not in f"{notes} {failure.value}"
 
@@ -224,10 +223,10 @@ def test_offline_forbids_downloads_but_not_a_folder(server, cache, tmp_path, mon
     with pytest.raises(ResourceError, match=r"KNN_OFFLINE.*--from"):
         load(entry)
     with pytest.raises(ResourceError, match="not found"):
-        store.fetch(entry, print, source=str(tmp_path))
+        fetch.fetch(entry, print, source=str(tmp_path))
     for name, content in FILES.items():
         (tmp_path / name.replace("-idx", ".idx")).write_bytes(content)
-    assert store.fetch(entry, print, source=str(tmp_path)) == cache
+    assert fetch.fetch(entry, print, source=str(tmp_path)) == cache
     assert kept(cache) == FILES and server.asked == []
 
 
@@ -236,7 +235,7 @@ def test_a_torchvision_folder_serves_a_set_known_only_by_its_gz_hashes(server, c
     for name in FILES:
         (tmp_path / name).write_bytes(FILES[name])
         (tmp_path / f"{name}.gz").write_bytes(PACKED[name])
-    store.fetch(tiny(server, "404"), print, source=str(tmp_path))
+    fetch.fetch(tiny(server, "404"), print, source=str(tmp_path))
     assert kept(cache) == FILES
 
 
@@ -249,10 +248,10 @@ def test_an_unwritable_cache_is_reported_before_downloading(server, tmp_path):
 
 def start_loading(entry):
     script = (
-        "import pickle, sys; from knncli.io import checksums, published, store\n"
+        "import pickle, sys; from knncli.io import fetch, registry\n"
         "setup = pickle.loads(bytes.fromhex(sys.argv[1]))\n"
-        "entry, published.LAYOUT, checksums.SHA256['tiny'] = setup\n"
-        "print(store.image_arrays(entry, lambda line: None)['x_train'].sum())"
+        "entry, fetch.LAYOUT, registry.SHA256['tiny'] = setup\n"
+        "print(fetch.image_arrays(entry, lambda line: None)['x_train'].sum())"
     )
     setup = pickle.dumps((entry, LAYOUT, SHA256["tiny"])).hex()
     return subprocess.Popen([sys.executable, "-c", script, setup], stdout=subprocess.PIPE)
@@ -269,7 +268,7 @@ def test_four_processes_download_once_and_a_changed_byte_is_repaired(server, cac
     content[2000] ^= 1
     path.write_bytes(content)
     notes = []
-    np.testing.assert_equal(store.image_arrays(entry, notes.append), ARRAYS)
+    np.testing.assert_equal(fetch.image_arrays(entry, notes.append), ARRAYS)
     assert "damaged" in notes[0] and kept(cache) == FILES and len(server.asked) == 5
 
 
@@ -283,5 +282,5 @@ def test_a_killed_download_leaves_no_file_and_frees_those_who_wait(server, cache
             notes.append((line, kept(cache)))
             child.kill()
 
-        np.testing.assert_equal(store.image_arrays(tiny(server, "good"), kill_when_waiting), ARRAYS)
+        np.testing.assert_equal(fetch.image_arrays(tiny(server, "good"), kill_when_waiting), ARRAYS)
     assert notes[0] == ("Waiting for another process that is fetching tiny.", {})

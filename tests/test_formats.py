@@ -18,7 +18,7 @@ from loading import advice, in_own_folder, read, refusal, saved  # noqa: F401
 from test_arrays import idx_bytes
 
 from knncli.errors import MissingExtraError, ResourceError
-from knncli.io import limits, npy
+from knncli.io import limits
 
 X = np.random.default_rng(0).normal(size=(12, 4)).astype(np.float32)
 Y = np.arange(12) % 3
@@ -136,7 +136,7 @@ def test_nan_is_named_by_its_row_in_the_file(options):
 def test_a_file_that_is_rewritten_during_a_run(monkeypatch):
     path = save_folder({"x": X, "y": Y}, "set")
     copied = read(path)
-    monkeypatch.setattr(npy, "MAPPED_FROM_BYTES", 0)
+    monkeypatch.setattr("knncli.io.arrays.MAPPED_FROM_BYTES", 0)
     np.save("new", X)
     mapped = [read(path, features="1,2"), read((X, Y), input="new.npy")]
     for dataset, file in zip(mapped, ["set/x.npy", "new.npy"], strict=True):

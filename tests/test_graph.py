@@ -13,7 +13,6 @@ from sklearn.neighbors import KNeighborsClassifier
 import knncli
 from knncli.errors import ResourceError
 from knncli.experiment import graph
-from knncli.io import npy
 from knncli.report import graph as graph_report
 from knncli.report import graph_files
 from knncli.search.index import Index
@@ -165,7 +164,7 @@ def test_bad_options(knn, words, said):
 def test_a_file_that_changes_while_the_graph_streams_gives_no_result(
     tmp_path, in_small_runs, monkeypatch
 ):
-    monkeypatch.setattr(npy, "MAPPED_FROM_BYTES", 0)
+    monkeypatch.setattr("knncli.io.arrays.MAPPED_FROM_BYTES", 0)
     np.save(path := tmp_path / "rows.npy", np.random.default_rng(0).normal(size=(50, 3)))
     plan = graph.plan_graph(graph.GraphOptions(path), graph.Console(quiet=True))
     chunks = iter(plan.run().chunks("csv"))

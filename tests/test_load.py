@@ -8,7 +8,6 @@ import pytest
 
 from knncli.columns.load import _load as load
 from knncli.errors import InputError
-from knncli.io import npy
 from knncli.io.options import LoadOptions
 from knncli.io.registry import REGISTRY
 
@@ -270,7 +269,7 @@ def test_layout_options_spare_an_embedded_table(read):
 
 
 def test_large_arrays_stay_mapped(read, monkeypatch):
-    monkeypatch.setattr(npy, "MAPPED_FROM_BYTES", 0)
+    monkeypatch.setattr("knncli.io.arrays.MAPPED_FROM_BYTES", 0)
     Path("shapes").mkdir()
     np.save("shapes/x_train", IMAGES)
     np.save("shapes/y_train", LABELS)

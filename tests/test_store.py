@@ -9,9 +9,9 @@ import pytest
 from click.shell_completion import ShellComplete
 from click.testing import CliRunner
 
-from knncli.cli.fetch import command as fetch
+from knncli.cli.fetch import command
 from knncli.errors import InputError, ResourceError
-from knncli.io import store
+from knncli.io import fetch
 from knncli.io.registry import EMBEDDED, REGISTRY
 
 MNIST = REGISTRY["mnist"]
@@ -25,7 +25,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def run(*arguments):
-    return CliRunner().invoke(fetch, arguments, catch_exceptions=False)
+    return CliRunner().invoke(command, arguments, catch_exceptions=False)
 
 
 def assert_is_mnist(arrays):
@@ -37,13 +37,13 @@ def assert_is_mnist(arrays):
 
 
 def test_a_warm_run_needs_only_the_cache(monkeypatch, tmp_path):
-    assert_is_mnist(store.image_arrays(MNIST, pytest.fail))
-    monkeypatch.setattr(store, "EMBEDDED", tmp_path / "nowhere")
-    assert_is_mnist(store.image_arrays(MNIST, pytest.fail))
+    assert_is_mnist(fetch.image_arrays(MNIST, pytest.fail))
+    monkeypatch.setattr(fetch, "EMBEDDED", tmp_path / "nowhere")
+    assert_is_mnist(fetch.image_arrays(MNIST, pytest.fail))
 
 
 def test_every_kind_of_damage_is_noticed_and_repaired(cache):
-    store.image_arrays(MNIST, pytest.fail)
+    fetch.image_arrays(MNIST, pytest.fail)
     path = cache / "datasets/mnist/t10k-labels-idx1-ubyte"
     whole, seal = path.read_bytes(), path.with_suffix(".seal")
     for damage in (
@@ -55,20 +55,20 @@ def test_every_kind_of_damage_is_noticed_and_repaired(cache):
     ):
         damage()
         notes = []
-        assert_is_mnist(store.image_arrays(MNIST, notes.append))
+        assert_is_mnist(fetch.image_arrays(MNIST, notes.append))
         assert notes == [f"The cached {path} is damaged; replacing it."]
         assert path.read_bytes() == whole
 
 
 def test_embedded_sets_run_without_a_writable_cache(cache):
     cache.write_text("a file in the folder's place stops even root")
-    assert_is_mnist(store.image_arrays(MNIST, pytest.fail))
+    assert_is_mnist(fetch.image_arrays(MNIST, pytest.fail))
 
 
 def test_processes_share_one_cold_cache_and_import_no_network_library(cache):
     script = (
-        "import sys; from knncli.io import store, registry\n"
-        "arrays = store.image_arrays(registry.REGISTRY['mnist'], print)\n"
+        "import sys; from knncli.io import fetch, registry\n"
+        "arrays = fetch.image_arrays(registry.REGISTRY['mnist'], print)\n"
         "print(arrays['x_train'].sum(), {'requests', 'filelock', 'tqdm'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script]
@@ -86,7 +86,7 @@ def test_fetch_verifies_every_embedded_set():
 @pytest.mark.parametrize("name", ["iris", "mnist"])
 def test_a_damaged_install_is_reported_and_never_cached(name, cache, tmp_path, monkeypatch):
     shutil.copytree(EMBEDDED, tmp_path / "embedded")
-    for module in ("store", "registry"):
+    for module in ("fetch", "registry"):
         monkeypatch.setattr(f"knncli.io.{module}.EMBEDDED", tmp_path / "embedded")
     for file in ("iris.csv", "mnist/train-images-idx3-ubyte.gz"):
         (tmp_path / "embedded" / file).unlink()
@@ -119,5 +119,5 @@ def test_bad_requests_are_refused_before_any_work(arguments, message, cache):
 
 
 def test_names_complete_in_the_shell():
-    completions = ShellComplete(fetch, {}, "fetch", "").get_completions(["iris"], "fa")
+    completions = ShellComplete(command, {}, "fetch", "").get_completions(["iris"], "fa")
     assert [completion.value for completion in completions] == ["fashion-mnist"]

@@ -50,22 +50,22 @@ def command(names: tuple[str, ...], show_list: bool, source: str | None, quiet: 
     if not names:
         raise InputError(f"Name a data set to fetch, or use --list. {known}")
 
-    from knncli.io import store
+    from knncli.io import fetch
 
     for name in dict.fromkeys(names):
-        place = store.fetch(REGISTRY[name], Console(quiet).note, source=source, progress=not quiet)
+        place = fetch.fetch(REGISTRY[name], Console(quiet).note, source=source, progress=not quiet)
         output.show(f"{name}: verified, in {click.format_filename(place)}")
 
 
 def _print_registry(names: tuple[str, ...]) -> None:
     from knncli.files import cache_folder
-    from knncli.io import store
+    from knncli.io import fetch
 
     width = max(map(len, names))
     for entry in (REGISTRY[name] for name in names):
         state = "embedded"
         if entry.mirrors:
-            state = "cached" if store.is_cached(entry) else "to download"
+            state = "cached" if fetch.is_cached(entry) else "to download"
         output.show(f"{entry.name:{width}}  {entry.summary}; target {entry.target}; {state}")
         output.show(f"{'':{width}}  {entry.credit}. Licence: {entry.licence}")
     output.show(f"\nCache: {click.format_filename(cache_folder())}")

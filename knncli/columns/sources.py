@@ -159,7 +159,7 @@ def _open_entry(entry: Entry, note: Note, progress: bool) -> Opened:
         ).main
         assert isinstance(table, Table)
         return Opened(entry.name, Source(replace(table, declared_target=table.named(entry.target))))
-    from knncli.io.store import image_arrays
+    from knncli.io.fetch import image_arrays
 
     arrays = image_arrays(entry, note, progress=progress)
 

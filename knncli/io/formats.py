@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from knncli.errors import InputError
-from knncli.io import arff, bundles, delimited, excel, images, libsvm, orange, parquet
+from knncli.io import arff, arrays, delimited, excel, images, libsvm, orange, parquet
 from knncli.io.request import Request, Source
 
 
@@ -34,13 +34,13 @@ def _refuse_folder(request: Request) -> Source:
 _UNREAD = (".xls", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".pt", ".pth", ".zst", ".tar")
 
 READERS = (
-    Reader(bundles.holds_array_files, bundles.read_folder),
+    Reader(arrays.holds_array_files, arrays.read_folder),
     Reader(parquet.is_parquet, parquet.read_parquet),
     Reader(lambda request: images.is_images(request.name), images.read_images),
     Reader(lambda request: request.name != "-" and request.path.is_dir(), _refuse_folder),
-    Reader(lambda request: bool(bundles.ONE_ARRAY.search(request.name)), bundles.read_one_array),
-    Reader(_ends_with(".npz"), bundles.read_npz),
-    Reader(_ends_with(".safetensors"), bundles.read_safetensors),
+    Reader(lambda request: bool(arrays.ONE_ARRAY.search(request.name)), arrays.read_one_array),
+    Reader(_ends_with(".npz"), arrays.read_npz),
+    Reader(_ends_with(".safetensors"), arrays.read_safetensors),
     Reader(_ends_with(".xlsx", ".xlsm"), excel.read_excel),
     Reader(_ends_with(*_UNREAD), _refuse_format),
     # The rest are text, which is known by its first lines.

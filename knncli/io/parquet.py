@@ -118,7 +118,7 @@ def _is_image(cell: object) -> bool:
 
 def _pixels(records: Iterable[dict | None], column: Column, request: Request) -> Column:
     """Decode a column in which each row holds the bytes of an image file."""
-    from knncli.io.pictures import grey_pixels
+    from knncli.io.images import grey_pixels
 
     stored = [
         (column.rows.place(at), (record or {}).get("bytes") or b"")

@@ -1,4 +1,4 @@
-"""These data sets are known by name. `--help` imports this, so it imports nothing heavy."""
+"""Data sets that are known by name. `--help` imports this, so it imports nothing heavy."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,3 +51,30 @@ REGISTRY: dict[str, Entry] = {entry.name: entry for entry in (
                    "http://codh.rois.ac.jp/kmnist/dataset/kmnist/")),
 )}
 # fmt: on
+
+
+SHA256: dict[str, dict[str, str]] = {
+    "mnist": {
+        "x_train": "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
+        "y_train": "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5",
+        "x_test": "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
+        "y_test": "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
+    },
+    "fashion-mnist": {
+        "x_train": "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
+        "y_train": "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
+        "x_test": "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b",
+        "y_test": "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
+    },
+    "kmnist": {
+        "x_train": "51467d22d8cc72929e2a028a0428f2086b092bb31cfb79c69cc0a90ce135fde4",
+        "y_train": "e38f9ebcd0f3ebcdec7fc8eabdcdaef93bb0df8ea12bee65224341c8183d8e17",
+        "x_test": "edd7a857845ad6bb1d0ba43fe7e794d164fe2dce499a1694695a792adfac43c5",
+        "y_test": "20bb9a0ef54c7db3efc55a92eef5582c109615df22683c380526788f98e42a1c",
+    },
+    "iris": {"table": "91eb642c3adbc7bad8e99c930c11fa3a5cc8a07262c7a753b4e6ecf405f2e05e"},
+    "wine": {"table": "0b1878a85c7319cb85c8f5eed4731bac48b130b99bb19169c8ac7f55fbc984f7"},
+    "breast-cancer": {"table": "518936fa92ca3d8a78c420aee22030c4e519ffcba3be15dd23e83f2fc22e20e5"},
+    "penguins": {"table": "f204db2c753b0937caac3cb35258562c14f073e4bbc76be24b4c51ce22767a93"},
+    "auto-mpg": {"table": "d8d5c2302490613357830fa54b3da4c95be4f0c8d863e62cc861881515bbc200"},
+}

@@ -6,10 +6,10 @@ they keep steady. A file that has the look already is only resized.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isqrt
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ from PIL import Image, ImageFilter
 from knncli.console import Note
 from knncli.errors import InputError
 from knncli.io import limits
-from knncli.io.pictures import background_of, fitted, open_picture
 from knncli.io.request import TrainingImages
 from knncli.text import counted, quoted
 
@@ -39,7 +38,7 @@ class Measures(NamedTuple):
 
 
 def like_training(
-    paths: list[Path], training: TrainingImages, source: str, note: Note
+    pictures: Iterable[Image.Image], count: int, training: TrainingImages, source: str, note: Note
 ) -> np.ndarray:
     """Read image files as (images, height, width), in the type of the training features."""
     trained, shape = training.pixels, training.shape
@@ -50,22 +49,19 @@ def like_training(
             f"{source} needs training images, and the rows of {quoted(training.name)} are not known "
             f"to be images. If they are pixels, give their size, as in --image-shape {example}."
         )
-    limits.check_unpacked(source, len(paths) * trained[0].nbytes)
+    limits.check_unpacked(source, count * trained[0].nbytes)
     sample = trained[:: 1 + len(trained) // SAMPLE_IMAGES].astype(np.float64)
     look = Look.of(np.nan_to_num(sample).reshape(-1, *shape))
     look = replace(look, from_files=training.are_from_files)
-    pixels = np.empty((len(paths), *shape), trained.dtype)
+    pixels = np.empty((count, *shape), trained.dtype)
     changes: Counter[str] = Counter()
-    for row, path in enumerate(paths):
-        levels, made = look.given_to(open_picture(path).convert("RGB" if len(shape) == 3 else "L"))
+    for row, picture in enumerate(pictures):
+        levels, made = look.given_to(picture.convert("RGB" if len(shape) == 3 else "L"))
         pixels[row] = levels if trained.dtype.kind == "f" else levels.round()
         changes.update(made)
     if changes:
-        done = ", ".join(f"{change} ({count:,})" for change, count in changes.items())
-        note(
-            f"{source}: adjusted {counted(len(paths), 'image')} to match the training images: "
-            f"{done}."
-        )
+        done = ", ".join(f"{change} ({times:,})" for change, times in changes.items())
+        note(f"{source}: adjusted {counted(count, 'image')} to match the training images: {done}.")
     return pixels
 
 
@@ -210,6 +206,25 @@ class Frame:
 
     def _centre(self, ink: Measures) -> np.ndarray:
         return ink.mass_centre if self.by_mass else ink.box_centre
+
+
+def fitted(picture: Image.Image, shape: tuple[int, int]) -> np.ndarray:
+    """Resize to (height, width). Other proportions are kept, and padded with the background."""
+    if picture.size != shape[::-1]:
+        colour = np.atleast_1d(background_of(np.asarray(picture))).astype(int).tolist()
+        scale = min(shape[0] / picture.height, shape[1] / picture.width)
+        size = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
+        frame = Image.new(picture.mode, shape[::-1], tuple(colour))
+        corner = ((shape[1] - size[0]) // 2, (shape[0] - size[1]) // 2)
+        frame.paste(picture.resize(size, Image.Resampling.LANCZOS), corner)
+        picture = frame
+    return np.asarray(picture)
+
+
+def background_of(pixels: np.ndarray) -> np.ndarray:
+    """Take the median of the four corners of an image (height, width, ...)."""
+    rows, columns = (np.r_[: 1 + n // 20, -1 - n // 20 : 0] for n in pixels.shape[:2])
+    return np.median(pixels[np.ix_(rows, columns)], axis=(0, 1))
 
 
 def _range_of(images: np.ndarray) -> tuple[float, float]:

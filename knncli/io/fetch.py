@@ -1,27 +1,94 @@
-"""The cache holds the registry's image sets unpacked, and checks them on every use.
+"""The cache of the built-in image sets, and the downloads that fill it."""
 
-Beside each file lies a seal: the SHA-256 that it was verified against, and its CRC-32, which
-notices later damage in a fraction of the time that hashing it again would take.
-"""
-
+import gzip
 import hashlib
+import io
+import math
 import mmap
 import os
+import re
+import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from knncli import __version__
 from knncli.console import Note
 from knncli.errors import InputError, ResourceError
 from knncli.files import cache_folder, write_atomically
-from knncli.io import idx
-from knncli.io.checksums import SHA256
-from knncli.io.published import BadCopyError, PublishedFile, published_files
-from knncli.io.registry import EMBEDDED, Entry
+from knncli.io.registry import EMBEDDED, SHA256, Entry
+
+if TYPE_CHECKING:
+    import requests
+    import urllib3
+
+# Every image set in the registry has MNIST's file names and shapes.
+LAYOUT: dict[str, tuple[str, tuple[int, ...]]] = {
+    "x_train": ("train-images-idx3-ubyte", (60_000, 28, 28)),
+    "y_train": ("train-labels-idx1-ubyte", (60_000,)),
+    "x_test": ("t10k-images-idx3-ubyte", (10_000, 28, 28)),
+    "y_test": ("t10k-labels-idx1-ubyte", (10_000,)),
+}
+
+
+class BadCopyError(Exception):
+    """A source did not supply the published file. The message is the reason."""
+
+
+@dataclass(frozen=True)
+class PublishedFile:
+    array: str
+    name: str
+    shape: tuple[int, ...]
+    sha256: str
+
+    @property
+    def header_size(self) -> int:
+        return 4 + 4 * len(self.shape)
+
+    @property
+    def size_limit(self) -> int:
+        """This is the unpacked size, with room for what gzip adds to data that it cannot shrink."""
+        return math.prod(self.shape) * 101 // 100 + 4096
+
+    def check_size(self, size: int) -> None:
+        if size > self.size_limit:
+            raise BadCopyError("larger than the published file")
+
+    def verified(self, copy: bytes) -> bytes:
+        """Check and unpack a copy that is plain, gzipped, or gzipped again by a server."""
+        genuine = False
+        for _ in range(3):
+            self.check_size(len(copy))
+            genuine = genuine or hashlib.sha256(copy).hexdigest() == self.sha256
+            if not copy.startswith(b"\x1f\x8b"):
+                break
+            try:
+                copy = gzip.GzipFile(fileobj=io.BytesIO(copy)).read(self.size_limit + 1)
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                raise BadCopyError("cut short or damaged") from error
+        if genuine:
+            return copy
+        if copy.lstrip().startswith(b"<"):
+            raise BadCopyError("a web page, not the data")
+        raise BadCopyError("not the published file (its SHA-256 differs)")
+
+    def as_array(self, content: bytes | memoryview) -> np.ndarray:
+        return np.frombuffer(content, np.uint8, offset=self.header_size).reshape(self.shape)
+
+
+def published_files(entry: Entry) -> list[PublishedFile]:
+    return [
+        PublishedFile(array, name, shape, SHA256[entry.name][array])
+        for array, (name, shape) in LAYOUT.items()
+    ]
 
 
 def image_arrays(entry: Entry, note: Note, *, progress: bool = True) -> dict[str, np.ndarray]:
@@ -164,8 +231,6 @@ def _try_sources(entry: Entry, sources: tuple[str, ...], note: Note, progress: b
         obtain: Callable[[PublishedFile], bytes] = partial(_read_from_folder, Path(source))
         lacking = _lacking(entry)
         if lacking and _is_address(source):
-            from knncli.io.download import download, without_password
-
             obtain = partial(download, source, progress=progress)
             source = without_password(source)
             note(f"Downloading {entry.name} from {source}")
@@ -179,11 +244,111 @@ def _try_sources(entry: Entry, sources: tuple[str, ...], note: Note, progress: b
 
 
 def _read_from_folder(folder: Path, file: PublishedFile) -> bytes:
+    from knncli.io.arrays import find_files
+
     reason = "not found"
-    for path in idx.find_files(folder).get(file.array, []):
+    for path in find_files(folder).get(file.array, []):
         try:
             file.check_size(path.stat().st_size)
             return file.verified(path.read_bytes())
         except (BadCopyError, OSError) as error:
             reason = str(error)
     raise BadCopyError(reason)
+
+
+TIMEOUT_SECONDS = 10.0
+RETRY_PAUSES = (0.5, 2.0)
+SLOWEST_BYTES_PER_SECOND = 2_000
+_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+_HEADERS = {"User-Agent": f"knncli/{__version__}", "Accept-Encoding": "identity"}
+
+
+class _PassingFaultError(BadCopyError):
+    """This failure may be gone in a moment."""
+
+
+def download(mirror: str, file: PublishedFile, *, progress: bool) -> bytes:
+    """Give the file's verified, unpacked content, or raise BadCopyError with the mirror's reason."""
+    url = f"{mirror.rstrip('/')}/{file.name}.gz"
+    for pause in RETRY_PAUSES:
+        try:
+            return file.verified(_get(url, file, progress))
+        except _PassingFaultError:
+            time.sleep(pause)
+    return file.verified(_get(url, file, progress))
+
+
+def without_password(text: str) -> str:
+    """Make an address fit to appear in a log."""
+    return re.sub(r"//[^/\s]*@", "//", text)
+
+
+def _get(url: str, file: PublishedFile, progress: bool) -> bytes:
+    import requests
+    import urllib3
+
+    try:
+        with requests.get(
+            url,
+            headers=_HEADERS,
+            stream=True,
+            timeout=TIMEOUT_SECONDS,
+            hooks={"response": _drop_redirect_body},
+        ) as response:
+            if response.status_code != HTTPStatus.OK:
+                passing = response.status_code in _PASSING_STATUSES
+                fault = _PassingFaultError if passing else BadCopyError
+                raise fault(f"HTTP {response.status_code} {response.reason}")
+            return _read_body(response.raw, file, progress)
+    except (requests.Timeout, urllib3.exceptions.ReadTimeoutError) as error:
+        raise _PassingFaultError(f"no answer for {TIMEOUT_SECONDS:g} s") from error
+    except urllib3.exceptions.ProtocolError as error:
+        raise _PassingFaultError("the connection broke part of the way through") from error
+    except requests.exceptions.SSLError as error:
+        raise BadCopyError(f"no secure connection ({_root_cause(error)})") from error
+    except requests.exceptions.ProxyError as error:
+        raise _PassingFaultError(f"the proxy failed ({_root_cause(error)})") from error
+    except requests.ConnectionError as error:
+        raise _PassingFaultError(f"no connection ({_root_cause(error)})") from error
+    except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+        raise BadCopyError(without_password(str(error))) from error
+
+
+def _drop_redirect_body(response: "requests.Response", **_: object) -> None:
+    """Left open, a redirect's body would be read whole by requests, whatever its size."""
+    if response.is_redirect:
+        response.close()
+
+
+def _read_body(body: "urllib3.HTTPResponse", file: PublishedFile, progress: bool) -> bytes:
+    """Take the bytes as sent: some servers call a .gz file's own packing `Content-Encoding: gzip`."""
+    from tqdm import tqdm
+
+    file.check_size(body.length_remaining or 0)
+    received = bytearray()
+    started = time.monotonic()
+    with tqdm(
+        desc=file.name,
+        total=body.length_remaining,
+        unit="B",
+        unit_scale=True,
+        delay=0.3,
+        leave=False,
+        disable=None if progress else True,  # None: only on a terminal
+    ) as bar:
+        while chunk := body.read1(1 << 16, decode_content=False):
+            received += chunk
+            bar.update(len(chunk))
+            file.check_size(len(received))
+            # A trickle never trips the timeout, and would never end.
+            allowed = TIMEOUT_SECONDS + len(received) / SLOWEST_BYTES_PER_SECOND
+            if time.monotonic() - started > allowed:
+                raise BadCopyError(f"slower than {SLOWEST_BYTES_PER_SECOND:,} bytes a second")
+    return bytes(received)
+
+
+def _root_cause(error: BaseException) -> str:
+    """Find 'Connection refused' or the like under the layers that requests wraps around it."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return without_password(getattr(error, "strerror", None) or str(error))
