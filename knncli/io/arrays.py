@@ -6,7 +6,7 @@ import math
 import re
 import struct
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -250,6 +250,26 @@ class Member:
             return self.read_shape()
         except InputError:  # an array that cannot be read matters only if it is chosen
             return ()
+
+
+def part_of(name: str) -> str:
+    """The part that a word of a file's or folder's name gives: train, test, validation or ""."""
+    # In `kind=test`, the word is the value of a column by which Parquet files are partitioned.
+    found = re.search(rf"(?<![a-z=])(?:{_PART.pattern})(?![a-z])", name.lower())
+    return ("", "train", "test", "validation")[found.lastindex or 0] if found else ""
+
+
+def held_out_part(parts: Collection[str], request: Request) -> str | None:
+    """Choose which of the usable parts beside `train` is the test part, and tell the user."""
+    chosen = next((part for part in ("test", "validation") if part in parts), None)
+    if "validation" in parts and request.option == "--dataset":
+        is_used = chosen == "validation" and request.spec.test is None
+        request.note(
+            f"{request.source}: the validation part serves as the test set."
+            if is_used
+            else f"{request.source}: left out the validation part, since there is a test set."
+        )
+    return chosen
 
 
 def holds_array_files(request: Request) -> bool:

@@ -48,6 +48,11 @@ def is_image_name(name: str) -> bool:
     return bool(_ENDING.search(name))
 
 
+def is_image_bytes(content: bytes) -> bool:
+    """Tell whether some bytes start as a file of one of the image formats does."""
+    return bool(_SIGNATURE.match(content))
+
+
 def is_images(name: str) -> bool:
     """Tell whether a path is an image file, or a folder that holds one."""
     if not os.path.isdir(path := os.path.expanduser(name)):  # noqa: PTH112 (a long name is no error)
@@ -149,6 +154,10 @@ def _read(files: dict[str, Path], source: str, request: Request) -> _Images:
     return _Images(pixels, source, list(files))
 
 
+_SIGNATURE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|BM.{12}[\x0c-\x7c]\0\0\0|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|P[1-6]\s+[#\d]",
+    re.DOTALL,
+)
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 WORKING_SIZE = 1024  # more detail than this is of no use to any later step
 LARGEST_KEPT, SHRUNK_TO = 128, 64  # pixels on the longer side
