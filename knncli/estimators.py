@@ -1,6 +1,9 @@
 """scikit-learn estimators, over the search and the vote that the command uses."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +26,8 @@ except ImportError as error:
     raise MissingExtraError("Using KNNClassifier or KNNRegressor", "sklearn") from error
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+MINKOWSKI = ("minkowski", "p")
+METRIC_PARAMS = dict.fromkeys(MINKOWSKI, ("p", "w")) | {"seuclidean": ("V",)}
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 BYTES_PER_NEIGHBOUR = 24
 
@@ -59,8 +64,8 @@ class _Neighbours(BaseEstimator):
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """Give (queries, k) `distances, rows`. Without X, each training row gets its other rows."""
-        queries, k, own_rows = self._question(X, n_neighbors)
-        found = self.index_.nearest(queries, k + (X is None))
+        queries, k, own_rows = self._queries(X, n_neighbors)
+        found = self._index.nearest(queries, k + (X is None))
         found = found if own_rows is None else without_own_rows(found, own_rows, k)
         return found if return_distance else found.rows
 
@@ -76,45 +81,52 @@ class _Neighbours(BaseEstimator):
         starts = np.arange(len(rows) + 1) * rows.shape[1]
         return csr_matrix((values, rows.ravel(), starts), shape=(len(rows), self.n_samples_fit_))
 
-    def _fit(self, rows: np.ndarray, ballots: Votes) -> Self:
+    def __getstate__(self) -> dict[str, Any]:
+        """Keep only parameters and arrays. The index suits one processor and one release."""
+        state = super().__getstate__()
+        return {name: state[name] for name in state if name not in ("_index", "_votes")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_migrated(state) if "ballots_" in state else state)
+        if "_y" in vars(self):
+            self._build()
+
+    def _fit(self, rows: np.ndarray, targets: np.ndarray) -> Self:
         _check_choice("algorithm", self.algorithm, ALGORITHMS)
         whole(self.leaf_size, "leaf_size")
         self._vote_settings(needs_proba=False)
-        space, cores = self._space(rows.shape[1]), usable_cores()
-        check_method(self.search, space.metric)
-        jobs = cores if self.n_jobs is None else self.n_jobs
-        threads = whole(max(1, cores + 1 + jobs) if jobs < 0 else jobs, "n_jobs")
-        k = min(whole(self.n_neighbors, "n_neighbors"), len(rows))
-        self.rows_, options = rows, SearchOptions(self.search, threads)
-        self.index_ = open_searcher(space, rows, options, total_queries=None, ready_for=k)
-        self.ballots_, self.n_samples_fit_, self.outputs_2d_ = ballots, len(rows), False
+        self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
+        self.rows_, self._y = rows, targets
+        self.n_samples_fit_, self.outputs_2d_ = len(rows), False
+        self._fit_params = self.search, self.n_jobs, self.n_neighbors
+        self._build()
         return self
 
-    def _space(self, columns: int) -> Space:
-        """Read scikit-learn's way of naming a distance, and set the attributes that report it."""
-        extra = dict(self.metric_params or {})
-        is_minkowski = self.metric in ("minkowski", "p")
-        allowed = {"p", "w"} if is_minkowski else {"V"} if self.metric == "seuclidean" else set()
-        if unknown := sorted(extra.keys() - allowed):
+    def _build(self) -> None:
+        """Make the index and the votes from what `fit` kept, whatever `set_params` did since."""
+        (search, jobs, k), (count, columns) = self._fit_params, self.rows_.shape
+        space = _space(self.effective_metric_, self.effective_metric_params_, columns)
+        check_method(search, space.metric)
+        jobs = -1 if jobs is None else jobs
+        threads = whole(max(1, usable_cores() + 1 + jobs) if jobs < 0 else jobs, "n_jobs")
+        k, options = min(whole(k, "n_neighbors"), count), SearchOptions(search, threads)
+        self._votes = self._training_votes()
+        self._index = open_searcher(space, self.rows_, options, total_queries=None, ready_for=k)
+
+    def _training_votes(self) -> Votes:
+        raise NotImplementedError
+
+    def _effective_metric(self) -> tuple[str, dict[str, Any]]:
+        """Return the metric and its parameters, as scikit-learn reports them after `fit`."""
+        params = dict(self.metric_params or {})
+        if unknown := sorted(params.keys() - METRIC_PARAMS.get(self.metric, ())):
             raise InputError(f"metric_params: the metric {self.metric!r} takes no {unknown[0]!r}.")
-        p, column_weights = extra.get("p", self.p), extra.get("w")
-        self.effective_metric_, self.effective_metric_params_ = self.metric, extra
-        if self.metric == "seuclidean":
-            p, column_weights = 2, 1 / _for_each_column(extra.get("V"), "V", columns)
-        elif not is_minkowski:
-            metric = parse_metric(self.metric)
-            if metric.needs_images:
-                raise InputError(f"The metric {metric} needs images: use knncli.evaluate.")
-            return Space(metric)
-        elif column_weights is None and p in MINKOWSKI_NAMES:
-            self.effective_metric_ = MINKOWSKI_NAMES[p]
-            extra.pop("p", None)
-        else:
-            extra |= {"p": p, "w": column_weights}
-        metric = parse_metric(f"l{p}")
-        if column_weights is None:
-            return Space(metric)
-        return Space(metric, _for_each_column(column_weights, "w", columns) ** (-1 / metric.p))
+        if self.metric not in MINKOWSKI:
+            return self.metric, params
+        p, column_weights = params.pop("p", self.p), params.get("w")
+        if column_weights is None and p in MINKOWSKI_NAMES:
+            return MINKOWSKI_NAMES[p], params
+        return self.metric, {"p": p, "w": column_weights}
 
     def _vote_settings(self, needs_proba: bool) -> tuple[VoteRule, Weighting]:
         _check_choice("vote_tie", self.vote_tie, VOTE_TIES)
@@ -136,7 +148,7 @@ class _Neighbours(BaseEstimator):
             raise InputError("weights must be finite, none below 0, and not all 0 for any row.")
         return np.pad(weights, [(0, 0), (0, distances.shape[1] - nearest.shape[1])], "edge")
 
-    def _question(self, X: Any, n_neighbors: int | None) -> tuple[np.ndarray, int, Any]:
+    def _queries(self, X: Any, n_neighbors: int | None) -> tuple[np.ndarray, int, Any]:
         """Give the (queries, columns) rows, k, and the (queries, 1) own rows or None."""
         check_is_fitted(self)
         queries, own_rows = self.rows_, None
@@ -152,18 +164,18 @@ class _Neighbours(BaseEstimator):
         check_fits_in_memory(len(queries), k, BYTES_PER_NEIGHBOUR)
         return queries, k, own_rows
 
-    def _verdicts(
+    def _predictions(
         self, X: Any, vote: Callable[..., Iterator[Predictions]], needs_proba: bool = False
     ) -> Predictions:
-        queries, k, own_rows = self._question(X, None)
+        queries, k, own_rows = self._queries(X, None)
         rule, weighting = self._vote_settings(needs_proba)
-        runs = neighbourhoods(self.index_, queries, k, self.ballots_, rule, own_rows)
-        polls = (votes.VoteCounter(near, self.ballots_, rule) for near in runs)
-        return Predictions.joined([next(vote(poll, weighting, [k])) for poll in polls])
+        runs = neighbourhoods(self._index, queries, k, self._votes, rule, own_rows)
+        counters = (votes.VoteCounter(near, self._votes, rule) for near in runs)
+        return Predictions.joined([next(vote(each, weighting, [k])) for each in counters])
 
 
 class KNNClassifier(ClassifierMixin, _Neighbours):
-    """This classifies by exact nearest neighbours, in place of `KNeighborsClassifier`.
+    """Classification by exact nearest neighbours, in place of `KNeighborsClassifier`.
 
     Args:
         n_neighbors, weights, p, metric, metric_params: As in scikit-learn. `weights` may also be
@@ -180,11 +192,14 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
         X, y = validate_data(self, X, y, ensure_all_finite=False, copy=True)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        return self._fit(X, votes.class_votes(labels, len(self.classes_)))
+        return self._fit(X, labels)
+
+    def _training_votes(self) -> Votes:
+        return votes.class_votes(self._y, len(self.classes_))
 
     def predict(self, X: Any) -> np.ndarray:
         """Give the (queries,) labels."""
-        winners = self._verdicts(X, votes.classify).predicted
+        winners = self._predictions(X, votes.classify).predicted
         return self.classes_[winners]
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -193,25 +208,41 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
         With over two classes, scikit-learn's checks need `argmax` to agree with `predict`, so a
         tied vote's winner that it would miss gets one bit more.
         """
-        winners, _, shares = self._verdicts(X, votes.classify, needs_proba=True)
-        assert shares is not None
-        matrix = shares.dense(len(winners), len(self.classes_))
+        winners, _, probabilities = self._predictions(X, votes.classify, needs_proba=True)
+        assert probabilities is not None
+        matrix = probabilities.dense(len(winners), len(self.classes_))
         missed = np.flatnonzero((matrix.argmax(axis=1) != winners) & (len(self.classes_) > 2))
         matrix[missed, winners[missed]] = np.nextafter(matrix[missed].max(axis=1), 1)
         return matrix
 
 
 class KNNRegressor(RegressorMixin, _Neighbours):
-    """This regresses one target by exact nearest neighbours, with `KNNClassifier`'s parameters."""
+    """Regression of one target by exact nearest neighbours, with `KNNClassifier`'s parameters."""
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of (rows, columns) `X` and its (rows,) targets, and build the index."""
         X, y = validate_data(self, X, y, ensure_all_finite=False, y_numeric=True, copy=True)
-        return self._fit(X, votes.regression_votes(y.astype(float)))
+        return self._fit(X, y.astype(float))
+
+    def _training_votes(self) -> Votes:
+        return votes.regression_votes(self._y)
 
     def predict(self, X: Any) -> np.ndarray:
         """Give the (queries,) weighted means."""
-        return self._verdicts(X, votes.regress).predicted
+        return self._predictions(X, votes.regress).predicted
+
+
+def _space(name: str, params: dict[str, Any], columns: int) -> Space:
+    """Translate scikit-learn's way of naming a distance."""
+    column_weights = params.get("w")
+    if name == "seuclidean":
+        name, column_weights = "l2", 1 / _for_each_column(params.get("V"), "V", columns)
+    metric = parse_metric(f"l{params['p']}" if name in MINKOWSKI else name)
+    if metric.needs_images:
+        raise InputError(f"The metric {metric} needs images: use knncli.evaluate.")
+    if column_weights is None:
+        return Space(metric)
+    return Space(metric, _for_each_column(column_weights, "w", columns) ** (-1 / metric.p))
 
 
 def _check_choice(name: str, value: Any, allowed: Iterable[str]) -> None:
@@ -224,3 +255,52 @@ def _for_each_column(values: Any, name: str, columns: int) -> np.ndarray:
     if array.shape != (columns,) or not (np.isfinite(array) & (array > 0)).all():
         raise InputError(f"metric_params: {name} must hold a number above 0 for each column.")
     return array
+
+
+# Pickles of release 48037f9 hold an index and votes, whose classes they name by module.
+
+
+class _OldTuple(tuple):
+    """A stand-in for a named tuple, which a pickle makes from its fields."""
+
+    def __new__(cls, *fields: Any) -> Self:
+        return super().__new__(cls, fields)
+
+
+class _OldObject:
+    """A stand-in for any other class."""
+
+
+OLD_CLASSES = {
+    "knncli.neighbours.Ballots": _OldTuple,
+    "knncli.search.searcher.SearchOptions": _OldTuple,
+    "knncli.search.definition.Space": _OldObject,
+    "knncli.search.index.Index": _OldObject,
+    "knncli.search.metrics.Metric": _OldObject,
+    "knncli.search.values.TrainingRows": _OldObject,
+}
+
+
+def _provide_old_classes() -> None:
+    """Put a stand-in wherever one of those names is gone. A pickle imports this module first."""
+    for path, stand_in in OLD_CLASSES.items():
+        module_name, name = path.rsplit(".", 1)
+        try:
+            module = import_module(module_name)
+        except ModuleNotFoundError:
+            module = sys.modules[module_name] = ModuleType(module_name)
+        vars(module).setdefault(name, stand_in)
+
+
+def _migrated(state: dict[str, Any]) -> dict[str, Any]:
+    """Drop the old index unread, and recover the targets from the old votes."""
+    classes, weights, _ = state.pop("ballots_")
+    del state["index_"]
+    # A regression vote was 1 and then the target in parts, which add up exactly from the smallest.
+    parts = weights.T[:0:-1]
+    targets = classes[:, 0] if "classes_" in state else sum(parts, np.zeros(len(weights)))
+    fit_params = state["search"], state["n_jobs"], state["n_neighbors"]
+    return state | {"_y": targets, "_fit_params": fit_params}
+
+
+_provide_old_classes()

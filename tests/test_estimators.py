@@ -1,4 +1,8 @@
+import io
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -48,6 +52,48 @@ def test_fit_builds_once_and_a_pickle_builds_again(monkeypatch):
     restored = pickle.loads(pickle.dumps(model))
     assert [restored.predict(row[None])[0] for row in QUERIES] == singly
     assert len(builds) == 2
+
+
+@pytest.mark.parametrize("kind", [KNNClassifier, KNNRegressor])
+@pytest.mark.parametrize(
+    "settings", [{}, {"metric": "cosine"}, {"metric_params": {"w": X[0] ** 2}}]
+)
+def test_a_pickle_names_no_class_of_ours_but_the_estimator(kind, settings):
+    named = set()
+
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    model = kind(**settings).fit(X, TARGETS.round())
+    restored = Listing(io.BytesIO(pickle.dumps(model))).load()
+    ours = {name for name in named if not name.startswith("numpy")}
+    assert ours == {f"knncli.estimators.{kind.__name__}"}
+    np.testing.assert_array_equal(restored.predict(QUERIES), model.predict(QUERIES))
+
+
+def test_a_pickle_keeps_the_fit_and_not_the_parameters_set_since():
+    model = KNNRegressor(metric="cosine").fit(X, TARGETS)
+    expected = model.predict(QUERIES)
+    restored = pickle.loads(pickle.dumps(model.set_params(metric="l1", search="kdtree")))
+    np.testing.assert_array_equal(restored.predict(QUERIES), expected)
+
+
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_an_old_pickle_loads_in_a_new_process_wherever_its_classes_now_live(has_moved):
+    script = f"""
+import pickle, sys, numpy as np
+if {has_moved}:
+    from knncli import estimators
+    for module, name in (path.rsplit(".", 1) for path in estimators.OLD_CLASSES):
+        delattr(sys.modules[module], name)
+    estimators._provide_old_classes()
+model, answers = pickle.load(open("weighted.pickle", "rb")), np.load("answers.npz")
+print((model.predict(answers["queries"]) == answers["weighted"]).all())
+"""
+    folder = Path(__file__).parent / "released" / "48037f9"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=folder).split() == [b"True"]
 
 
 def test_data_frames_in_a_grid_search():

@@ -44,7 +44,6 @@ class Index:
         self.options, self.total_queries = options, total_queries
         self._built: dict[str, Method] = {}
         self._latest: Method | None = None
-        self._ready_for: int | None = None
 
     @property
     def method(self) -> str:
@@ -54,14 +53,9 @@ class Index:
         """What was built suits only this processor, so it is built again after a pickle."""
         return vars(self) | {"_built": {}, "_latest": None}
 
-    def __setstate__(self, state: dict) -> None:
-        vars(self).update(state)
-        if self._ready_for is not None:
-            self.keep_ready(self._ready_for)
-
     def keep_ready(self, k: int) -> None:
         """Build for a long life of searches, unless a scan of these rows costs next to nothing."""
-        self._ready_for, rows = k, self.training.values
+        rows = self.training.values
         if rows.size > NEGLIGIBLE_VALUES:
             self._method_for(max(1000, len(rows) // 4), k)
         self.training.check()
