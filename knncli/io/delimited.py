@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from knncli.io.decimals import find_decimal
 from knncli.io.records import Record, Shape, cells_of, even_rows, record_of, split_records
 from knncli.io.request import Request, Source
 from knncli.io.streams import TextFile
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": " "}
 PREVIEW_ROWS = 30
@@ -41,6 +44,27 @@ def read_delimited(request: Request) -> Source:
         return split_records(lines, separator, request.source, skipped + 1)
 
     return Source(read_records(records, separator, request, text))
+
+
+def read_cells(path: Path) -> tuple["pd.DataFrame", str]:
+    """Every cell of a CSV with a header, as stripped text, and the separator that was found.
+
+    The frame's columns are the header, and its index is the line number of each row.
+    """
+    import pandas as pd
+
+    text = TextFile(path, repr(str(path)), None)
+    separator = layout.find_separator(text.lines())
+    records = list(split_records(text.lines(), separator, text.source))
+    head = layout.head_of(records, separator)
+    if not head:
+        raise InputError(f"{text.source} is empty.")
+    header, line = cells_of(head[0], separator), head[0].line
+    header = header[: layout.used_width(header)]
+    shape = Shape(separator, len(header), line + 1, f"the header on line {line}", header)
+    rows = even_rows(records, shape, text.source, lambda _: None)
+    cells = [cells_of(row, separator) for row in rows]
+    return pd.DataFrame(cells, [row.line for row in rows], header, dtype=object), separator
 
 
 def read_records(
