@@ -12,7 +12,7 @@ import pytest
 from knncli.errors import InputError
 from knncli.io import arrays, formats, limits
 from knncli.io.options import LoadOptions
-from knncli.io.request import Request
+from knncli.io.source import Request
 
 IDX_CODES = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}
 IMAGES = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)

@@ -16,7 +16,7 @@ from knncli.errors import InputError, did_you_mean
 from knncli.files import record_reads
 from knncli.io.options import LoadOptions
 from knncli.io.registry import REGISTRY, Entry
-from knncli.io.request import Request, Source, TrainingImages
+from knncli.io.source import Request, Source, TrainingImages
 
 _ENDINGS = re.compile(r"(\.[a-z][a-z0-9]{0,6}|\.safetensors)?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 

@@ -12,7 +12,7 @@ from knncli.errors import InputError
 from knncli.io import limits
 from knncli.io.delimited import Parser
 from knncli.io.records import Record, Shape, record_of
-from knncli.io.request import Request, Source
+from knncli.io.source import Request, Source
 from knncli.text import quoted
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*" """.strip()

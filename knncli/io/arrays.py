@@ -19,8 +19,7 @@ import numpy as np
 from knncli.errors import InputError, MissingExtraError
 from knncli.files import MappedFile, record_reads
 from knncli.io import limits
-from knncli.io.request import Request, Source, from_array
-from knncli.io.streams import FormatError, unreadable_as
+from knncli.io.source import FormatError, Request, Source, from_array, unreadable_as
 from knncli.text import listed, quoted
 
 GZIP_MAGIC = b"\x1f\x8b"

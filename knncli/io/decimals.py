@@ -9,7 +9,7 @@ from knncli.columns.cells import OTHER_MARK, number
 from knncli.errors import InputError
 from knncli.io.layout import HEAD_ROWS
 from knncli.io.records import Record, cells_of
-from knncli.io.request import Request
+from knncli.io.source import Request
 from knncli.text import quoted
 
 ENOUGH_VOTES = 300

@@ -20,7 +20,7 @@ from knncli.errors import InputError
 from knncli.io import frames, layout, limits
 from knncli.io.decimals import find_decimal
 from knncli.io.records import Record, Shape, cells_of, even_rows, record_of, split_records
-from knncli.io.request import Request, Source
+from knncli.io.source import Request, Source
 from knncli.io.streams import TextFile
 
 if TYPE_CHECKING:

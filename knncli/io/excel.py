@@ -16,7 +16,7 @@ from knncli.io.delimited import read_records
 from knncli.io.frames import cell_text
 from knncli.io.layout import HEAD_ROWS, used_width
 from knncli.io.records import record_of
-from knncli.io.request import Request, Source
+from knncli.io.source import Request, Source
 from knncli.io.streams import unreadable_as
 from knncli.text import quoted
 

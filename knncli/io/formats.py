@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from knncli.errors import InputError
 from knncli.io import arff, arrays, delimited, excel, images, libsvm, orange, parquet
-from knncli.io.request import Request, Source
+from knncli.io.source import Request, Source
 
 
 class Reader(NamedTuple):

@@ -16,8 +16,7 @@ from knncli.console import Note
 from knncli.errors import InputError
 from knncli.files import record_reads
 from knncli.io import limits
-from knncli.io.request import Request, Source, from_array, in_natural_order
-from knncli.io.streams import unreadable_as
+from knncli.io.source import Request, Source, from_array, in_natural_order, unreadable_as
 from knncli.text import counted, listed
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from knncli.columns.cells import TARGET_NAMES, is_number, is_word
 from knncli.columns.table import folded
 from knncli.errors import InputError
 from knncli.io.records import Record, Shape, cells_of, is_blank, split_records
-from knncli.io.request import Request
+from knncli.io.source import Request
 from knncli.text import counted, quoted
 
 Row = list[str]

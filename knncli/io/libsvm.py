@@ -10,7 +10,7 @@ from knncli.columns.arrays import Arrays, target_column
 from knncli.columns.column import Rows
 from knncli.errors import InputError, MissingExtraError
 from knncli.io import limits
-from knncli.io.request import Request, Source
+from knncli.io.source import Request, Source
 from knncli.text import counted, quoted
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"

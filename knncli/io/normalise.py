@@ -19,7 +19,7 @@ from PIL import Image, ImageFilter
 from knncli.console import Note
 from knncli.errors import InputError
 from knncli.io import limits
-from knncli.io.request import TrainingImages
+from knncli.io.source import TrainingImages
 from knncli.text import counted, quoted
 
 SAMPLE_IMAGES = 500

@@ -6,7 +6,7 @@ from itertools import islice
 
 from knncli.io.delimited import Parser
 from knncli.io.records import Record, Shape, split_records
-from knncli.io.request import Request, Source
+from knncli.io.source import Request, Source
 
 CATEGORY_TYPES = {"d", "discrete"}
 TYPES = {"c", "continuous", "s", "string", "text", "t", "time", *CATEGORY_TYPES}

@@ -12,7 +12,7 @@ from knncli.columns.table import Table
 from knncli.errors import MissingExtraError
 from knncli.files import record_reads
 from knncli.io import frames, limits
-from knncli.io.request import Request, Source, in_natural_order
+from knncli.io.source import Request, Source, in_natural_order
 from knncli.io.streams import IMAGE_START, unreadable_as
 from knncli.text import counted
 

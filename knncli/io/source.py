@@ -14,6 +14,8 @@ from knncli.console import Note
 from knncli.files import MappedFile
 from knncli.io.options import LoadOptions
 from knncli.io.streams import COMPRESSIONS, TextFile
+from knncli.io.streams import FormatError as FormatError
+from knncli.io.streams import unreadable_as as unreadable_as
 
 
 @dataclass(frozen=True)
