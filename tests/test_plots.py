@@ -11,14 +11,23 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from knncli.columns.dataset import Dataset, Part
 from knncli.errors import InputError
 from knncli.evaluation.scores import SCORES
-from knncli.plots.bars import draw_bars
 from knncli.plots.boundary import draw_boundary
-from knncli.plots.colours import check_colours, palette, tint
-from knncli.plots.confusion import draw_confusion
-from knncli.plots.lettering import MAIN_FONT, fitted, font_families, width_of, wrapped
-from knncli.plots.mistakes import draw_mistakes
+from knncli.plots.evaluation import draw_bars, draw_confusion
+from knncli.plots.neighbours import draw_mistakes
+from knncli.plots.rows import Example, RowLabels
+from knncli.plots.style import (
+    MAIN_FONT,
+    check_colours,
+    fitted,
+    font_families,
+    palette,
+    tint,
+    width_of,
+    wrapped,
+)
 from knncli.report.curves import sweep_figure
 from knncli.report.series import split_into_series
 from knncli.spec.jobs import CurveOptions
@@ -75,10 +84,14 @@ def striped_boundary(classes, ending, **options):
 def mistakes(labels, ending, neighbours=2, dtype=np.uint8):
     images = np.random.default_rng(0).integers(0, 2, (len(labels), 1 + neighbours, 4, 6))
     images = images.astype(dtype)
-    near = [[label] * neighbours for label in labels]
-    return draw_mistakes(
-        images[:, 0], labels, labels[::-1], images[:, 1:], near, title=["Mistakes"]
-    ).as_bytes(ending)
+    count, step = images.shape[0] * images.shape[1], 1 + neighbours
+    train = Part(images.reshape(count, 24), np.arange(count) // step, np.arange(count))
+    rows = RowLabels(Dataset("d", train, None, "y", tuple(labels), (), image_shape=(4, 6)), None)
+    examples = [
+        Example(label, at * step, range(at * step + 1, (at + 1) * step))
+        for at, label in enumerate(labels[::-1])
+    ]
+    return draw_mistakes(rows, examples, ["Mistakes"], []).as_bytes(ending)
 
 
 def test_a_sweep_states_its_settings_and_its_smallest_best_k():
@@ -175,7 +188,7 @@ def test_one_error_shows_beside_a_heavy_diagonal_in_the_true_class_row():
 
 
 def test_a_huge_confusion_matrix_keeps_the_most_confused_classes(monkeypatch):
-    monkeypatch.setattr("knncli.plots.confusion._MOST_CLASSES", 35)
+    monkeypatch.setattr("knncli.plots.evaluation._MOST_CLASSES", 35)
     counts = np.eye(400, dtype=int)
     counts[398, 399] = 1
     classes = [f"c{index}" for index in range(400)]

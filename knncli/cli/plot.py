@@ -24,7 +24,7 @@ from knncli.spec.audit import LookupOptions
 from knncli.spec.jobs import BoundaryOptions, EvaluateOptions, SavedSweepOptions
 
 if TYPE_CHECKING:
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 USUAL_KS = (5,)
 

@@ -21,10 +21,10 @@ from knncli.model.findings import Findings, doubt_classes, doubt_targets, isolat
 from knncli.model.model import Model
 from knncli.model.predictions import Predictions
 from knncli.model.tasks import with_truth
+from knncli.plots.rows import RowLabels
 from knncli.report.audit import Audit
 from knncli.report.formats import Row
 from knncli.report.record import provenance
-from knncli.report.roster import Roster
 from knncli.search.searcher import Neighbours
 from knncli.spec.audit import ISSUES, AuditOptions
 
@@ -48,8 +48,8 @@ class AuditPlan:
         return provenance(self.spec, [self.data], [self.model], [self.k])
 
     @cached_property
-    def roster(self) -> Roster:
-        return Roster(self.data, self.model.task, self.data.test)
+    def roster(self) -> RowLabels:
+        return RowLabels(self.data, self.data.test)
 
     @property
     def trained(self) -> int:

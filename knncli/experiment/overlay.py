@@ -13,7 +13,7 @@ from knncli.report.saved import read_sweep
 from knncli.spec.jobs import SavedSweepOptions
 
 if TYPE_CHECKING:
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 
 @dataclass(frozen=True, repr=False)

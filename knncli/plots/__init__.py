@@ -1,1 +1,1 @@
-"""Each module draws one chart from plain arrays and words."""
+"""Charts. Every module but `rows` imports matplotlib, so import one only when it is to draw."""

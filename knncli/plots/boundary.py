@@ -7,9 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from knncli.plots.colours import palette, tint
-from knncli.plots.lettering import fitted, wrapped
-from knncli.plots.page import (
+from knncli.plots.style import (
     INK,
     MANY_POINTS,
     TEXT_SIZE,
@@ -18,6 +16,10 @@ from knncli.plots.page import (
     add_legend,
     blank_page,
     finish,
+    fitted,
+    palette,
+    tint,
+    wrapped,
 )
 
 _ACROSS_GAP, _DOWN_GAP = 0.2, 0.5

@@ -10,18 +10,19 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from knncli.plots.colours import Colour, palette
-from knncli.plots.lettering import fitted
-from knncli.plots.page import (
+from knncli.plots.style import (
     INK,
     SOFT_INK,
     TEXT_SIZE,
     Chart,
+    Colour,
     add_axes,
     add_grid,
     add_legend,
     blank_page,
     finish,
+    fitted,
+    palette,
 )
 
 _WIDTH, _HEIGHT = 6.0, 3.5
@@ -38,13 +39,15 @@ Legend = list[tuple[Artist, str]]
 
 
 class Axis(NamedTuple):
+    """What one axis is called, and how its ticks are spaced and written."""
+
     label: str
     is_log: bool = False
     is_percentage: bool = False
 
 
 class Line(NamedTuple):
-    """The lists have one entry for each point, from left to right.
+    """One line of a chart, whose lists have an entry for each point, from left to right.
 
     Args:
         band: The lows and the highs of the 95% intervals.
@@ -111,8 +114,8 @@ def draw_sweep(
             legend.append((axes.axhline(baseline, **_DOTTED), "baseline"))
             axes.update_datalim([(xs[0], baseline)])
             axes.autoscale_view()
-        _dress_across(axes, xs, across)
-        _dress_up(axes, up)
+        _label_x_axis(axes, xs, across)
+        _label_y_axis(axes, up)
         _place_legend(figure, axes, legend, is_above=len(lines) == 1 and len(legend) <= 3)
         return finish(figure, title, cautions)
 
@@ -150,7 +153,7 @@ def _is_near(axes: Axes, level: float) -> bool:
     return max(high, level) - min(low, level) <= 1.5 * (high - low)
 
 
-def _dress_across(axes: Axes, xs: list[int], axis: Axis) -> None:
+def _label_x_axis(axes: Axes, xs: list[int], axis: Axis) -> None:
     is_uneven = xs[0] > 0 and xs[-1] >= _WIDE_RANGE * xs[0] and len(set(np.diff(xs))) > 2
     if len(xs) > 1 and xs[0] > 0 and (axis.is_log or is_uneven):
         axes.set_xscale("log")
@@ -169,7 +172,7 @@ def _dress_across(axes: Axes, xs: list[int], axis: Axis) -> None:
     axes.set_xlabel(axis.label)
 
 
-def _dress_up(axes: Axes, axis: Axis) -> None:
+def _label_y_axis(axes: Axes, axis: Axis) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(9, steps=[1, 2, 5, 10]))
     if axis.is_percentage:
         low, high = axes.get_ylim()

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from knncli.model.findings import Findings
-from knncli.plots.cards import Card, Shelf
+from knncli.plots.rows import Example
 from knncli.report import wording
-from knncli.report.exhibition import draw_shelves
 from knncli.report.formats import Columns, Row, rows_of
 from knncli.report.result import Result
 from knncli.search.searcher import Neighbours
 
 if TYPE_CHECKING:
     from knncli.experiment.audit import AuditPlan
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 HEADINGS = {
     "label": "Doubtful labels",
@@ -108,19 +107,21 @@ class Audit(Result):
 
     def figure(self) -> "Chart":
         """Draw the surest findings of each kind beside their neighbours."""
+        from knncli.plots.neighbours import draw_neighbours
+
         data, shelves = self.plan.data, []
         for issue, found in self.findings.items():
             most, neighbours = (PICTURED if data.image_shape else TABULATED)[issue]
             shown = min(most, len(found.positions))
             heading = self._headline(issue)
             heading += f"; the surest {shown}" if shown < len(found.positions) else ""
-            shelves.append(Shelf(heading, [self._card(issue, n, neighbours) for n in range(shown)]))
+            shelves.append((heading, [self._card(issue, n, neighbours) for n in range(shown)]))
         title = [
             f"Audit of {data.name}: candidates to check",
             " · ".join(self._settings()),
             *self._about_scores(),
         ]
-        return draw_shelves(data, shelves, title)
+        return draw_neighbours(self.plan.roster, shelves, title)
 
     def _settings(self) -> list[str]:
         return [f"k = {self.plan.k}", *wording.about_models([self.plan.model])]
@@ -168,23 +169,28 @@ class Audit(Result):
             for row, score, other, distance, suggested in zip(
                 *found.take(slice(PRINTED)), strict=True
             ):
-                labels = roster.label(row), "" if np.isnan(suggested) else roster.as_text(suggested)
+                labels = (
+                    roster.label(row),
+                    "" if np.isnan(suggested) else roster.target_text(suggested),
+                )
                 compared = roster.name(other), f"{distance:z.4g}"
                 rows.append([issue, roster.name(row), *labels, f"{score:z.3f}", *compared])
         if not self.plan.data.target:
             return wording.table([row[:2] + row[4:] for row in rows], "<<><>")
         return wording.table(rows, "<<<<><>")
 
-    def _card(self, issue: str, number: int, neighbours: int) -> Card:
+    def _card(self, issue: str, number: int, neighbours: int) -> Example:
         roster = self.plan.roster
         row, _, other, distance, suggested = (column[number] for column in self.findings[issue])
         if issue in COPIES:
             verdict = "near copy" if distance else "exact copy"
             verdict = verdict if np.isnan(suggested) else "labels conflict"
-            return roster.card(verdict, row, [other], [distance])
-        verdict = f"may be {roster.as_text(suggested)}" if issue == "label" else "far from all rows"
+            return Example(verdict, row, [other], [distance])
+        verdict = (
+            f"may be {roster.target_text(suggested)}" if issue == "label" else "far from all rows"
+        )
         distances, rows = (part[row, :neighbours].tolist() for part in self.lists)
-        return roster.card(verdict, row, rows, distances)
+        return Example(verdict, row, rows, distances)
 
     def _spelt(self, targets: np.ndarray) -> list[Any]:
         """Give (rows,) class numbers or amounts as a file shows them, with None for NaN."""

@@ -8,11 +8,12 @@ import numpy as np
 
 from knncli.errors import InputError
 from knncli.model.images import require_images
+from knncli.plots.rows import Example, RowLabels
 from knncli.report import wording
 
 if TYPE_CHECKING:
     from knncli.experiment.experiment import Experiment
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
     from knncli.report.evaluation import Evaluation
 
 MOST_CONFUSION_CLASSES = 1000
@@ -52,7 +53,7 @@ def _check_confusion(experiment: "Experiment") -> None:
 
 
 def _confusion(evaluation: "Evaluation") -> "Chart":
-    from knncli.plots.confusion import draw_confusion
+    from knncli.plots.evaluation import draw_confusion
 
     return draw_confusion(
         evaluation.found.confusion(),
@@ -68,11 +69,11 @@ def _check_mistakes(experiment: "Experiment") -> None:
 
 
 def _mistakes(evaluation: "Evaluation") -> "Chart":
-    from knncli.plots.mistakes import draw_mistakes
+    from knncli.plots.neighbours import draw_mistakes
 
     experiment, found = evaluation.plan.experiment, evaluation.found
-    train, spelt = experiment.data.train, experiment.task.as_text
-    shape, title = require_images(experiment.data, ""), title_of(evaluation, "Misread images")
+    rows = RowLabels(experiment.data, experiment.data.test)
+    title = title_of(evaluation, "Misread images")
     wrong = np.flatnonzero(~found.is_right)
     if len(wrong) > MOST_MISTAKES:
         title[-1] += f" · the first {MOST_MISTAKES} of {len(wrong):,} mistakes"
@@ -80,15 +81,10 @@ def _mistakes(evaluation: "Evaluation") -> "Chart":
     neighbours = evaluation.neighbours[wrong]
     if neighbours.shape[1] < evaluation.row["k"]:
         title[-1] += f" · the nearest {neighbours.shape[1]} voters shown"
-    return draw_mistakes(
-        experiment.split.scored.features[evaluation.positions[wrong]].reshape(-1, *shape),
-        spelt(found.truths[wrong]),
-        spelt(found.predicted[wrong]),
-        train.features[neighbours].reshape(*neighbours.shape, *shape),
-        [spelt(train.targets[rows]) for rows in neighbours],
-        title=title,
-        cautions=evaluation.cautions(),
-    )
+    positions = evaluation.positions[wrong] + rows.trained * (experiment.split.part == "test")
+    predicted = map(rows.target_text, found.predicted[wrong])
+    examples = list(map(Example, predicted, positions, neighbours.tolist()))
+    return draw_mistakes(rows, examples, title, evaluation.cautions())
 
 
 def _check_fit(experiment: "Experiment") -> None:
@@ -100,7 +96,7 @@ def _check_fit(experiment: "Experiment") -> None:
 
 
 def _fit(evaluation: "Evaluation") -> "Chart":
-    from knncli.plots.fit import draw_curve, draw_predicted
+    from knncli.plots.evaluation import draw_curve, draw_predicted
 
     experiment, found, cautions = (
         evaluation.plan.experiment,

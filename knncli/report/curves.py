@@ -13,7 +13,7 @@ from knncli.spec.jobs import CurveOptions
 
 if TYPE_CHECKING:
     from knncli.experiment.experiment import Baseline
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
     from knncli.plots.sweep import Line
 
 MOST_LINES_OF_K = 6  # on a learning curve; beyond this, each size shows its best k
@@ -21,9 +21,9 @@ MOST_LINES_OF_K = 6  # on a learning curve; beyond this, each size shows its bes
 
 def check_colours(colors: Sequence[str]) -> None:
     if colors:  # matplotlib is slow to import
-        from knncli.plots import colours
+        from knncli.plots import style
 
-        colours.check_colours(colors)
+        style.check_colours(colors)
 
 
 def best_row(rows: Sequence[Row], score: Score) -> Row:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from knncli.experiment.evaluate import EvaluationPlan
     from knncli.experiment.experiment import Baseline
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 MOST_PRINTED_CLASSES = 20
 _COUNTS = {

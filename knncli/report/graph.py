@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from knncli.experiment.graph import GraphPlan
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 CHUNK_EDGES = 2**17
 BYTES_PER_EDGE = 32  # its distance and its row, twice while the runs are joined

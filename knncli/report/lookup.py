@@ -9,20 +9,17 @@ import numpy as np
 
 from knncli.columns.dataset import Part
 from knncli.errors import InputError, did_you_mean
-from knncli.plots.cards import Card, Shelf
+from knncli.plots.rows import Example, RowLabels, distance_text
 from knncli.report import wording
-from knncli.report.exhibition import draw_shelves
 from knncli.report.result import Result
-from knncli.report.roster import Roster
 from knncli.search.searcher import Neighbours
 
 if TYPE_CHECKING:
     from knncli.experiment.graph import GraphPlan
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 MOST_QUERIES, MOST_NEIGHBOURS = 60, 20
 USUAL_PICTURES, USUAL_ROWS = 12, 6
-MOST_COLOURS = 20
 
 
 @dataclass(repr=False)
@@ -35,43 +32,38 @@ class Lookup(Result):
 
     def summary(self) -> list[str]:
         rows = [["query", "label", "nearest", "label", "distance"]]
-        for card in self._cards:
-            subject, nearest = card.exhibits[:2]
-            rows.append([subject.name, subject.label, nearest.name, nearest.label])
-            rows[-1].append(nearest.distance_text)
+        name, label = self._labels.name, self._labels.label
+        for _, query, (nearest, *_), distances in self._examples:
+            rows.append([name(query), label(query), name(nearest), label(nearest)])
+            rows[-1].append(distance_text(distances[0]))
         used = [at for at in range(len(rows[0])) if any(row[at] for row in rows[1:])]
         lines = [[row[at] for at in used] for row in rows]
         return wording.table(lines, "<" * (len(used) - 1) + ">").split("\n")
 
     def figure(self) -> "Chart":
-        plan, data, cards = self.plan, self.plan.data, self._cards
+        from knncli.plots import neighbours
+
+        plan, data, examples = self.plan, self.plan.data, self._examples
         settings = [f"k = {plan.k}", *wording.about_models([plan.model], ["weights"])]
-        if len(cards) < len(plan.asking.features):
-            settings.append(f"{len(cards)} of {len(plan.asking.features):,} queries")
+        if len(examples) < len(plan.asking.features):
+            settings.append(f"{len(examples)} of {len(plan.asking.features):,} queries")
         if plan.k > MOST_NEIGHBOURS:
             settings.append(f"the nearest {MOST_NEIGHBOURS} shown")
         title = [f"Nearest neighbours in {data.name}", " · ".join(settings)]
-        values = np.array([each.features for card in cards for each in card.exhibits], float)
-        is_plane = values.shape[1] == 2 and not (data.categories or data.image_shape)
-        if not (is_plane and (np.abs(values) < 1e100).all()):  # a missing value has no place
-            return draw_shelves(data, [Shelf("", cards)], title)
-
-        from knncli.plots.neighbourhoods import draw_neighbourhoods
-
-        features, targets = data.train.features, data.train.targets
-        points = {"rows": features}
-        if data.classes and len(data.classes) <= MOST_COLOURS:
-            points = {name: features[targets == code] for code, name in enumerate(data.classes)}
+        if not neighbours.suits_scatter(self._labels, examples):
+            return neighbours.draw_neighbours(self._labels, [("", examples)], title)
         is_to_scale = plan.model.options.scale == "none"
-        return draw_neighbourhoods(cards, points, data.feature_names, title, is_to_scale)
+        return neighbours.draw_neighbours_on_scatter(self._labels, examples, title, is_to_scale)
 
     @cached_property
-    def _cards(self) -> list[Card]:
-        data = self.plan.data
-        roster = Roster(data, self.plan.model.task, data.queries)
-        positions = self.chosen + (0 if data.queries is None else roster.trained)
+    def _labels(self) -> RowLabels:
+        return RowLabels(self.plan.data, self.plan.data.queries)
+
+    @cached_property
+    def _examples(self) -> list[Example]:
+        positions = self.chosen + (0 if self.plan.data.queries is None else self._labels.trained)
         distances, rows = (part[:, :MOST_NEIGHBOURS].tolist() for part in self.lists)
-        return [roster.card("", *each) for each in zip(positions, rows, distances, strict=True)]
+        return [Example("", *each) for each in zip(positions, rows, distances, strict=True)]
 
 
 def chosen_queries(plan: "GraphPlan", names: Sequence[str]) -> np.ndarray:

@@ -12,7 +12,7 @@ from knncli.report.result import Result
 
 if TYPE_CHECKING:
     from knncli.experiment.boundary import BoundaryPlan
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 SLIDE = 16, 9
 

@@ -12,7 +12,7 @@ from knncli.report.formats import Columns, as_csv, as_json
 if TYPE_CHECKING:
     import pandas as pd
 
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 CHART_FORMS = ("png", "svg", "pdf")
 _LABEL_COLUMN = re.compile(r"truth|prediction|class|label|suggested|\w+_label")

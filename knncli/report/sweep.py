@@ -15,7 +15,7 @@ from knncli.report.result import Result
 if TYPE_CHECKING:
     from knncli.experiment.experiment import Baseline
     from knncli.experiment.sweep import SweepPlan
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 
 @dataclass(repr=False)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from knncli.experiment.tune.plan import TuningPlan
     from knncli.experiment.tune.trials import Trial
-    from knncli.plots.page import Chart
+    from knncli.plots.style import Chart
 
 PRINTED_TRIALS, PRINTED_COLUMNS, DRAWN_BARS = 6, 8, 20
 TOO_SMALL = (
@@ -111,7 +111,7 @@ class Tuning(Result):
 
     def figure(self) -> "Chart":
         """Draw the columns that mattered or, for images, the settings that were tried."""
-        from knncli.plots.bars import draw_bars
+        from knncli.plots.evaluation import draw_bars
 
         if not self.trials:
             raise TypeError(f"There is no chart. {TOO_SMALL}")

@@ -1,22 +1,41 @@
-"""The confusion matrix."""
+"""Charts of one model's results: the confusion matrix, a regression's fit, and bars."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from knncli.plots.colours import BLUE, VERMILION
-from knncli.plots.lettering import fitted, width_of
-from knncli.plots.page import INK, TEXT_SIZE, Chart, add_axes, blank_page, finish
+from knncli.plots.style import (
+    BLUE,
+    INK,
+    MANY_POINTS,
+    SOFT_INK,
+    TEXT_SIZE,
+    VERMILION,
+    Chart,
+    add_axes,
+    add_grid,
+    add_legend,
+    blank_page,
+    finish,
+    fitted,
+    width_of,
+)
 
 _MOST_CLASSES = 150
 _MOST_WITH_COUNTS = 30
 _RIGHT = LinearSegmentedColormap.from_list("right", ["#e3eff7", BLUE])
 _WRONG = LinearSegmentedColormap.from_list("wrong", ["#fce3cf", VERMILION])
+
+# In inches.
+_SCATTER_SIDE, _CURVE_WIDTH, _CURVE_HEIGHT = 4.2, 6.0, 3.7
+_BARS_WIDTH, _BAR_STEP, _WIDEST_NAME = 4.8, 0.24, 4.5
 
 
 def draw_confusion(
@@ -100,3 +119,84 @@ def _add_scale(
     axes.tick_params(labelsize=8)
     axes.spines[:].set_visible(False)
     return axes
+
+
+def draw_predicted(
+    truths: np.ndarray,
+    predicted: np.ndarray,
+    target: str,
+    title: Sequence[str],
+    cautions: Sequence[str],
+) -> Chart:
+    """Draw (rows,) predictions against the true values, about the line where the two are equal."""
+    with blank_page([*title, target]) as figure:
+        axes = add_axes(figure, 0, 0, _SCATTER_SIDE, _SCATTER_SIDE)
+        ends = [min(truths.min(), predicted.min()), max(truths.max(), predicted.max())]
+        dots = _scatter(axes, np.stack([truths, predicted]), BLUE)
+        (equal,) = axes.plot(ends, ends, color=SOFT_INK, linewidth=1, linestyle="--")
+        axes.set_xlabel(fitted(f"True {target}", _SCATTER_SIDE, 10))
+        axes.set_ylabel(fitted(f"Predicted {target}", _SCATTER_SIDE, 10))
+        add_grid(axes, "both")
+        add_legend(
+            figure,
+            [(dots, "scored rows"), (equal, "no error")],
+            _SCATTER_SIDE + 0.12,
+            _SCATTER_SIDE,
+        )
+        return finish(figure, title, cautions)
+
+
+def draw_curve(
+    curve: np.ndarray,
+    points: Mapping[str, np.ndarray],
+    axis_names: tuple[str, str],
+    title: Sequence[str],
+    cautions: Sequence[str],
+) -> Chart:
+    """Draw a (2, n) fitted curve over named (2, rows) sets of points, of which the last is blue."""
+    with blank_page([*title, *axis_names]) as figure:
+        axes = add_axes(figure, 0, 0, _CURVE_WIDTH, _CURVE_HEIGHT)
+        colours = ["#999999"] * (len(points) - 1) + [BLUE]
+        legend = [
+            (_scatter(axes, rows, colour), name)
+            for (name, rows), colour in zip(points.items(), colours, strict=True)
+        ]
+        (line,) = axes.plot(*curve, color=VERMILION, linewidth=1.6, drawstyle="steps-mid")
+        axes.set_xlabel(fitted(axis_names[0], _CURVE_WIDTH, 10))
+        axes.set_ylabel(fitted(axis_names[1], _CURVE_HEIGHT, 10))
+        add_grid(axes, "both")
+        add_legend(figure, [(line, "prediction"), *legend], _CURVE_WIDTH + 0.12, _CURVE_HEIGHT)
+        return finish(figure, title, cautions)
+
+
+def _scatter(axes: Axes, points: np.ndarray, colour: str) -> Artist:
+    is_many = points.shape[1] >= MANY_POINTS  # as pixels, these keep SVG and PDF files small
+    size, opacity = (5, 0.25) if is_many else (14, 0.55)
+    return axes.scatter(
+        points[0], points[1], s=size, color=colour, alpha=opacity, lw=0, rasterized=is_many
+    )
+
+
+def draw_bars(
+    bars: Sequence[tuple[str, float]],
+    axis_name: str,
+    title: Sequence[str],
+    cautions: Sequence[str],
+) -> Chart:
+    """Draw a bar for each name, from the top down."""
+    names, values = zip(*bars, strict=True)
+    decimals = min(max(0, 2 - math.floor(math.log10(max(map(abs, values)) or 1))), 12)
+    with blank_page([*title, *names]) as figure:
+        axes = add_axes(figure, 0, 0, _BARS_WIDTH, _BAR_STEP * (len(bars) + 1))
+        axes.barh(range(len(bars)), values, 0.7, color=BLUE)
+        axes.set_yticks(range(len(bars)), [fitted(name, _WIDEST_NAME, TEXT_SIZE) for name in names])
+        axes.tick_params("y", length=0)
+        axes.set_ylim(len(bars) - 0.4, -0.6)
+        axes.set_xlabel(axis_name)
+        axes.spines[["top", "right", "left"]].set_visible(False)
+        axes.margins(x=0.12)
+        axes.axvline(0, color=SOFT_INK, linewidth=0.8)
+        for place, value in enumerate(values):
+            label = f" {value:z,.{decimals}f}".replace("-", "−")
+            axes.text(max(value, 0), place, label, color=SOFT_INK, va="center_baseline")
+        return finish(figure, title, cautions)
