@@ -10,7 +10,7 @@ SIGNALLED = 128  # a shell's exit code for a stopped program is this plus the si
 
 
 class Stopped(BaseException):
-    """This unwinds the job as Ctrl-C would, so that no draft or worker is left behind."""
+    """Unwinds the job as Ctrl-C would, so that no draft or worker is left behind."""
 
 
 def _stop(number: int, frame: FrameType | None) -> None:

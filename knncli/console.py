@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from knncli.text import printable
 
 Note = Callable[[str], None]
-"""It receives one line for each decision that was made on the user's behalf."""
+"""A function that receives one line for each decision that was made on the user's behalf."""
 
 Ask = Callable[[str, Sequence[str]], int]
-"""It puts a question and its possible answers, and returns the place of the chosen one."""
+"""A function that puts a question and its possible answers, and returns the place of the chosen one."""
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def signals_held() -> Iterator[Callable[[], None]]:
 
 
 Content = bytes | Iterable[bytes]
-"""It is a file's bytes, whole or as chunks that are made only as they are written."""
+"""A file's bytes, whole or as chunks that are made only as they are written."""
 
 
 _files_read: ContextVar[list[Path]] = ContextVar("files_read")
@@ -123,7 +123,7 @@ def blaming(place: Path | str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class MappedFile:
-    """This records how a file stood when it was mapped into memory."""
+    """How a file stood when it was mapped into memory."""
 
     path: Path
     size: int

@@ -8,7 +8,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from functools import cache
 from inspect import get_annotations, getattr_static
@@ -24,7 +24,7 @@ LEAVE_ONE_OUT = "loo"
 
 @dataclass(frozen=True, eq=False)
 class ValueKind:
-    """This is one kind of value.
+    """One kind of value that options take. It reads text, a Python value, or its own result.
 
     Args:
         name: What stands for the value in `--help`.
@@ -171,6 +171,12 @@ def _ks(value: Any) -> tuple[int, ...]:
     return tuple(sorted(chosen))
 
 
+def _one_k(value: Any) -> tuple[int, ...]:
+    if isinstance(value, str) and ".." in value:
+        raise ValueError("This command takes one value of k, such as 10, and not a range.")
+    return _ks(single(value))
+
+
 def _row_slice(value: Any) -> slice:
     if isinstance(value, slice | range):
         ends = (value.start, value.stop, value.step)
@@ -210,6 +216,7 @@ SWITCH = ValueKind("", _switch)
 COLUMN = any_text("COL")
 COLUMNS = list_of(COLUMN, "A,B")  # given twice on a command line, these add up
 KS = ValueKind("K", _ks)
+ONE_K = ValueKind("N", _one_k)
 ROWS = ValueKind("A:B", _row_slice)
 IMAGE_SHAPE = ValueKind("HxW", _image_shape)
 FOLDS = ValueKind("N|loo", _folds, [LEAVE_ONE_OUT])
@@ -224,7 +231,7 @@ Value = TypeVar("Value")
 
 
 class Section(StrEnum):
-    """These are the headings of `--help`, in order."""
+    """The headings of `--help`, in order. `-h` shows only the first."""
 
     COMMON = "Common"
     MODEL = "Model"
@@ -238,15 +245,16 @@ class Section(StrEnum):
 
 @dataclass
 class Option(Generic[Value]):
-    """A field of a spec. It takes text or a Python value, and holds the parsed `Value`.
+    """A field of a class of options. It takes text or a Python value, and holds the parsed `Value`.
 
     Args:
-        kind: The parser; see `spec/values.py`.
+        help: Its first sentence stands alone in `-h`, so it is short.
         default: What the option holds when it is not given, or is given as None.
         flag: The name on the command line, if that is not the field's name.
         is_argument: Whether the command line takes the value by position.
         is_repeatable: Whether the command line takes it several times, which makes a list.
         reads_config: Whether a `--config` file that holds it sets it for this job.
+        in_python: Whether the Python calls take it. They write and print nothing.
     """
 
     section: Section
@@ -258,6 +266,7 @@ class Option(Generic[Value]):
     is_argument: bool = False
     is_repeatable: bool = False
     reads_config: bool = True
+    in_python: bool = True
 
     def __set_name__(self, owner: type, name: str) -> None:
         if name not in get_annotations(owner):  # a dataclass would pass over it in silence
@@ -265,11 +274,11 @@ class Option(Generic[Value]):
         self.name = name
         self.flag = self.flag or name.replace("_", "-")
 
-    def __get__(self, spec: object, owner: type | None = None) -> Value:
-        return self.default if spec is None else vars(spec)[self.name]
+    def __get__(self, options: object, owner: type | None = None) -> Value:
+        return self.default if options is None else vars(options)[self.name]
 
-    def __set__(self, spec: object, value: Any) -> None:
-        vars(spec)[self.name] = self.parse(value)
+    def __set__(self, options: object, value: Any) -> None:
+        vars(options)[self.name] = self.parse(value)
 
     def parse(self, value: Any) -> Any:
         shown = self.flag.upper() if self.is_argument else f"--{self.flag}"
@@ -302,8 +311,13 @@ class Options:
         return {name: getattr_static(cls, name) for name in names}
 
     @classmethod
+    def variant(cls, name: str, **changes: Any) -> Option[Any]:
+        """Copy one option, with changes, for another class to declare."""
+        return replace(cls.declared()[name], **changes)
+
+    @classmethod
     def of(cls, other: "Options", **changes: Any) -> Self:
-        """Make a spec of this kind from the options that it shares with another."""
+        """Make options of this class from those that it shares with another."""
         shared = {name: value for name, value in vars(other).items() if name in cls.declared()}
         return cls(**shared | changes)
 

@@ -11,7 +11,7 @@ _HARMLESS = re.compile(r"[-+]((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?")
 
 
 class RegressionTarget(float):
-    """This marks a regression target, since nine digits would lose the seconds of a timestamp."""
+    """A float that files give 15 digits, since nine would lose the seconds of a timestamp."""
 
 
 def printable(text: str) -> str:

@@ -10,7 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
-PRELOADED = ["pandas", "scipy.special", "knncli.cli.plot", "knncli.plots.sweep", "mishaps"]
+PRELOADED = ["pandas", "scipy.special", "knncli.commands.plot", "knncli.plots.sweep", "mishaps"]
 
 
 def suffer(words, mishap, *details):

@@ -240,7 +240,7 @@ def test_whole_numbers_do_leak_beyond_what_chance_explains():
 @pytest.mark.parametrize("name", ["iris", "wine", "breast-cancer", "penguins", "auto-mpg"])
 def test_well_known_tables_raise_few_findings(name):
     result = audit(name)
-    assert len(result.table) <= 0.03 * len(result.plan.data.train.rows)
+    assert len(result.table) <= 0.03 * len(knncli.load(name).train.rows)
     # Fisher's table has one repeated flower.
     assert found(result, "duplicate", "other_row") == [(142, 101)] * (name == "iris")
 
@@ -280,7 +280,7 @@ def test_a_table_may_have_no_target():
     features, _ = blobs(100, 4)
     features[9] = features[2]
     result = audit(pd.DataFrame(features, columns=list("abcd")), unlabelled=True)
-    assert result.plan.data.feature_names == tuple("abcd")
+    assert result.document()["settings"]["features"] == tuple("abcd")
     assert found(result, "duplicate", "other_row") == [(9, 2)]
 
 

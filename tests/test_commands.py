@@ -326,14 +326,13 @@ def test_a_report_leaves_out_default_tie_rules_and_counts_of_zero(knn, blobs):
         ("--k 1..6 --weights uniform,distance", (3, 4)),
     ],
 )
-def test_boundary_panels_fit_a_slide(flags, shape):
-    from knncli.console import Console
-    from knncli.experiment.boundary import plan_boundary
-    from knncli.spec.jobs import BoundaryOptions
+def test_boundary_panels_fit_a_slide(knn, monkeypatch, flags, shape):
+    from matplotlib.figure import Figure
 
-    words = flags.replace("--", "").split()
-    spec = BoundaryOptions("iris", step=0.5, **dict(zip(words[::2], words[1::2], strict=True)))
-    panels = plan_boundary(spec, Console()).run().figure().axes
+    saved = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: saved.append(figure))
+    assert knn(f"plot boundary --dataset iris --step 0.5 {flags}").code == 0
+    panels = saved[0].axes
     corners = np.array([panel.get_position().p0 for panel in panels]).round(6)
     assert (len(set(corners[:, 1])), len(set(corners[:, 0]))) == shape
     assert len({panel.get_title() for panel in panels}) == len(panels)

@@ -10,7 +10,7 @@ from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit, cross_val_pred
 from sklearn.neighbors import KNeighborsClassifier
 
 import knncli
-from knncli.experiment.runner import Runner
+from knncli.evaluation.runner import Runner
 
 pytestmark = pytest.mark.usefixtures("knn")  # for its empty folder
 
@@ -205,7 +205,7 @@ def test_time_folds_train_on_the_past_as_scikit_learns_do(knn, drifting):
 
 @pytest.mark.parametrize("options", [{"test_size": 0.2}, {"folds": 3}, {"folds": 3, "sample": 40}])
 def test_no_search_for_a_score_or_a_k_sees_the_future(drifting, monkeypatch, options):
-    from knncli.experiment.runner import Runner
+    from knncli.evaluation.runner import Runner
 
     search, gaps = Runner.search, []
 
@@ -270,7 +270,7 @@ def test_a_learning_curve(knn):
 
 
 def test_repeats_give_a_mean_and_a_deviation_and_pool_nothing():
-    from knncli.evaluation.sampling import even_sample
+    from knncli.evaluation.splits import even_sample
 
     options = {"test": TEST, "k": 1, "sample_per_class": 4, "score": "accuracy,auc"}
     (row,) = knncli.sweep(TRAIN, repeats=6, **options).rows
@@ -321,9 +321,9 @@ def test_plot_fit_draws_the_models_own_predictions(knn):
 def test_the_fitted_curve_is_searched_for_only_when_it_is_drawn(monkeypatch):
     parts, search = [], Runner.search
 
-    def recorded(runner, data, fold, *more):
+    def recorded(runner, data, fold, *more, **named):
         parts.append(fold.part)
-        return search(runner, data, fold, *more)
+        return search(runner, data, fold, *more, **named)
 
     monkeypatch.setattr(Runner, "search", recorded)
     result = knncli.evaluate("auto-mpg", features="weight", folds=2)
@@ -342,9 +342,9 @@ def test_a_score_that_rounds_to_zero_has_no_minus_sign():
 
 def test_a_gap_made_in_loaded_data_between_two_jobs_is_filled():
     data = knncli.load("iris")
-    assert knncli.evaluate(data).plan.experiment.models[0].steps == ()
+    assert knncli.evaluate(data).experiment.models[0].steps == ()
     data.train.features[0, 0] = np.nan
-    (filling,) = knncli.evaluate(data).plan.experiment.models[0].steps
+    (filling,) = knncli.evaluate(data).experiment.models[0].steps
     assert filling.columns.tolist() == [0]
 
 

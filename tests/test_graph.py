@@ -11,18 +11,18 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
 import knncli
+from knncli.commands import graph
+from knncli.console import Console
 from knncli.errors import ResourceError
-from knncli.experiment import graph
-from knncli.report import graph as graph_report
-from knncli.report import graph_files
+from knncli.evaluation import runner
 from knncli.search.index import Index
 
 
 @pytest.fixture
-def in_small_runs(monkeypatch):
-    monkeypatch.setattr(graph, "RUN_NEIGHBOURS", 100)
-    monkeypatch.setattr(graph_report, "CHUNK_EDGES", 40)
-    monkeypatch.setattr(graph_files, "CHUNK_BYTES", 64)
+def in_small_batches(monkeypatch):
+    monkeypatch.setattr(runner, "BATCH_NEIGHBOURS", 100)
+    monkeypatch.setattr(graph, "CHUNK_EDGES", 40)
+    monkeypatch.setattr(graph, "CHUNK_BYTES", 64)
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def grid(tmp_path):
 
 
 @pytest.mark.parametrize("metric", ["l1", "l2"])
-def test_a_row_is_not_its_own_neighbour_but_its_copies_are(knn, grid, in_small_runs, metric):
+def test_a_row_is_not_its_own_neighbour_but_its_copies_are(knn, grid, in_small_batches, metric):
     edges = knn(f"nearest --dataset grid.npy --k 8 --metric {metric}").csv
     everything = oracle.nearest_rows(grid, grid, len(grid), metric)
     expected = [
@@ -48,7 +48,7 @@ def test_a_row_is_not_its_own_neighbour_but_its_copies_are(knn, grid, in_small_r
     assert [float(edge["distance"]) for edge in edges] == pytest.approx(lengths)
 
 
-def test_every_form_holds_the_same_edges_with_zeros_kept(knn, grid, in_small_runs):
+def test_every_form_holds_the_same_edges_with_zeros_kept(knn, grid, in_small_batches):
     for ending in ("csv", "parquet", "npz"):
         assert knn(f"nearest --dataset grid.npy --k 8 --out g.{ending}").code == 0
     result = knncli.graph(grid, k=8, quiet=True)
@@ -75,17 +75,17 @@ def test_scikit_learn_takes_the_matrices_as_precomputed(knn):
     assert (model.predict_proba(sparse.load_npz("new.npz")) == expected).all()
 
 
-def test_the_search_goes_only_as_far_as_the_output_is_read(grid, in_small_runs, monkeypatch):
+def test_the_search_goes_only_as_far_as_the_output_is_read(grid, in_small_batches, monkeypatch):
     asked, nearest = [], Index.nearest
     monkeypatch.setattr(
         Index,
         "nearest",
         lambda self, rows, *more: asked.append(len(rows)) or nearest(self, rows, *more),
     )
-    plan = graph.plan_graph(graph.GraphOptions(grid, k=9), graph.Console(quiet=True))
+    job = graph.GraphJob(graph.GraphOptions(grid, k=9), Console(quiet=True))
     for form in ("csv", "parquet", "npz"):
         asked.clear()
-        chunks = iter(plan.run().chunks(form))
+        chunks = iter(job.run().chunks(form))
         assert next(chunks) and asked == [10]
         list(chunks)
         assert asked == [10] * 7
@@ -115,7 +115,7 @@ def test_labels_and_ids_are_shown_and_no_target_is_guessed(knn, table):
 
 
 def test_parquet_takes_a_file_name_that_is_not_utf8():
-    chunks = graph_files.parquet_chunks([{"row_id": np.array(["caf\udce9", "é"], object)}])
+    chunks = graph._parquet_chunks([{"row_id": np.array(["caf\udce9", "é"], object)}])
     assert pd.read_parquet(io.BytesIO(b"".join(chunks))).row_id.tolist() == [r"caf\udce9", "é"]
 
 
@@ -134,7 +134,7 @@ def test_a_shifted_image_is_listed_once_and_never_for_itself():
     assert all({*rows.row, query} == {0, 1, 2, 3} for query, rows in table.groupby("query"))
 
 
-def test_a_learned_distance_never_sees_the_label_of_the_row_that_it_serves(in_small_runs):
+def test_a_learned_distance_never_sees_the_label_of_the_row_that_it_serves(in_small_batches):
     noise = np.random.default_rng(0).normal(size=(100, 60)), np.arange(100) % 2
     table = knncli.graph(noise, learn="full", k=5, quiet=True).table
     assert (table.query_label == table.row_label).mean() < 0.62
@@ -162,12 +162,12 @@ def test_bad_options(knn, words, said):
 
 
 def test_a_file_that_changes_while_the_graph_streams_gives_no_result(
-    tmp_path, in_small_runs, monkeypatch
+    tmp_path, in_small_batches, monkeypatch
 ):
     monkeypatch.setattr("knncli.io.arrays.MAPPED_FROM_BYTES", 0)
     np.save(path := tmp_path / "rows.npy", np.random.default_rng(0).normal(size=(50, 3)))
-    plan = graph.plan_graph(graph.GraphOptions(path), graph.Console(quiet=True))
-    chunks = iter(plan.run().chunks("csv"))
+    job = graph.GraphJob(graph.GraphOptions(path), Console(quiet=True))
+    chunks = iter(job.run().chunks("csv"))
     assert len(pd.read_csv(io.BytesIO(next(chunks)))) == 40
     with path.open("ab") as stream:
         stream.write(b"more")

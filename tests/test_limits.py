@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from knncli.experiment import predict
+from knncli.commands import predict
 
 
 def peak_bytes(work):

@@ -6,9 +6,9 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
+from knncli.experiment.runner import Runner
 
 import knncli
-from knncli.experiment.runner import Runner
 from knncli.model.plane import PENALTY
 
 

@@ -9,6 +9,9 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+from knncli.report.curves import sweep_figure
+from knncli.report.series import split_into_series
+from knncli.spec.jobs import CurveOptions
 from matplotlib.image import imread
 
 from knncli.columns.dataset import Dataset, Part
@@ -28,9 +31,6 @@ from knncli.plots.style import (
     width_of,
     wrapped,
 )
-from knncli.report.curves import sweep_figure
-from knncli.report.series import split_into_series
-from knncli.spec.jobs import CurveOptions
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -53,7 +53,7 @@ def test_a_profiler_sees_the_whole_job_and_an_ordinary_exit(tmp_path):
     subprocess.run([sys.executable, *words.split()], cwd=tmp_path, check=True, capture_output=True)
     functions = {name for _, _, name in pstats.Stats(str(tmp_path / "profile")).stats}
     # Python 3.13's profiler leaves out the chart's outer calls, so this names an inner one.
-    assert {"plan_sweep", "classify", "add_grid", "write_files"} <= functions
+    assert {"make_experiment", "classify", "add_grid", "write_files"} <= functions
 
 
 def test_parallel_first_runs_share_a_cache_which_then_heals(start, tmp_path):

@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 import knncli
-from knncli.cli import evaluate, predict, sweep
 from knncli.io.registry import REGISTRY
 
 IRIS = pd.read_csv(REGISTRY["iris"].table)
@@ -87,11 +87,14 @@ def test_a_notebook_shows_the_chart_and_the_table_with_text_as_text():
 
 
 @pytest.mark.parametrize(
-    ("call", "command"), [("sweep", sweep), ("evaluate", evaluate), ("predict", predict)]
+    ("call", "command"),
+    [("sweep", "sweep-k"), ("graph", "nearest")]
+    + [(name, name) for name in ("evaluate", "predict", "tune", "audit")],
 )
-def test_the_keywords_are_the_commands_options_apart_from_its_files(call, command):
+def test_the_keywords_are_the_commands_options_apart_from_its_files(knn, call, command):
     keywords = list(inspect.signature(getattr(knncli, call)).parameters)
-    flags = {param.name for param in command.command.params}
+    listed = re.findall(r"^  --([\w-]+)", knn(f"{command} --help").out, re.M)
+    flags = {flag.replace("-", "_").replace("dataset", "data") for flag in listed}
     assert keywords[0] == "data"
     assert set(keywords) == flags - {"out", "json", "plot", "predictions"}
 

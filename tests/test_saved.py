@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from knncli.report.saved import read_sweep
+from knncli.commands.formats import read_sweep
 
 SAVERS = {
     "pandas": {},

@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from knncli.experiment.boundary import plan_boundary
+from knncli.experiment.runner import Runner
+from knncli.spec.jobs import BoundaryOptions
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 from sklearn.decomposition import PCA
@@ -10,11 +13,8 @@ from sklearn.decomposition import PCA
 import knncli
 from knncli.console import Console
 from knncli.errors import InputError
-from knncli.experiment.boundary import plan_boundary
-from knncli.experiment.runner import Runner
 from knncli.model import learn
 from knncli.model.learn import LearnWeights
-from knncli.spec.jobs import BoundaryOptions
 
 STEPS = [{"scale": "quantile"}, {"pca": 3}, {"learn": "weights"}, {"learn": "full"}]
 

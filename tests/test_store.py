@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from click.shell_completion import ShellComplete
 from click.testing import CliRunner
-
 from knncli.cli.fetch import command
+
 from knncli.errors import InputError, ResourceError
 from knncli.io import fetch
 from knncli.io.registry import EMBEDDED, REGISTRY

@@ -8,15 +8,24 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.metrics import f1_score
-from test_steps import noisy_table
 
 import knncli
+from knncli.commands import tune
 from knncli.errors import InputError
-from knncli.experiment.runner import Runner
-from knncli.experiment.tune import plan, trials
-from knncli.experiment.tune.choice import Search
+from knncli.evaluation.runner import Runner
+from knncli.evaluation.tuning import Tuner
 
 QUICK = {"k": [1, 5], "weights": "uniform", "quiet": True}
+
+
+def noisy_table(rows=300, noise=12, seed=0):
+    """Make a table whose class is the sign of `a` times the sign that `kind` stands for."""
+    random = np.random.RandomState(seed)
+    table = pd.DataFrame(random.normal(size=(rows, noise))).add_prefix("noise")
+    table["a"], table["kind"] = random.normal(size=rows), random.choice(list("pqrs"), rows)
+    table["colour"] = random.choice(["red", "green", "blue"], rows)
+    table["label"] = np.where((table["a"] > 0) == table["kind"].isin(["p", "q"]), "yes", "no")
+    return table
 
 
 def test_it_finds_what_matters_and_its_file_gives_the_same_model(knn):
@@ -38,7 +47,8 @@ def test_it_finds_what_matters_and_its_file_gives_the_same_model(knn):
 
 def test_a_trial_has_the_score_that_evaluate_gives_its_setting():
     tuned = knncli.tune("wine", test_size=0.2, learn="none", quiet=True)
-    data, pool = knncli.load("wine"), tuned.plan.pool
+    data = knncli.load("wine")
+    pool = np.setdiff1d(data.train.rows, tuned.predictions.row)
     rows = data.train.features[pool], data.train.targets[pool]
     for trial in tuned.table[::3].to_dict("records"):
         settings = {name: trial[name] for name in ("k", "metric", "weights", "scale", "rule")}
@@ -66,7 +76,7 @@ def test_the_score_stays_at_chance_where_nothing_can_be_learned(kind):
 def test_scored_rows_take_no_part_in_the_choice_that_predicts_them(split, monkeypatch):
     table = pd.DataFrame({"x": np.sin(np.arange(90)), "label": list("ab") * 45})
     table["person"], table["day"] = np.arange(90) // 6, np.arange(90) // 2
-    folds, choices, prepare, run = [], [], Runner.prepare, Search.run
+    folds, choices, prepare, run = [], [], Runner.prepare, Tuner.trials
 
     def recording(runner, data, fold, model):
         if fold.part == "train":
@@ -81,9 +91,9 @@ def test_scored_rows_take_no_part_in_the_choice_that_predicts_them(split, monkey
         return outcome
 
     monkeypatch.setattr(Runner, "prepare", recording)
-    monkeypatch.setattr(Search, "run", choosing)
+    monkeypatch.setattr(Tuner, "trials", choosing)
     tuned = knncli.tune(table, features="x", learn="weights", scale="none", **QUICK, **split)
-    for used, scored in zip(choices, tuned.plan.experiment.split.held_out, strict=False):
+    for used, scored in zip(choices, tuned.evaluation.experiment.split.held_out, strict=False):
         assert used and used.isdisjoint(scored)
     for trained, tested in folds:
         assert "group" not in split or {*trained // 6}.isdisjoint(tested // 6)
@@ -158,8 +168,8 @@ def test_the_chart_draws_each_column_with_its_harm():
 
 
 def test_many_rows_get_a_hold_out_and_only_some_are_tried_on(monkeypatch):
-    monkeypatch.setattr(plan, "MOST_FOLDED_ROWS", 200)
-    monkeypatch.setattr(trials, "MOST_SCORED", 50)
+    monkeypatch.setattr(tune, "MOST_FOLDED_ROWS", 200)
+    monkeypatch.setattr(tune, "MOST_INNER_ROWS", 50)
     report = knncli.tune(noisy_table(), **QUICK).report()
     assert "on 50 training rows" in report and "60 unseen rows (20% hold-out)" in report
 

@@ -1,1 +1,1 @@
-"""The `knn` command: one module for each command, and what they share."""
+"""The `knn` process: its flags and help, config files of runs, and all that it writes."""

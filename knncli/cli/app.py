@@ -1,7 +1,7 @@
 """The table of commands, and the one place where a failure becomes a message and an exit code."""
 
 import sys
-from importlib import import_module
+from pkgutil import resolve_name
 
 import click
 
@@ -10,19 +10,20 @@ from knncli.cli import output
 from knncli.errors import KnnError, ResourceError, did_you_mean
 
 HELP_FLAGS = ["-h", "--help"]
-# Each is the `command` of a module here, which is imported only when that command is used.
+# A command's module is imported only when it is used. Each entry names a `Job`, a table of jobs
+# that make sub-commands, or a plain click command.
 COMMANDS = {
-    "sweep-k": ("sweep", "Score a range of values of k, and show which is best."),
-    "evaluate": ("evaluate", "Score one model, and compare it with a simple baseline."),
-    "tune": ("tune", "Find the best k, metric, scaling and weights, and save them."),
-    "predict": ("predict", "Train on a data set, and predict new rows."),
-    "audit": ("audit", "Find likely wrong labels, duplicates, leaks and outliers."),
-    "nearest": ("nearest", "List each row's nearest neighbours, or save them as a graph."),
-    "compare": ("compare", "Test whether one model's predictions are better than another's."),
-    "plot": ("plot", "Draw saved sweeps, decision regions, a confusion matrix and more."),
-    "run": ("run", "Run the experiments that TOML files describe."),
-    "fetch": ("fetch", "Download built-in data sets, or list them."),
-}
+    "sweep-k": ("commands.sweep:SweepJob", "Score a range of values of k, and show which is best."),
+    "evaluate": ("commands.evaluate:EvaluateJob", "Score one model, and compare it with a simple baseline."),
+    "tune": ("commands.tune:TuneJob", "Find the best k, metric, scaling and weights, and save them."),
+    "predict": ("commands.predict:PredictJob", "Train on a data set, and predict new rows."),
+    "audit": ("commands.audit:AuditJob", "Find likely wrong labels, duplicates, leaks and outliers."),
+    "nearest": ("commands.graph:GraphJob", "List each row's nearest neighbours, or save them as a graph."),
+    "compare": ("commands.compare:CompareJob", "Test whether one model's predictions are better than another's."),
+    "plot": ("commands.plot:PLOTS", "Draw saved sweeps, decision regions, a confusion matrix and more."),
+    "run": ("cli.run:run", "Run the experiments that TOML files describe."),
+    "fetch": ("cli.datasets:fetch", "Download built-in data sets, or list them."),
+}  # fmt: skip
 
 
 class Commands(click.Group):
@@ -32,7 +33,12 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return import_module(f"knncli.cli.{COMMANDS[cmd_name][0]}").command
+        place, summary = COMMANDS[cmd_name]
+        if isinstance(found := resolve_name(f"knncli.{place}"), click.Command):
+            return found
+        from knncli.cli.flags import command_of
+
+        return command_of(cmd_name, found, summary)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple:
         # click suggests only the commands that are loaded, and none is.

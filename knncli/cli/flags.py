@@ -1,6 +1,7 @@
-"""Make a click command from a spec: its flags, its `--help` and its shell completion."""
+"""Make a click command of a job: its flags, its help and its shell completion, and then its run."""
 
 import inspect
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -9,49 +10,109 @@ import click
 from click.shell_completion import CompletionItem
 
 from knncli.cli import output
-from knncli.cli.job import Command
+from knncli.commands.config import has_opposite, with_config
+from knncli.commands.job import Job, Result
 from knncli.console import Console
 from knncli.errors import GateError, InputError, ResourceError
 from knncli.files import recording_reads
-from knncli.options import COLUMNS, OUTPUT, SWITCH, Option, Section
-from knncli.spec.config import has_opposite, with_config
+from knncli.options import COLUMNS, OUTPUT, SWITCH, Option, Options, Section
+
+
+class CheckedJob:
+    """A job that is ready to run, with the files that it reads and writes."""
+
+    def __init__(self, job_type: type[Job], options: Options, console: Console) -> None:
+        with recording_reads() as self.read:
+            self.job = job_type(options, console)
+        self.files = self.job.files()
+        self.outputs = [path for path, _ in self.files]
+
+    def write(self, result: Result, console: Console) -> None:
+        output.write_files({path: result.chunks(form) for path, form in self.files})
+        if form := self.job.printed():
+            output.show(result.report() if form == "report" else result.chunks(form))
+        if self.files:
+            console.note(f"Wrote {', '.join(map(str, self.outputs))}.")
 
 
 class JobCommand(click.Command):
-    """Click only splits up the command line. The spec parses and checks the values."""
+    """Click only splits up the command line. The job's options parse and check the values."""
 
-    def __init__(self, name: str, spec_type: type[Command], help: str | None = None) -> None:
-        self.spec_type = spec_type
-        params = [_parameter(option) for option in spec_type.declared().values()]
-        super().__init__(name, params=params, help=help or inspect.getdoc(spec_type))
+    def __init__(self, name: str, job_type: type[Job]) -> None:
+        self.job_type, self.declared = job_type, job_type.options_type().declared()
+        params = [_parameter(option) for option in self.declared.values()]
+        super().__init__(name, params=params, help=inspect.getdoc(job_type))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["is_help_short"] = "--help" not in args
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
-        options = self.spec_type.declared()
-        given = {name: _merged(options[name], typed) for name, typed in ctx.params.items() if typed}
-        spec = self.spec_type(**with_config(options, given))
-        can_ask = (
-            sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() and "-" not in spec.inputs()
-        )
-        console = Console(spec.quiet, _ask if can_ask else None)
+        typed = {name: value for name, value in ctx.params.items() if value}
+        given = {name: _merged(self.declared[name], value) for name, value in typed.items()}
+        options = self.job_type.options_type()(**with_config(self.declared, given))
+        inputs = named_inputs(options)
+        can_ask = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() and "-" not in inputs
+        console = Console(options.quiet, _ask if can_ask else None)
         try:
-            with recording_reads() as read:
-                job = spec.plan(console)
-            output.check_outputs(job.outputs, [*spec.inputs(), *map(str, read)])
-            result = job.plan.run()
-            job.write(result, console)
+            checked = CheckedJob(self.job_type, options, console)
+            output.check_outputs(checked.outputs, [*inputs, *map(str, checked.read)])
+            result = checked.job.run()
+            checked.write(result, console)
         except OSError as error:  # click would take any broken pipe for a reader that has left
             raise ResourceError(output.about(error)) from error
         if result.missed_gate:
             raise GateError(result.missed_gate)
 
+    def help_records(self, ctx: click.Context, section: Section) -> list[tuple[str, str]]:
+        """List the flags of one section, each with its help."""
+        members = (p for p in self.params if self.declared[p.name or ""].section == section)
+        return [record for param in members if (record := param.get_help_record(ctx))]
+
+    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """For `-h`, fit the everyday options on one screen."""
+        if not ctx.meta.get("is_help_short"):
+            super().format_help(ctx, formatter)
+            return
+        summary, *_, example = (self.help or "").split("\n\n")
+        self.format_usage(ctx, formatter)
+        formatter.write_paragraph()
+        with formatter.indentation():
+            formatter.write_text(f"{summary}\n\n{example}")
+        records = self.help_records(ctx, Section.COMMON)
+        with formatter.section("Everyday options"):
+            formatter.write_dl([(flag, _first_sentence(text)) for flag, text in records], 20)
+        formatter.write_paragraph()
+        formatter.write_text(f"`{ctx.command_path} --help` describes every option.")
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections = {name: option.section for name, option in self.spec_type.declared().items()}
-        flags = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         for section in Section:
-            members = (p for p in flags if sections.get(p.name or "", Section.COMMON) == section)
-            if records := [record for p in members if (record := p.get_help_record(ctx))]:
+            if records := self.help_records(ctx, section):
                 with formatter.section(section):
                     formatter.write_dl(records, col_max=24)
+
+
+def command_of(name: str, jobs: type[Job] | dict[str, type[Job]], summary: str) -> click.Command:
+    """Make the command of a job, or the group of a table of them."""
+    if not isinstance(jobs, dict):
+        return JobCommand(name, jobs)
+    commands = [JobCommand(*entry) for entry in jobs.items()]
+    example = (commands[0].help or "").split("\n\n")[-1]
+    return click.Group(name, commands, help=f"{summary}\n\n{example}")
+
+
+def named_inputs(options: Options) -> list[str]:
+    """List the paths that the options give to be read. A built-in name is not one."""
+    found = []
+    for name, option in options.declared().items():
+        if option.kind.is_read and (value := getattr(options, name)) is not None:
+            named = [value] if isinstance(value, str) else value
+            found += [each for each in named if each not in option.kind.words]
+    return found
+
+
+def _first_sentence(text: str) -> str:
+    return re.split(r"(?<=\.)\s", text)[0]
 
 
 def _parameter(option: Option) -> click.Parameter:

@@ -1,27 +1,61 @@
-"""`knn run`."""
+"""`knn run`: each `[[run]]` table of a config file is one job. All are checked before any runs."""
 
 import csv
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import zip_longest
-from pathlib import Path
-from typing import NamedTuple
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import click
 
 from knncli.cli import output
-from knncli.cli.config import Places, config_files, find_command, read_runs, spec_of
-from knncli.cli.job import Job
-from knncli.console import Console
-from knncli.errors import GateError, InputError, ResourceError
-from knncli.files import recording_reads
-from knncli.report.result import Result
+from knncli.cli.flags import CheckedJob, JobCommand, named_inputs
+from knncli.commands.config import is_settings, read_toml, values_of_keys, with_config
+from knncli.commands.job import Job, Result
+from knncli.console import Console, Note
+from knncli.errors import GateError, InputError, ResourceError, did_you_mean
+from knncli.evaluation.options import QuietOptions
+from knncli.options import OUTPUT, Option, any_text
 from knncli.text import printable
 
 
-class Run(NamedTuple):
-    place: str  # how messages name it
-    job: Job
+@dataclass(frozen=True)
+class Places:
+    """What a config's paths are relative to.
+
+    Args:
+        folder: The one that holds the config file, and so its inputs.
+        made: The outputs of the file's earlier runs, which a later one may read.
+    """
+
+    folder: Path
+    out_dir: Path
+    made: Collection[Path]
+
+    def resolve(self, option: Option, value: Any) -> Any:
+        if isinstance(value, list) and option.is_repeatable:
+            return [self.resolve(option, item) for item in value]
+        is_read = option.kind.is_read
+        if not (is_read or option.kind is OUTPUT) or value == "-":
+            return value
+        text = any_text("").parse(value)
+        if not is_read:
+            # Windows' rules are the wider ones: there "/x" is not absolute, yet leaves the folder.
+            if PureWindowsPath(text).anchor or ".." in PureWindowsPath(text).parts:
+                raise InputError(
+                    f"The output {text!r} must lie within --out-dir. Give a relative path with "
+                    "no '..' in it."
+                )
+            return os.path.join(self.out_dir, "." * text.startswith("~"), text)
+        if text in option.kind.words:
+            return text
+        if self.out_dir / text in self.made:
+            return str(self.out_dir / text)
+        # Joined as text, so that ./iris does not turn into the registry's name.
+        return os.path.join(self.folder, os.path.expanduser(text))
 
 
 @click.command("run")
@@ -42,7 +76,7 @@ class Run(NamedTuple):
 )
 @click.option("--quiet", is_flag=True, help="Hide progress bars and notes.")
 @click.pass_context
-def command(
+def run(
     ctx: click.Context, configs: tuple[str, ...], out_dir: tuple[str, ...], check: bool, quiet: bool
 ) -> None:
     """Run the experiments in TOML files, or in every TOML file of a folder.
@@ -58,54 +92,120 @@ def command(
         raise InputError("--out-dir is given twice. Keep one.")
     folder, console = Path(*out_dir[:1] or ["results"]), Console(quiet)
     missed: list[str] = []
-    for place, job in _plan_all(ctx, configs, folder, check, quiet):
-        if check and missed and not job.outputs:
+    for place, checked in _check_all(ctx, configs, folder, check, quiet):
+        if check and missed and not checked.outputs:
             continue  # it would read stored files that may be stale or missing
         console.note(f"Running {place}")
         with _blamed_on(place):
-            result = job.plan.run()
+            result = checked.job.run()
             if check:
-                missed += _differences(job, result)
+                missed += _differences(checked, result)
             else:
-                job.write(result, console)
+                checked.write(result, console)
         if result.missed_gate:
             missed.append(f"{place}: {result.missed_gate}")
     if missed:
         raise GateError("\n".join(missed))
 
 
-def _plan_all(
+def _check_all(
     ctx: click.Context, configs: tuple[str, ...], out_dir: Path, check: bool, quiet: bool
-) -> list[Run]:
-    planned: list[Run] = []
+) -> list[tuple[str, CheckedJob]]:
+    """Check every run, and give each with the place that messages name it by."""
+    jobs: list[tuple[str, CheckedJob]] = []
     outputs: list[Path] = []
     inputs: list[str] = []
-    for path in config_files(configs, Console(quiet).note):
-        runs, made = read_runs(path), list[Path]()
+    for path in _config_files(configs, Console(quiet).note):
+        runs, made = _read_runs(path), list[Path]()
         for number, keys in enumerate(runs, start=1):
             place, name = f"'{path}'", path.stem
             if len(runs) > 1:
                 place, name = f"{place}, run {number}", f"{name}-{number}"
             with _blamed_on(place):
-                spec_type = find_command(ctx, keys.pop("command", None))
-                if "out" in spec_type.declared():
-                    keys.setdefault("out", f"{name}.{spec_type.default_ending}")
-                spec = spec_of(spec_type, keys, Places(path.parent, out_dir, made))
-                with recording_reads() as opened:
-                    job = spec.plan(Console(quiet or spec.quiet))
-                read = [file for file in spec.inputs() if Path(file) not in outputs]
-                # Some plans read their files only when they run, as an earlier run may write them.
-                for file in read if hasattr(job.plan, "check_input") else ():
-                    job.plan.check_input(Path(file))  # type: ignore[attr-defined]
-            planned.append(Run(place, job))
-            made += job.outputs
-            outputs += job.outputs
-            inputs += [*read, *map(str, opened), str(path)]
+                job_type = _find_command(ctx, keys.pop("command", None))
+                if "out" in job_type.options_type().declared():
+                    keys.setdefault("out", f"{name}.{job_type.default_ending}")
+                options = _options_of(job_type, keys, Places(path.parent, out_dir, made))
+                checked = CheckedJob(job_type, options, Console(quiet or options.quiet))
+                stored = [file for file in named_inputs(options) if Path(file) not in outputs]
+                for file in stored:
+                    checked.job.check_input(Path(file))
+            jobs.append((place, checked))
+            made += checked.outputs
+            outputs += checked.outputs
+            inputs += [*stored, *map(str, checked.read), str(path)]
     if not check:
         output.check_outputs(outputs, inputs)
     elif not any(path.suffix == ".csv" for path in outputs):
         raise InputError("--check compares CSV files, and these runs write none.")
-    return planned
+    return jobs
+
+
+def _config_files(names: tuple[str, ...], note: Note) -> list[Path]:
+    """List the files that are named, and those of a folder that are not meant for `--config`."""
+    found: list[Path] = []
+    for path in map(Path, names):
+        if not path.is_dir():
+            found.append(path)
+            continue
+        inside = {file: is_settings(read_toml(file)) for file in sorted(path.glob("[!.]*.toml"))}
+        for file in filter(inside.get, inside):
+            note(f"Skipped '{file}', which holds settings for --config, and no run.")
+        if all(inside.values()):
+            raise InputError(f"There is no .toml file with a [[run]] table in '{path}'.")
+        found += [file for file, is_skipped in inside.items() if not is_skipped]
+    return list(dict.fromkeys(found))
+
+
+def _read_runs(path: Path) -> list[dict[str, Any]]:
+    document = read_toml(path)
+    if is_settings(document):
+        raise InputError(
+            f"'{path}' holds settings, and no run. Give it to a command with --config, or put "
+            "the settings under a [[run]] line that names a command."
+        )
+    for key in document.keys() - {"run"}:
+        raise InputError(
+            f"'{path}': unknown key {key!r}.{did_you_mean(key, ['run'])} "
+            "Settings go under a [[run]] line."
+        )
+    runs = document.get("run")
+    if not (runs and isinstance(runs, list) and all(isinstance(run, dict) for run in runs)):
+        raise InputError(f"'{path}' has no [[run]] table. Each run starts with that line.")
+    return runs
+
+
+def _find_command(ctx: click.Context, name: Any) -> type[Job]:
+    """Give the job of the command that a run names, as in "plot sweep"."""
+    commands = _jobs_under(ctx, ctx.find_root().command, "")
+    if (words := " ".join(str(name).lower().split())) not in commands:
+        problem = "There is no `command` key." if name is None else f"Unknown command {name!r}."
+        raise InputError(
+            f"{problem}{did_you_mean(words, commands)} Use one of: {', '.join(commands)}."
+        )
+    return commands[words]
+
+
+def _options_of(job_type: type[Job], keys: dict[str, Any], places: Places) -> QuietOptions:
+    """Build a job's options from keys that are its long options."""
+    declared = job_type.options_type().declared()
+    advice = "The keys are the options in the command's --help, without the leading dashes."
+    typed = values_of_keys(keys, declared, advice)
+    given = {name: places.resolve(declared[name], value) for name, value in typed.items()}
+    if "config" in given and Path(given["config"]) in places.made:
+        raise InputError(
+            f"{typed['config']!r} is written by an earlier run, and every run is checked before "
+            "any begins. Put the two in separate files, and run one after the other."
+        )
+    return job_type.options_type()(**with_config(declared, given))
+
+
+def _jobs_under(ctx: click.Context, command: Any, words: str) -> dict[str, type[Job]]:
+    if isinstance(command, JobCommand):
+        return {words.strip(): command.job_type}
+    names = command.list_commands(ctx) if isinstance(command, click.Group) else []
+    members = (_jobs_under(ctx, command.get_command(ctx, n), f"{words} {n}") for n in names)
+    return {name: job_type for member in members for name, job_type in member.items()}
 
 
 @contextmanager
@@ -118,9 +218,9 @@ def _blamed_on(place: str) -> Iterator[None]:
         raise ResourceError(f"{place}: {output.about(error)}") from error
 
 
-def _differences(job: Job, result: Result) -> list[str]:
+def _differences(checked: CheckedJob, result: Result) -> list[str]:
     found = []
-    for path, form in (file for file in job.files if file[0].suffix == ".csv"):
+    for path, form in (file for file in checked.files if file[0].suffix == ".csv"):
         if not path.is_file():
             found.append(f"'{path}' is missing.")
         elif difference := _difference(path.read_bytes(), result.render(form)):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from knncli.evaluation.scores import SCORES
+from knncli.io.options import DataOptions, TestSetOptions
 from knncli.options import (
     FOLDS,
     SWITCH,
@@ -34,7 +35,7 @@ class SeedOptions(Options):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SplitOptions(SeedOptions):
-    """These options say which rows are scored."""
+    """Which rows are scored."""
 
     folds: Option[int | str | None] = Option(
         Section.SPLIT,
@@ -51,7 +52,7 @@ class SplitOptions(SeedOptions):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SampleOptions(Options):
-    """These options train on a part of the training rows."""
+    """Training on a part of the training rows."""
 
     sample: Option[tuple[int, ...]] = Option(
         Section.SPLIT,
@@ -78,7 +79,7 @@ class ScoreOptions(Options):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GateOptions(Options):
-    """These options set a bar that the score must meet."""
+    """A bar that the score must meet."""
 
     min_score: Option[float | None] = Option(
         Section.SCORES, ANY_NUMBER, "Fail with exit code 3 if the main score is below X."
@@ -105,7 +106,7 @@ class QuietOptions(Options):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SpeedOptions(QuietOptions):
-    """These options change the time, and never the result."""
+    """Settings that change the time, and never the result."""
 
     search: Option[str] = Option(
         Section.SPEED,
@@ -128,3 +129,16 @@ class SpeedOptions(QuietOptions):
         "Search on the Dask cluster at this address, as in tcp://host:8786, or give local to "
         "start one on this machine.",
     )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExperimentOptions(
+    SpeedOptions,
+    GateOptions,
+    ScoreOptions,
+    SampleOptions,
+    SplitOptions,
+    TestSetOptions,
+    DataOptions,
+):
+    """What every job that scores a model takes, besides the model."""

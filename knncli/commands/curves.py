@@ -1,0 +1,200 @@
+"""From the rows of sweeps, fresh or saved, to their chart: a line for each setting."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from knncli.commands import wording
+from knncli.errors import InputError
+from knncli.evaluation.experiment import Baseline, Row
+from knncli.evaluation.scores import Score
+from knncli.options import SWITCH, Option, Options, Section, any_text, list_of, one_of
+from knncli.text import counted
+
+if TYPE_CHECKING:
+    from knncli.plots.style import Chart
+    from knncli.plots.sweep import Line
+
+MOST_LINES_OF_K = 6  # on a learning curve; beyond this, each size shows its best k
+_SETTINGS = ("dataset", "split", *wording.MODEL_SETTINGS, "train_rows", "repeats", "k")
+_IMAGE_STEPS = {"deskew", "shift", "edges"}
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    rows: list[Row]  # from left to right
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ColorOptions(Options):
+    colors: Option[tuple[str, ...]] = Option(
+        Section.OUTPUT,
+        list_of(any_text(""), "A,B", keeps_repeats=True),
+        "The colours to use, in the legend's order, as in red,steelblue,#0072b2.",
+        (),
+    )
+
+    def check_colours(self) -> None:
+        if self.colors:  # matplotlib is slow to import
+            from knncli.plots.style import check_colours
+
+            check_colours(self.colors)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CurveOptions(ColorOptions):
+    """How a sweep is drawn."""
+
+    x: Option[str | None] = Option(
+        Section.OUTPUT,
+        one_of(("k", "train-rows")),
+        "What the chart's x-axis shows. By default, train-rows if there are several sample "
+        "sizes, and else k.",
+    )
+    errors: Option[bool] = Option(
+        Section.OUTPUT, SWITCH, "Draw the error rate in place of the accuracy.", False
+    )
+    legend: Option[tuple[str, ...]] = Option(
+        Section.OUTPUT,
+        list_of(any_text(""), "A,B", keeps_repeats=True),
+        "Names for the chart's lines, in order.",
+        (),
+    )
+    style: Option[str] = Option(
+        Section.OUTPUT,
+        one_of(("line", "dots")),
+        "Draw the scores as a line or as separate dots.",
+        "line",
+    )
+
+
+def best_row(rows: Sequence[Row], score: Score) -> Row:
+    """Give the row with the best score: of equals, the one with the smallest k."""
+    return min(rows, key=lambda row: (score.loss(row[score.column]), row["k"]))
+
+
+def lines_of(rows: list[Row], score: Score, options: CurveOptions) -> tuple[str, list[Series]]:
+    """Give the column that runs along the chart, and its series. Refuse what cannot be drawn."""
+    if options.errors and not score.is_percentage:
+        raise InputError(
+            f"--errors draws an accuracy as an error rate, so it does not apply to {score}. "
+            "Leave it out."
+        )
+    is_sampled = all("train_rows" in row for row in rows)
+    if options.x == "train-rows" and not is_sampled:
+        raise InputError("--x train-rows needs a sweep with --sample or --sample-per-class.")
+    has_sizes = is_sampled and len({row["train_rows"] for row in rows}) > 1
+    x = "train_rows" if options.x == "train-rows" or (options.x is None and has_sizes) else "k"
+    if x == "train_rows" and len({row["k"] for row in rows}) > MOST_LINES_OF_K:
+        by_size = _split_into_series(rows, "k")
+        rows = [best_row(series.rows, score) | {"k": "the best at each size"} for series in by_size]
+    all_series = _split_into_series(rows, x)
+    if options.legend and len(options.legend) != len(all_series):
+        raise InputError(
+            f"--legend has {len(options.legend)} names, and the chart has {len(all_series)} lines. "
+            "Give one name for each."
+        )
+    named = [
+        Series(name, each.rows) for name, each in zip(options.legend, all_series, strict=False)
+    ]
+    return x, named or all_series
+
+
+def sweep_figure(
+    rows: list[Row], score: Score, options: CurveOptions, baseline: Baseline | None = None
+) -> "Chart":
+    """Draw one score, with a line for each combination of settings."""
+    from knncli.plots.sweep import Axis, draw_sweep
+
+    x, all_series = lines_of(rows, score, options)
+    drawn = [row for series in all_series for row in series.rows]
+    name = score.label.replace("accuracy", "error") if options.errors else score.label
+    name = wording.sentence(name)
+    heading = f"{name} against {'k' if x == 'k' else 'training rows'}"
+    cautions = wording.cautions(baseline, [row.get("split", "") for row in rows])
+    overall = min(score.loss(row[score.column]) for row in drawn)
+    return draw_sweep(
+        [_line(series, score, x, options.errors, overall) for series in all_series],
+        across=Axis("k (number of neighbours)" if x == "k" else "Training rows", is_log=x != "k"),
+        up=Axis(name + " (lower is better)" * score.is_loss, is_percentage=score.is_percentage),
+        title=_title(drawn, heading, x),
+        cautions=cautions,
+        baseline=baseline and _shown(baseline.row[score.column], options.errors),
+        is_baseline_close=baseline is not None and baseline.standing != "better",
+        marks_best=x == "k",
+        style=options.style,
+        colors=options.colors,
+    )
+
+
+def _line(series: Series, score: Score, x: str, errors: bool, overall: float) -> "Line":
+    from knncli.plots.sweep import Line
+
+    def values(column: str) -> list[float] | None:
+        has_all = all(column in row for row in series.rows)
+        return [_shown(row[column], errors) for row in series.rows] if has_all else None
+
+    ys, lows, highs = map(values, (score.column, *score.interval_columns))
+    assert ys is not None
+    marked = series.rows.index(best_row(series.rows, score)) if x == "k" else len(ys) - 1
+    value = f"{ys[marked]:z.2%}" if score.is_percentage else f"{ys[marked]:z,.{_digits(score)}g}"
+    where = series.rows[marked][x]
+    return Line(
+        label=series.label,
+        xs=[row[x] for row in series.rows],
+        ys=ys,
+        band=(lows, highs) if lows and highs else None,
+        training=values(f"train_{score.column}"),
+        marked=marked,
+        result=f"{value} at k = {where}" if x == "k" else f"{value} at {where:,}",
+        is_best=score.loss(series.rows[marked][score.column]) == overall,
+    )
+
+
+def _shown(value: float, errors: bool) -> float:
+    return 1 - value if errors else value
+
+
+def _digits(score: Score) -> int:
+    return 6 if math.isinf(score.bounds[1]) else 4
+
+
+def _split_into_series(rows: list[Row], x: str) -> list[Series]:
+    """Make a series along the column `x` for each setting in each `source`, in their order."""
+    differing = [name for name in _SETTINGS if name != x and not _is_shared(rows, name)]
+    unprepared = "raw pixels" if _IMAGE_STEPS & set(differing) else ""
+    groups: dict[tuple[str, str, int], list[Row]] = {}
+    seen: Counter[tuple[str, str, int]] = Counter()
+    for row in rows:
+        said = [wording.phrase(name, row[name]) for name in differing if row.get(name)]
+        label, source = ", ".join(said) or unprepared, row.get("source", "")
+        seen[label, source, row[x]] += 1  # files in two folders can have one name
+        groups.setdefault((label, source, seen[label, source, row[x]]), []).append(row)
+    uses = Counter(label for label, _, _ in groups)
+    series = []
+    for (label, source, copy), members in groups.items():
+        if uses[label] > 1:
+            label = ", ".join(filter(None, (label, source))) + (f" ({copy})" if copy > 1 else "")
+        series.append(Series(label, sorted(members, key=lambda row: row[x])))
+    return series
+
+
+def _title(rows: list[Row], heading: str, x: str) -> list[str]:
+    """Give the heading, and under it the settings that every line shares."""
+    first = rows[0]
+    shared = [name for name in _SETTINGS if name != x and _is_shared(rows, name)]
+    if "dataset" in shared:
+        shared.remove("dataset")
+        heading += f" on {first['dataset']}"
+    said = [name for name in shared if wording.is_worth_saying(name, first)]
+    settings = [wording.phrase(name, first[name]) for name in said]
+    if _is_shared(rows, "total"):
+        settings.insert("split" in said, f"{counted(first['total'], 'row')} scored")
+    return [heading, " · ".join(settings)]
+
+
+def _is_shared(rows: list[Row], name: str) -> bool:
+    return len({row.get(name) or None for row in rows}) == 1

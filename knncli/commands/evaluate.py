@@ -1,0 +1,331 @@
+"""`knn evaluate`: score one model, choosing k within each fold if there are several."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from knncli.commands import wording
+from knncli.commands.charts import CHARTS, MOST_CONFUSION_CLASSES, ChartData
+from knncli.commands.config import ConfigOptions, scores_tuned_rows
+from knncli.commands.formats import Columns, as_csv, as_frame, columns_of, probability_columns
+from knncli.commands.job import (
+    Files,
+    Job,
+    JsonOptions,
+    Provenance,
+    Result,
+    csv_path,
+    files_of_stem,
+    load_data,
+    out_option,
+)
+from knncli.errors import InputError
+from knncli.evaluation.experiment import USUAL_SCORES, Experiment, Row, make_experiment
+from knncli.evaluation.options import ExperimentOptions
+from knncli.evaluation.runner import check_memory, open_runner
+from knncli.evaluation.scores import SCORES, Score
+from knncli.evaluation.selection import KChooser
+from knncli.evaluation.splits import DEFAULT_FOLDS, Split
+from knncli.model.options import ModelOptions
+from knncli.model.predictions import Predictions
+from knncli.model.tasks import Task
+from knncli.options import SWITCH, Option, Options, Section
+from knncli.text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from knncli.plots.style import Chart
+
+MOST_NESTED_SEARCHES = 2000
+KEPT_NEIGHBOURS = 5  # for the chart of mistakes
+MOST_PRINTED_CLASSES = 20
+_COUNTS = {
+    "tied_votes": "Predictions decided by a tied vote",
+    "tied_distances": "Predictions with a tie at the k-th distance",
+    "identical_rows": "Test rows with an identical training row",
+}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProbaOptions(Options):
+    proba: Option[bool] = Option(
+        Section.OUTPUT,
+        SWITCH,
+        "Add each class's probability (its share of the vote) to the predictions.",
+        False,
+    )
+
+    def check_proba(self, task: Task) -> None:
+        if self.proba and not task.classes:
+            raise InputError(
+                "--proba gives the probability of each class, and a regression has no classes. "
+                "Leave it out, or pass --task classify."
+            )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EvaluateOptions(JsonOptions, ProbaOptions, ConfigOptions, ModelOptions, ExperimentOptions):
+    out: Option[str | None] = out_option("Also save the results as PATH.csv and PATH.json.")
+    predictions: Option[str | None] = out_option(
+        "Save each scored row's prediction in this CSV file, which `knn compare` can read.",
+        Section.OUTPUT,
+    )
+
+
+class EvaluateJob(Job):
+    """Score one model on rows that it was not trained on.
+
+    The report has a 95% confidence interval, the scores of each class, and a baseline that
+    ignores the features.
+
+    \b
+    Example:
+      knn evaluate --dataset wine --k 1..20 --min-accuracy 0.9
+    """
+
+    options: EvaluateOptions
+
+    def check(self) -> None:
+        options, data = self.options, load_data(self.options, self.console)
+        experiment = make_experiment(data, options, options, self.console)
+        options.check_proba(experiment.task)
+        (model,), (sample, *others) = experiment.models, experiment.samples
+        if others:
+            raise InputError(
+                "This command takes one sample size. To compare several, use `knn sweep-k`."
+            )
+        split = experiment.split.sampled(sample)
+        if len(options.k) > 1:
+            split = _for_nested_choice(split, model.reads_labels)
+        experiment.check_k(options.k[-1], split.fewest_voters())
+        check_memory(len(split.positions), options.k[-1])
+        self.experiment = replace(experiment, split=split)
+        self.chooser = KChooser(data, model, experiment.scores[0], options.seed)
+        self.queries = len(split.positions) + sum(map(self.chooser.check, split.folds()))
+        self.provenance = Provenance(options.changed(), [data], [model], options.k)
+
+    def files(self) -> Files:
+        out, predictions, files = self.options.out, self.options.predictions, []
+        if out:
+            files += files_of_stem(
+                out, self.provenance.default_stem("evaluate", ()), ["csv", "json"]
+            )
+        return files + ([(csv_path(predictions), "predictions")] if predictions else [])
+
+    def run(self) -> "Evaluation":
+        options, experiment, split = self.options, self.experiment, self.experiment.split
+        (model,) = experiment.models
+        needs_proba = experiment.needs_proba or options.proba or model.task.positive is not None
+        batches: list[Predictions] = []
+        chosen, neighbours, tied_distances = [], [], 0
+        with open_runner(options, self.console, self.queries) as runner:
+            for fold in split.folds():
+                chosen.append(k := self.chooser.choose(runner, fold))
+                for found in runner.search(split.data, fold, [model], k, needs_proba):
+                    batches += model.predict(found, [k])
+                    neighbours.append(found.training_positions(min(KEPT_NEIGHBOURS, k)))
+                    tied_distances += int((found.near.voter_counts(k) > k).sum())
+        split.data.check_unchanged()
+        predictions = Predictions.joined(batches)
+        return Evaluation(
+            experiment,
+            predictions,
+            chosen,
+            self.provenance,
+            neighbours=np.concatenate([rows[:, : min(chosen)] for rows in neighbours]),
+            counts={
+                "tied_votes": int(predictions.is_tied.sum()),
+                "tied_distances": tied_distances,
+                "identical_rows": split.identical_rows(),
+            },
+            lists_proba=options.proba,
+            is_tuned_on=scores_tuned_rows(options.config, split) if options.config else None,
+            threads=options.threads,
+        )
+
+
+@dataclass(repr=False)
+class Evaluation(Result):
+    """The scores of an experiment's one model. Arrays follow its tested rows, fold after fold.
+
+    Args:
+        chosen_ks: The k of each fold.
+        neighbours: (rows, a few) the nearest voters, as places in the training part.
+        counts: How many rows were tied or identical, by the keys of `_COUNTS`.
+        lists_proba: The file of predictions has a probability for each class.
+        is_tuned_on: `--config` was tuned on rows that are scored. None means that there is none.
+    """
+
+    experiment: Experiment
+    predicted: Predictions
+    chosen_ks: list[int]
+    provenance: Provenance
+    neighbours: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.intp))
+    counts: dict[str, int] = field(default_factory=dict)
+    lists_proba: bool = False
+    is_tuned_on: bool | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        experiment, (model,), split = self.experiment, self.experiment.models, self.experiment.split
+        self.found = experiment.with_truth(self.predicted)
+        columns, terms = experiment.measure(self.found)
+        usual_k = Counter(sorted(self.chosen_ks)).most_common(1)[0][0]
+        if len(model.options.k) > 1:
+            columns = {"chosen_k": usual_k} | columns
+        if split.sample:
+            columns["train_rows"] = split.fewest_voters() + split.leaves_own_out
+        self.row = experiment.row(model, usual_k, columns)
+        self.baseline = experiment.baseline(self.row, terms)
+        self.missed_gate = experiment.missed_gates(self.row)
+        self.has_chart = len(self.classes()) <= MOST_CONFUSION_CLASSES
+
+    @cached_property
+    def predictions(self) -> "pd.DataFrame":
+        """The rows of the `--predictions` file, as a data frame."""
+        return as_frame(self._prediction_columns(), self.classes())
+
+    def classes(self) -> Sequence[str]:
+        return self.experiment.task.classes
+
+    def columns(self) -> Columns:
+        return columns_of([self.row])
+
+    def render(self, form: str) -> bytes:
+        return as_csv(self._prediction_columns()) if form == "predictions" else super().render(form)
+
+    def figure(self, chart: str | None = None) -> "Chart":
+        """Draw "confusion", "mistakes" or "fit"; by default, the first that suits the task."""
+        chart = chart or ("confusion" if self.classes() else "fit")
+        if chart not in CHARTS:
+            raise InputError(f"There is no chart {chart!r}. Use one of: {', '.join(CHARTS)}.")
+        CHARTS[chart].check(self.experiment)
+        shown = self.experiment, self.found, self.row, self.neighbours, self.cautions()
+        return CHARTS[chart].draw(ChartData(*shown, self.threads))
+
+    def document(self) -> dict:
+        details: dict = {"baseline": self.baseline.row, "against_baseline": self.baseline.standing}
+        details |= self.counts
+        if self.is_tuned_on is not None:
+            details["scores_tuned_rows"] = self.is_tuned_on
+        if "chosen_k" in self.row:
+            details |= {"chosen_k": self.row["k"], "chosen_k_by_fold": self.chosen_ks}
+        for score, (value, interval) in self._scores.items():
+            details |= {score.column: value, f"{score.column}_interval": interval}
+        if classes := self.classes():
+            positive, is_few = self.found.positive, len(classes) <= MOST_CONFUSION_CLASSES
+            details |= {} if positive is None else {"positive": classes[positive]}
+            details["per_class"] = self._per_class()
+            details["confusion"] = self.found.confusion().tolist() if is_few else None
+        return {"rows": [self.row]} | details | self.provenance.document()
+
+    def summary(self) -> list[str]:
+        lines, ks = [f"k: {self.row['k']}"], self.experiment.models[0].options.k
+        if len(ks) > 1:
+            lines = [
+                f"k: {self.row['k']}, chosen from {wording.k_list(ks)} using only the training rows"
+            ]
+        if len(chosen := sorted(set(self.chosen_ks))) > 1:
+            lines[0] += f" (the most common choice; the folds chose {wording.k_list(chosen)})"
+        for score, (value, interval) in self._scores.items():
+            said = wording.about_score(score, self.row | {score.column: value})
+            if score.is_about_positive and self.found.positive is not None:
+                said += printable(f" for {self.classes()[self.found.positive]!r}")
+            low, high = (wording.figure(end, score) for end in interval)
+            lines.append(f"{wording.sentence(said)}, 95% interval {low} to {high}")
+        lines.append(wording.about_baseline(self.baseline, self.experiment.scores[0]))
+        lines += [f"{_COUNTS[name]}: {count}" for name, count in self.counts.items() if count]
+        return lines + self.cautions()
+
+    def cautions(self) -> list[str]:
+        return wording.cautions(self.baseline, [self.row["split"]], bool(self.is_tuned_on))
+
+    def report(self) -> str:
+        lines = [*wording.about_experiments([self.experiment]), "", *self.summary()]
+        if classes := self.classes():
+            entries = [
+                [
+                    each["class"],
+                    each["rows"],
+                    *map(wording.figure, (each["precision"], each["recall"])),
+                ]
+                for each in self._per_class()
+            ]
+            lines += [
+                "",
+                wording.table([["class", "rows", "precision", "recall"], *entries], "<>>>"),
+            ]
+        if 0 < len(classes) <= MOST_PRINTED_CLASSES:
+            counts = [
+                [name, *row] for name, row in zip(classes, self.found.confusion(), strict=True)
+            ]
+            lines += ["", "Confusion matrix (true class in rows, predicted class in columns)"]
+            lines.append(wording.table([["", *classes], *counts], "<" + ">" * len(classes)))
+        return "\n".join(lines)
+
+    @cached_property
+    def _scores(self) -> dict[Score, tuple[float, tuple[float, float]]]:
+        """Measure the scores that were asked for and those always shown, with their intervals."""
+        task, measured = self.experiment.task, {}
+        always = [*USUAL_SCORES[task.name], *(["balanced-accuracy"] if task.classes else [])]
+        always += [] if task.positive is None else ["f1", "auc"]
+        for score in dict.fromkeys([*self.experiment.scores, *(SCORES[name] for name in always)]):
+            estimate = score.measure(self.found)
+            measured[score] = estimate.value, score.interval_of(estimate, self.found.groups)
+        return measured
+
+    def _per_class(self) -> list[Row]:
+        supports, calls, hits = (counts.tolist() for counts in self.found.class_counts)
+        return [
+            {
+                "class": name,
+                "rows": support,
+                "precision": hit / called if called else None,
+                "recall": hit / support if support else None,
+            }
+            for name, support, called, hit in zip(
+                self.classes(), supports, calls, hits, strict=True
+            )
+        ]
+
+    def _prediction_columns(self) -> Columns:
+        """Give the file that `knn compare` reads, in the order of the data."""
+        task, split, found = self.experiment.task, self.experiment.split, self.found
+        order = np.argsort(split.positions)
+        columns: dict = {
+            "row": split.scored.rows[split.positions[order]],
+            "truth": task.as_text(found.truths[order]),
+            "prediction": task.as_text(found.predicted[order]),
+        }
+        if task.classes:
+            columns["correct"] = found.is_right[order]
+        else:
+            columns["error"] = found.errors[order]
+        if found.groups is not None:
+            names = split.scored.group_names
+            columns["group"] = [names[code] for code in found.groups[order].tolist()]
+        if self.lists_proba and found.probabilities:
+            by_class = probability_columns(found.probabilities, len(found), task.classes)
+            columns |= {name: values[order] for name, values in by_class.items()}
+        return columns
+
+
+def _for_nested_choice(split: Split, learns: bool) -> Split:
+    """A row's k must be chosen without that row, so in leave-one-out each is a fold of its own."""
+    train = split.data.train
+    folds = len(train.rows) if split.leaves_own_out else max(1, len(split.held_out or ()))
+    each = 1 if train.groups is None and train.times is None else DEFAULT_FOLDS // 2
+    each = DEFAULT_FOLDS if learns else each  # each of its searches begins with a fit
+    if folds * each > MOST_NESTED_SEARCHES:
+        raise InputError(
+            f"Choosing k again in each of {folds:,} folds would take too long (the limit is "
+            f"{MOST_NESTED_SEARCHES // each:,}). Use --folds 10, or give one --k."
+        )
+    if not split.leaves_own_out:
+        return split
+    return replace(split, held_out=list(np.arange(folds)[:, None]), leaves_own_out=False)

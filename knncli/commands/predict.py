@@ -1,0 +1,188 @@
+"""`knn predict`: train on all the training rows, and predict new ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knncli.columns.dataset import Dataset
+from knncli.commands import wording
+from knncli.commands.config import ConfigOptions
+from knncli.commands.evaluate import ProbaOptions
+from knncli.commands.formats import Columns, probability_columns, rows_of
+from knncli.commands.job import (
+    Files,
+    Job,
+    JsonOptions,
+    Provenance,
+    Result,
+    csv_path,
+    load_data,
+    out_option,
+)
+from knncli.evaluation.experiment import make_models, scores_named
+from knncli.evaluation.options import ScoreOptions, SeedOptions, SpeedOptions
+from knncli.evaluation.runner import BYTES_PER_NEIGHBOUR, check_k, open_runner
+from knncli.evaluation.selection import KChooser
+from knncli.evaluation.splits import Fold
+from knncli.io.options import DataOptions, InputOptions
+from knncli.model.model import Model
+from knncli.model.options import ModelOptions
+from knncli.model.predictions import Predictions
+from knncli.options import SWITCH, Option, Section
+from knncli.resources import check_fits_in_memory
+
+BYTES_PER_CELL = 64  # of the output: its value, its text, and the copies made as it is written
+JSON_BYTES_PER_CELL = 600  # Python holds each name and value several times over
+NEW_ROWS = Fold(part="queries")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PredictOptions(
+    JsonOptions,
+    ProbaOptions,
+    SpeedOptions,
+    ScoreOptions,
+    SeedOptions,
+    ConfigOptions,
+    ModelOptions,
+    InputOptions,
+    DataOptions,
+):
+    input: Option[Any] = InputOptions.variant("input", is_required=True)
+    explain: Option[bool] = Option(
+        Section.OUTPUT,
+        SWITCH,
+        "Add each neighbour's row number (counting from 0), label and distance to the predictions.",
+        False,
+    )
+    out: Option[str | None] = out_option("Write the CSV here instead of printing it.")
+
+
+class Voters(NamedTuple):
+    """The neighbours that explain each prediction.
+
+    Args:
+        positions, distances: (queries, k) their places in the training part, and how far they are.
+        counts: (queries,) how many rows voted, which is over k where a tie shared the last votes.
+    """
+
+    positions: np.ndarray
+    distances: np.ndarray
+    counts: np.ndarray
+
+
+class PredictJob(Job):
+    """Train on a data set and predict new rows.
+
+    The output is a CSV with one row for each of them, in order.
+
+    \b
+    Example:
+      knn predict --dataset iris --input new-flowers.csv --proba --explain
+    """
+
+    options: PredictOptions
+
+    def check(self) -> None:
+        options = self.options
+        self.data = data = load_data(options, self.console)
+        (self.model,) = make_models(options, data, options.search)
+        task, k = self.model.task, options.k[-1]
+        self.console.note(wording.about_data(data, task))
+        self.console.note(f"Model: {', '.join(wording.about_models([self.model]))}")
+        options.check_proba(task)
+        check_k(k, len(data.train.rows), f"of {data.name}")
+        self.chooser = KChooser(
+            data, self.model, scores_named(options.score, task)[0], options.seed
+        )
+        count = len(NEW_ROWS.tested_positions(data))
+        self.queries = count + self.chooser.check(NEW_ROWS)
+        cells = 4 * k * options.explain + len(task.classes) * options.proba
+        output = cells * (JSON_BYTES_PER_CELL if options.json else BYTES_PER_CELL)
+        check_fits_in_memory(count, k, BYTES_PER_NEIGHBOUR + output // k)
+
+    def files(self) -> Files:
+        out = self.options.out
+        return [] if out is None or out == "-" else [(csv_path(out), "csv")]
+
+    def printed(self) -> str | None:
+        return "json" if self.options.json else None if self.files() else "csv"
+
+    def run(self) -> "Prediction":
+        options, data, model = self.options, self.data, self.model
+        batches: list[Predictions] = []
+        voters: list[Voters] = []
+        with open_runner(options, self.console, self.queries) as runner:
+            k = self.chooser.choose(runner, NEW_ROWS)
+            for found in runner.search(data, NEW_ROWS, [model], k, options.proba):
+                batches += model.predict(found, [k])
+                if options.explain:
+                    near, shares_ties = found.near, options.distance_tie == "share"
+                    counts = near.voter_counts(k) if shares_ties else np.full(len(near.rows), k)
+                    voters.append(
+                        Voters(found.training_positions(k), near.distances[:, :k], counts)
+                    )
+        data.check_unchanged()
+        if len(options.k) > 1:
+            self.console.note(f"Chose k = {k} by cross-validation on the training rows.")
+        return Prediction(
+            data,
+            model,
+            k,
+            Predictions.joined(batches),
+            Voters(*map(np.concatenate, zip(*voters, strict=True))) if voters else None,
+            options.proba,
+            Provenance(options.changed(), [data], [model], options.k),
+        )
+
+
+@dataclass(repr=False)
+class Prediction(Result):
+    """A row for each input row, in order."""
+
+    data: Dataset
+    model: Model
+    k: int
+    predicted: Predictions
+    voters: Voters | None
+    lists_proba: bool
+    provenance: Provenance
+
+    def classes(self) -> Sequence[str]:
+        return self.model.task.classes
+
+    def columns(self) -> Columns:
+        data, count = self.data, len(self.predicted.predicted)
+        assert data.queries is not None
+        columns: dict = {"prediction": self.model.task.as_text(self.predicted.predicted)}
+        if self.lists_proba and self.predicted.probabilities:
+            columns |= probability_columns(self.predicted.probabilities, count, self.classes())
+        if self.voters:
+            columns |= self._explanation(self.voters)
+        if len(self.model.options.k) > 1:
+            columns["chosen_k"] = [self.k] * count
+        carried: dict = dict(data.queries.kept)
+        if data.id_name and data.queries.ids is not None:
+            carried = {data.id_name: data.queries.ids} | carried
+        kept: dict = {}
+        for name, cells in carried.items():
+            heading = name
+            while heading in columns or heading in kept or (heading != name and heading in carried):
+                heading = f"input_{heading}"
+            kept[heading] = cells
+        return kept | columns
+
+    def document(self) -> dict:
+        return {"rows": rows_of(self.columns())} | self.provenance.document()
+
+    def _explanation(self, voters: Voters) -> Columns:
+        train, columns = self.data.train, dict[str, Any]()
+        for place, positions in enumerate(voters.positions.T):
+            explained: dict = {"row": train.rows[positions]}
+            explained |= {} if train.ids is None else {"id": train.ids[positions]}
+            explained["label"] = self.model.task.as_text(train.targets[positions])
+            explained["distance"] = voters.distances[:, place]
+            columns |= {f"neighbour_{place + 1}_{name}": cells for name, cells in explained.items()}
+        return columns | {"voters": voters.counts}

@@ -1,0 +1,385 @@
+"""`knn tune`: choose a model on the training rows, and score it on rows that had no part in that."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from knncli.columns.dataset import Dataset
+from knncli.commands import wording
+from knncli.commands.config import as_toml, column_settings, hashes_to_store, model_settings
+from knncli.commands.evaluate import EvaluateOptions, Evaluation
+from knncli.commands.formats import Columns, columns_of
+from knncli.commands.job import (
+    Files,
+    Job,
+    JsonOptions,
+    Provenance,
+    ReportOptions,
+    Result,
+    csv_path,
+    files_of_stem,
+    load_data,
+    out_option,
+)
+from knncli.errors import InputError
+from knncli.evaluation import tuning
+from knncli.evaluation.experiment import Row, make_experiment
+from knncli.evaluation.options import ExperimentOptions, SplitOptions
+from knncli.evaluation.runner import check_memory, open_runner
+from knncli.evaluation.scores import Score
+from knncli.evaluation.selection import InnerFolds, with_options
+from knncli.evaluation.splits import OWN_ROWS, Fold, inner_split
+from knncli.evaluation.tuning import Trial, Tuner
+from knncli.model.model import Model
+from knncli.model.options import GRID, ModelOptions, several
+from knncli.model.predictions import Predictions
+from knncli.options import KS, LEAVE_ONE_OUT, Option, Section
+from knncli.search.metrics import check_method
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from knncli.plots.style import Chart
+
+NARROWING = (*GRID, "learn")
+OUTER_FOLDS, MOST_OUTER_FOLDS = 5, 50
+MOST_FOLDED_ROWS = 5000  # a hold-out from more is large enough, and takes a sixth of the time
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 10_000
+FEWEST_ROWS = 30  # among fewer, the best of many settings is mostly the luckiest
+LEARNING_FOLDS = 3
+MOST_INNER_ROWS = 5000  # scoring more would cost time, and seldom change the choice
+PRINTED_TRIALS, PRINTED_COLUMNS, DRAWN_BARS = 6, 8, 20
+TOO_SMALL = (
+    "There are too few training rows, groups or times to tune on, so these are the defaults."
+)
+
+
+def _narrowing(name: str, what: str, example: str) -> Option[Any]:
+    option = several(ModelOptions.declared()[name])
+    return replace(
+        option, section=Section.MODEL, default=(), help=f"Try only these {what}, as in {example}."
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TuneOptions(JsonOptions, ExperimentOptions):
+    omitted = ("sample", "sample_per_class")
+
+    k: Option[tuple[int, ...]] = Option(
+        Section.MODEL, KS, "Try only these numbers of neighbours, as in 1..9 or 1,3,5.", ()
+    )
+    metric: Option[tuple[Any, ...]] = _narrowing("metric", "distances", "l1,l2,cosine")
+    weights: Option[tuple[str, ...]] = _narrowing("weights", "vote weights", "uniform,distance")
+    scale: Option[tuple[str, ...]] = _narrowing("scale", "scalings", "none,standard")
+    learn: Option[tuple[str, ...]] = _narrowing(
+        "learn", "ways to learn the distance", "none,weights"
+    )
+    positive: Option[str | None] = ModelOptions.variant("positive")
+    folds: Option[int | str | None] = SplitOptions.variant(
+        "folds",
+        help=(
+            "Score the choice by nested cross-validation, which tunes again in each of N folds. "
+            "By default, the test set is scored if there is one; otherwise 5 folds are used, or "
+            "one hold-out if there are over 5,000 rows."
+        ),
+    )
+    out: Option[str | None] = out_option(
+        "Save the chosen settings as PATH.toml. All that were tried go in PATH-trials.csv, and "
+        "the chart in PATH.png; end PATH in .svg or .pdf for that kind. By default, the files "
+        "go in results/."
+    )
+    plot: Option[bool] = ReportOptions.variant("plot")
+    predictions: Option[str | None] = EvaluateOptions.variant("predictions")
+
+
+class TuneJob(Job):
+    """Find the best k, metric, scaling and vote weights for a data set.
+
+    The choice is scored on rows that played no part in it, and saved in a file that other
+    commands take with --config.
+
+    \b
+    Example:
+      knn tune --dataset wine --out best.toml
+    """
+
+    options: TuneOptions
+    default_ending = "toml"
+
+    def check(self) -> None:
+        options = self.options
+        if "auto" in options.scale:
+            raise InputError(
+                "`knn tune` chooses the scaling itself, so it does not take --scale auto. Leave "
+                "that out, or list some to try, as in --scale none,standard."
+            )
+        data = load_data(options, self.console)
+        self.scoring = ExperimentOptions.of(options, **_outer_split(options, data))
+        first_listed = {name: (getattr(options, name) or [None])[0] for name in NARROWING}
+        default = ModelOptions(positive=options.positive, **first_listed)
+        self.experiment = experiment = make_experiment(data, self.scoring, default, self.console)
+        split, score = experiment.split, experiment.scores[0]
+        if len(split.held_out or ()) > MOST_OUTER_FOLDS or split.leaves_own_out:
+            raise InputError(
+                f"Tuning again in each of over {MOST_OUTER_FOLDS} folds would take too long, and "
+                f"so would --folds {LEAVE_ONE_OUT}. Use --folds {OUTER_FOLDS}."
+            )
+        experiment.check_k(min(options.k, default=1), voters := split.fewest_voters())
+        check_memory(len(split.positions), max(options.k or tuning.KS))
+        self.default = with_options(experiment.models[0], k=min(options.k or (*default.k, voters)))
+
+        class_weights = tuning.objective_of(score).class_weights
+        base = ModelOptions(positive=options.positive, class_weights=class_weights)
+        narrowed = {name: getattr(options, name) for name in ("k", *NARROWING)}
+        self.candidates = tuning.candidate_models(data, experiment.task, base, narrowed)
+        self._give_up_unsuited_search()
+        # With one fold, its choice is the one that is saved. With more, all the rows make another.
+        self.pools = [fold.train for fold in split.folds()]
+        self.pools += [None] if len(self.pools) > 1 else []
+        tuners = [tuner for pool in self.pools if (tuner := self._tuner(Fold(pool)))]
+        is_enough = Fold(self.pools[-1]).voters(data) >= FEWEST_ROWS
+        self.tuners = tuners if is_enough and len(tuners) == len(self.pools) else []
+
+    def files(self) -> Files:
+        options, experiment, given = self.options, self.experiment, self.options.changed()
+        narrowed = [f"{name} {values}" for name, values in given.items() if name in NARROWING]
+        provenance = Provenance(given, [experiment.data], experiment.models, options.k)
+        out = options.out and re.sub(r"(?i)(?<=[^/\\])\.toml$", "", options.out)
+        stem = provenance.default_stem("tune", (), *narrowed)
+        (settings, _), chart = files_of_stem(out, stem, ["toml", "png"])
+        files = [(settings, "toml"), (Path(f"{settings.with_suffix('')}-trials.csv"), "csv")]
+        if options.plot and self.tuners:
+            files.append(chart)
+        if options.predictions:
+            files.append((csv_path(options.predictions), "predictions"))
+        return files
+
+    def run(self) -> "Tuning":
+        data, split = self.experiment.data, self.experiment.split
+        inner = self.tuners[-1].inner if self.tuners else None
+        selection_score = tuning.objective_of(self.experiment.scores[0]).selection_score
+        queries = len(split.positions) + sum(tuner.queries for tuner in self.tuners)
+        queries += tuning.importance_queries(inner) if inner else 0
+        with open_runner(self.scoring, self.console, queries, len(self.candidates)) as runner:
+            trials = [tuner.trials(runner) for tuner in self.tuners]
+            models = [each[0].model for each in trials] or [self.default] * len(self.pools)
+            predictions = [
+                runner.predict_once(data, fold, model, model.options.k[0])
+                for fold, model in zip(split.folds(), models, strict=False)
+            ]
+            model, importance = models[-1], {}
+            if inner:
+                importance = tuning.permutation_importance(runner, inner, model, selection_score)
+        data.check_unchanged()
+        given, ks = self.scoring.changed() | model.options.changed(), model.options.k
+        evaluation = Evaluation(
+            replace(self.experiment, models=[model]),
+            Predictions.joined(predictions),
+            list(ks),
+            Provenance(given, [data], [model], ks),
+        )
+        return Tuning(
+            model,
+            trials[-1] if trials else [],
+            inner,
+            selection_score,
+            evaluation,
+            importance,
+            column_settings(self.options, data, model.task),
+            hashes_to_store(data, self.pools[-1]) if trials else [],
+        )
+
+    def _tuner(self, fold: Fold) -> Tuner | None:
+        """Split a fold's training rows for trials, if they can be, at the ks that they allow."""
+        asked, seed = self.options.k, self.options.seed
+        try:
+            split = inner_split(self.experiment.data, fold, seed)
+            inner = InnerFolds.of(
+                split.unseen_by_steps(seed, LEARNING_FOLDS), seed, MOST_INNER_ROWS
+            )
+        except InputError:  # there is only one group or time
+            return None
+        voters = inner.fewest_voters()
+        if asked:
+            inner.check_k(asked[0])
+        ks = [k for k in asked if k <= voters] or [k for k in tuning.KS if k <= voters / 2]
+        return Tuner(self.candidates, self.experiment.scores[0], inner, ks) if ks else None
+
+    def _give_up_unsuited_search(self) -> None:
+        """Drop a `--search` that some metric cannot use, since it must not change the result."""
+        try:
+            for models in self.candidates:
+                check_method(self.scoring.search, models[0].options.metric)
+        except InputError:
+            self.console.note(
+                f"--search {self.scoring.search} does not work with every metric that is tried, "
+                "so --search auto is used."
+            )
+            self.scoring = replace(self.scoring, search="auto")
+
+
+@dataclass(repr=False)
+class Tuning(Result):
+    """`.table` lists what was tried. Its scores made the choice; `.evaluation` has a fair one.
+
+    Args:
+        trials: The chosen one, and then the others, best first.
+        inner: The folds that they were tried on; None if there were too few rows for any.
+        selection_score: The score that they were ranked by.
+        evaluation: The score on rows that took no part in the choice that predicted them.
+        importance: How much worse the selection score gets when a column is shuffled.
+        column_options: Those that say how the columns were read.
+        hashes: Those of some rows that made the choice.
+    """
+
+    model: Model
+    trials: list[Trial]
+    inner: InnerFolds | None
+    selection_score: Score
+    evaluation: Evaluation
+    importance: dict[str, float]
+    column_options: dict[str, Any]
+    hashes: list[int]
+
+    def __post_init__(self) -> None:
+        self.missed_gate, self.has_chart = self.evaluation.missed_gate, bool(self.trials)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Keywords that give the chosen model to `predict` or any other call."""
+        return model_settings(self.model)
+
+    @property
+    def score(self) -> float:
+        """The first score, on rows that took no part in the choice."""
+        return self.evaluation.row[self._score.column]
+
+    @property
+    def predictions(self) -> "pd.DataFrame":
+        """The predictions that `score` rests on."""
+        return self.evaluation.predictions
+
+    @property
+    def toml(self) -> str:
+        """The text of the file for `--config`."""
+        data = self.evaluation.experiment.data
+        remarks = [
+            f"Chosen by `knn tune` on {data.name}. Give this file to a command with --config."
+        ]
+        remarks.append(f"{self._fair_rows()}: {self._fair_score()}." if self.trials else TOO_SMALL)
+        return as_toml(remarks, [self.column_options, self.settings], self.hashes)
+
+    def render(self, form: str) -> bytes:
+        if form == "predictions":
+            return self.evaluation.render(form)
+        return self.toml.encode() if form == "toml" else super().render(form)
+
+    def columns(self) -> Columns:
+        return columns_of(self._rows)
+
+    def document(self) -> dict:
+        document = {"choice": self.settings, "is_tuned": bool(self.trials)}
+        document |= self.evaluation.document()
+        return document | {"trials": self._rows, "importance": self.importance}
+
+    def summary(self) -> list[str]:
+        lines = [f"Choice: {_described(self.model)}", *([] if self.trials else [TOO_SMALL]), ""]
+        return [*lines, f"{self._fair_rows()}:", *self.evaluation.summary()[1:]]
+
+    def report(self) -> str:
+        experiment, inner = self.evaluation.experiment, self.inner
+        lines = [wording.about_data(experiment.data, experiment.task), ""]
+        if inner:
+            lines += [
+                f"Tried {len(self.trials)} settings, each at its best k, on "
+                f"{len(inner.positions):,} training rows ({inner.name}).",
+                "These scores were used to choose, so they are optimistic. * marks the choice: "
+                "the simplest setting that is about as good as the best.",
+                self._leaders(),
+                "",
+            ]
+        if self.importance:
+            leading = list(self.importance.items())[:PRINTED_COLUMNS]
+            harms = [["", name, f"{harm:.3g}"] for name, harm in leading]
+            lines += [f"Columns that mattered ({self._harm()}):", wording.table(harms, "<<<"), ""]
+        return "\n".join([*lines, *self.summary()])
+
+    def figure(self) -> "Chart":
+        """Draw the columns that mattered or, for images, the settings that were tried."""
+        from knncli.plots.evaluation import draw_bars
+
+        if not self.trials:
+            raise TypeError(f"There is no chart. {TOO_SMALL}")
+        name, cautions = self.evaluation.experiment.data.name, self.evaluation.cautions()
+        title = [f"Choice: {_described(self.model)}", f"{self._fair_rows()}: {self._fair_score()}"]
+        if not self.importance:
+            trials = self.trials[:DRAWN_BARS]
+            return draw_bars(
+                [(_described(trial.model), trial.selection.value) for trial in trials],
+                f"{wording.sentence(self.selection_score.label)} on training rows "
+                f"({'lower' if self.selection_score.is_loss else 'higher'} is better)",
+                [f"Settings tried on {name}", *title],
+                cautions,
+            )
+        count, drawn = len(self.evaluation.experiment.data.feature_names), len(self.importance)
+        which = f"The {drawn} of {count:,} columns" if count > drawn else "Columns"
+        heading = f"{which} that mattered in {name}"
+        axis_name = wording.sentence(self._harm())
+        return draw_bars(list(self.importance.items()), axis_name, [heading, *title], cautions)
+
+    @property
+    def _score(self) -> Score:
+        return self.evaluation.experiment.scores[0]
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        """Lay out the trials. A setting has a column only if some trial uses it."""
+        models = [trial.model for trial in self.trials] or [self.model]
+        names = dict.fromkeys(name for model in models for name in model_settings(model))
+        rows = [{"chosen": model is self.model} | model_settings(model, names) for model in models]
+        for row, trial in zip(rows, self.trials, strict=False):
+            row[f"tuning_{self.selection_score.column}"] = trial.selection.value
+            row[f"tuning_{self._score.column}"] = trial.score.value
+        return rows
+
+    def _leaders(self) -> str:
+        scores = list(dict.fromkeys([self.selection_score, self._score]))
+        lines = [["", *(score.label for score in scores), "setting"]]
+        for trial in self.trials[:PRINTED_TRIALS]:
+            figures = map(wording.figure, (trial.selection.value, trial.score.value), scores)
+            lines.append(["*" * (trial.model is self.model), *figures, _described(trial.model)])
+        return wording.table(lines, f"<{'>' * len(scores)}<")
+
+    def _harm(self) -> str:
+        change = "rise" if self.selection_score.is_loss else "fall"
+        return f"{change} in {self.selection_score.label} when the column is shuffled"
+
+    def _fair_rows(self) -> str:
+        split = self.evaluation.experiment.split
+        if split.name == OWN_ROWS:
+            return f"On {len(split.positions):,} of the training rows"
+        again = ", tuned afresh in each" if len(split.held_out or ()) > 1 and self.trials else ""
+        return f"On {len(split.positions):,} unseen rows ({split.name}{again})"
+
+    def _fair_score(self) -> str:
+        return wording.about_score(self._score, self.evaluation.row)
+
+
+def _described(model: Model) -> str:
+    leaving_out = ["weights"] if model.options.rule != "vote" else []
+    return ", ".join([f"k = {model.options.k[0]}", *wording.about_models([model], leaving_out)])
+
+
+def _outer_split(options: TuneOptions, data: Dataset) -> dict:
+    """Give the option that splits the rows, where neither the user nor the data does."""
+    if options.folds or options.test_size or data.test is not None:
+        return {}
+    count, groups = len(data.train.rows), data.train.groups
+    if count > MOST_FOLDED_ROWS and (groups is None or len(np.unique(groups)) > MOST_OUTER_FOLDS):
+        return {"test_size": float(f"{min(HELD_OUT_SHARE, MOST_HELD_OUT / count):.1g}")}
+    units = count - (data.train.times is not None) if groups is None else len(np.unique(groups))
+    return {"folds": max(2, min(OUTER_FOLDS, units))}

@@ -1,1 +1,0 @@
-"""Results, and the forms that they take: a report, a CSV, JSON, a data frame and a chart."""
