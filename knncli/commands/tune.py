@@ -146,7 +146,7 @@ class TuneJob(Job):
 
     def files(self) -> Files:
         options, experiment, given = self.options, self.experiment, self.options.changed()
-        narrowed = [f"{name} {values}" for name, values in given.items() if name in NARROWING]
+        narrowed = [f"{name} {tuple(map(str, given[name]))}" for name in NARROWING if name in given]
         provenance = Provenance(given, [experiment.data], experiment.models, options.k)
         out = options.out and re.sub(r"(?i)(?<=[^/\\])\.toml$", "", options.out)
         stem = provenance.default_stem("tune", (), *narrowed)
