@@ -1,3 +1,5 @@
+"""Files of arrays, as people save them and as they get damaged."""
+
 import gzip
 import io
 import os
@@ -5,14 +7,16 @@ import random
 import struct
 import tracemalloc
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.io import savemat
 
+import knncli
 from knncli.errors import InputError
-from knncli.io import arrays, formats, limits
-from knncli.io.options import LoadOptions
-from knncli.io.source import Request
+from knncli.io import limits
 
 IDX_CODES = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}
 IMAGES = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)
@@ -41,39 +45,58 @@ def npz_bytes(x_train, method=zipfile.ZIP_DEFLATED):
     return file.getvalue()
 
 
-def read_arrays(path):
-    source = formats.read(
-        Request(str(path), "--dataset", LoadOptions(path), print, needs_target=True)
-    )
-    found = {}
-    for name, part in (("train", source.main), ("test", source.test)):
-        if part:
-            found[f"x_{name}"] = part.features.reshape(-1, *part.layout.row_shape)
-        if part and part.target:
-            labels = part.target.parsed
-            found[f"y_{name}"] = part.target.texts.by_row() if labels is None else labels
-    return found
+def assert_holds(part, features, targets):
+    np.testing.assert_array_equal(part.features, features.reshape(len(features), -1))
+    np.testing.assert_array_equal(part.targets, targets)
 
 
-def read(folder, name, content):
-    path = folder / name
-    path.unlink(missing_ok=True)  # an earlier array may still map it
-    path.write_bytes(content)
-    return read_arrays(path)["x_train"] if path.suffix == ".npz" else arrays.read_array(path)
+def assert_holds_both_parts(path):
+    data = knncli.load(path)
+    assert_holds(data.train, IMAGES, LABELS)
+    assert_holds(data.test, IMAGES[:2], LABELS[:2])
+    return data
+
+
+def features_of(folder, name, content):
+    (folder / name).write_bytes(content)
+    return knncli.load(folder / name, labels=LABELS).train.features
+
+
+def save_folder(path, arrays):
+    path.mkdir()
+    for name, array in arrays.items():
+        np.save(path / name, array)
+
+
+def save_idx(path, arrays):
+    path.mkdir()
+    for name, array in arrays.items():
+        role = "images" if name.startswith("x") else "labels"
+        (path / f"{name[2:]}-{role}-idx{array.ndim}-ubyte").write_bytes(idx_bytes(array))
+
+
+SAVERS = {
+    "set.npz": lambda path, arrays: np.savez(path, **arrays),
+    "set.mat": savemat,
+    "npy": save_folder,
+    "idx": save_idx,
+}
 
 
 @pytest.mark.parametrize("kind", IDX_CODES)
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_every_idx_type_arrives_in_native_byte_order(tmp_path, kind, pack):
     expected = (IMAGES.astype(int) - 5).astype(kind)
-    array = read(tmp_path, "images.gz", pack(idx_bytes(expected)))
-    np.testing.assert_array_equal(array, expected, strict=True)
+    array = features_of(tmp_path, "images.idx.gz", pack(idx_bytes(expected)))
+    np.testing.assert_array_equal(array, expected.reshape(4, 6), strict=True)
 
 
 def test_a_file_gzipped_in_pieces_is_read_whole(tmp_path):
     content = idx_bytes(IMAGES)
     pieces = gzip.compress(content[:20]) + gzip.compress(content[20:])
-    np.testing.assert_array_equal(read(tmp_path, "images.gz", pieces), IMAGES)
+    np.testing.assert_array_equal(
+        features_of(tmp_path, "images.idx.gz", pieces), IMAGES.reshape(4, 6)
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,32 +115,30 @@ def test_idx_folders_in_the_usual_spellings(tmp_path, pattern, test):
         stored = array.swapaxes(1, 2) if "emnist" in pattern and role == "images" else array
         (tmp_path / pattern.format(part, role, array.ndim)).write_bytes(idx_bytes(stored))
     (tmp_path / "._train-images-idx3-ubyte").write_bytes(b"left by macOS")
-    np.testing.assert_equal(read_arrays(tmp_path), PARTS)
+    assert_holds_both_parts(tmp_path)
 
 
 def test_two_idx_sets_in_one_folder_are_not_mixed(tmp_path):
     (tmp_path / "digits-train-images-idx3-ubyte").write_bytes(idx_bytes(IMAGES))
     (tmp_path / "letters-train-labels-idx1-ubyte").write_bytes(idx_bytes(LABELS))
     with pytest.raises(InputError, match="several IDX data sets"):
-        read_arrays(tmp_path)
+        knncli.load(tmp_path)
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_npz_with_text_labels_fortran_order_and_other_members(tmp_path, save):
     features, labels = np.asfortranarray(IMAGES.astype(">f4")), np.array(list("ab山d"))
     save(tmp_path / "set.npz", X_train=features, y_train=labels, notes=np.array([{}]))
-    np.testing.assert_equal(
-        read_arrays(tmp_path / "set.npz"), {"x_train": IMAGES, "y_train": labels}
-    )
+    data = knncli.load(tmp_path / "set.npz")
+    np.testing.assert_array_equal(data.train.features, IMAGES.reshape(4, 6))
+    assert [data.classes[code] for code in data.train.targets] == list(labels)
 
 
 def test_large_npy_files_are_memory_mapped(tmp_path, monkeypatch):
     monkeypatch.setattr("knncli.io.arrays.MAPPED_FROM_BYTES", 0)
     for name, array in PARTS.items():
         np.save(tmp_path / name, array)
-    loaded = read_arrays(tmp_path)
-    np.testing.assert_equal(loaded, PARTS)
-    assert isinstance(loaded["x_train"], np.memmap)
+    assert isinstance(assert_holds_both_parts(tmp_path).train.features, np.memmap)
 
 
 @pytest.mark.parametrize(
@@ -133,33 +154,36 @@ def test_large_npy_files_are_memory_mapped(tmp_path, monkeypatch):
 def test_unusable_archives_say_why(tmp_path, members, message):
     np.savez(tmp_path / "set.npz", **members)
     with pytest.raises(InputError, match=message):
-        read_arrays(tmp_path / "set.npz")
+        knncli.load(tmp_path / "set.npz")
 
 
 def test_missing_things_are_named(tmp_path):
     with pytest.raises(InputError, match="train-images-idx3-ubyte"):
-        read_arrays(tmp_path)
-    with pytest.raises(InputError, match=r"gone\.npz: No such file"):
-        read_arrays(tmp_path / "gone.npz")
+        knncli.load(tmp_path)
+    with pytest.raises(InputError, match=r"gone\.npz"):
+        knncli.load(tmp_path / "gone.npz")
 
 
 @pytest.mark.parametrize("claimed", [(2**32 - 1,) * 3, (30_000_000,), (3,)])
 @pytest.mark.parametrize(
     ("name", "build"),
     [
-        ("idx", idx_bytes),
-        ("idx.gz", lambda *parts: gzip.compress(idx_bytes(*parts), 1)),
+        ("x.idx", idx_bytes),
+        ("x.idx.gz", lambda *parts: gzip.compress(idx_bytes(*parts), 1)),
         ("x.npy", npy_bytes),
         ("x.npz", lambda *parts: npz_bytes(npy_bytes(*parts))),
     ],
 )
 def test_a_false_header_is_refused_in_little_memory(tmp_path, name, build, claimed):
     content = build(np.zeros(12_000_000, np.uint8), claimed)
+    # Only unpacking a .gz file shows its length. Room is reserved for a claim that it could hold.
+    reserved = 30_000_000 if (name, claimed) == ("x.idx.gz", (30_000_000,)) else 0
+    knncli.load((IMAGES, LABELS))  # so that imports are not counted
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="header claims"):
-            read(tmp_path, name, content)
-        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+            features_of(tmp_path, name, content)
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000 + reserved
     finally:
         tracemalloc.stop()
 
@@ -169,13 +193,107 @@ def test_an_archive_that_lies_about_its_members_size_too(tmp_path):
     lie = struct.pack("<I", len(member) - len(LABELS) + 3_000_000_000)
     content = npz_bytes(member).replace(struct.pack("<I", len(member)), lie)
     with pytest.raises(InputError, match="too small to hold them"):
-        read(tmp_path, "x.npz", content)
+        features_of(tmp_path, "x.npz", content)
 
 
 def test_the_limit_on_unpacking_names_the_way_out(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 10)
     with pytest.raises(InputError, match=r"limit.*Unpack it into a folder"):
-        read(tmp_path, "x.npz", npz_bytes(npy_bytes(IMAGES)))
+        features_of(tmp_path, "x.npz", npz_bytes(npy_bytes(IMAGES)))
+
+
+def test_a_second_array_in_one_npy_file_is_not_dropped_in_silence(tmp_path):
+    with pytest.raises(InputError, match="goes on past them"):
+        features_of(tmp_path, "x.npy", npy_bytes(IMAGES) * 2)
+
+
+@pytest.mark.parametrize("name", SAVERS)
+@pytest.mark.parametrize("word", ["val", "valid", "validation"])
+def test_a_validation_part_is_the_test_part_if_there_is_no_other(tmp_path, capsys, name, word):
+    SAVERS[name](tmp_path / name, {key.replace("test", word): PARTS[key] for key in PARTS})
+    assert_holds_both_parts(tmp_path / name)
+    assert "the validation part serves as the test set" in capsys.readouterr().err
+    assert_holds(knncli.load((IMAGES, LABELS), test=tmp_path / name).test, IMAGES[:2], LABELS[:2])
+
+    assert_holds(knncli.load(tmp_path / name, test=(IMAGES[3:], [0])).test, IMAGES[3:], [0])
+    assert "left out the validation part" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_validation_part_beside_a_test_part_is_left_out(tmp_path, capsys, name):
+    SAVERS[name](tmp_path / name, PARTS | {"x_val": IMAGES[1:], "y_val": LABELS[1:]})
+    assert_holds_both_parts(tmp_path / name)
+    assert "left out the validation part" in capsys.readouterr().err
+
+
+def test_validation_rows_with_no_targets_are_left_out(tmp_path, capsys):
+    np.savez(tmp_path / "set.npz", X=IMAGES, y=LABELS, X_val=IMAGES, eigenvalues=np.ones(3))
+    assert knncli.load(tmp_path / "set.npz").test is None
+    (note,) = capsys.readouterr().err.splitlines()
+    assert "Left out 'X_val'" in note
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia"])
+def test_a_sparse_npz_is_called_what_it_is(knn, form):
+    sparse.save_npz("words.npz", sparse.eye(6, format=form))
+    done = knn("evaluate --dataset words.npz")
+    assert done.code == 2 and "sparse matrix" in done.err and "toarray()" in done.err
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"do_compression": True, "oned_as": "column"}, {"format": "4"}], ids=str
+)
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csc_matrix])
+def test_mat_files(tmp_path, options, stored):
+    features = IMAGES.reshape(4, 6) / 2
+    savemat(tmp_path / "set.mat", {"X": stored(features), "y": LABELS + 1.0, "by": "me"}, **options)
+    data = knncli.load(tmp_path / "set.mat")
+    assert_holds(data.train, features, LABELS)
+    assert data.classes == ("1", "2")
+
+
+@pytest.mark.parametrize("kind", [object, str], ids=["cell array", "padded characters"])
+def test_names_of_classes_in_a_mat_file(tmp_path, kind):
+    names = np.array(["ash", "willow", "willow", "ash"], kind)
+    savemat(tmp_path / "set.mat", {"meas": IMAGES, "species": names, "about": {"year": 1936}})
+    data = knncli.load(tmp_path / "set.mat")
+    assert_holds(data.train, IMAGES, LABELS)
+    assert data.classes == ("ash", "willow")
+
+
+def test_mat_files_for_the_labels_and_for_one_new_row(knn):
+    rows = IMAGES.reshape(4, 6)
+    savemat("x.mat", {"X": rows})
+    savemat("y.mat", {"y": LABELS})
+    savemat("one.mat", {"X": rows[1]})
+    savemat("all.mat", {"X": rows, "y": LABELS})
+    for name, expected in (("one.mat", ["1"]), ("all.mat", ["0", "1", "1", "0"])):
+        done = knn("predict --dataset x.mat --labels y.mat --k 1 --input", name)
+        assert [row["prediction"] for row in done.csv] == expected
+
+
+def test_a_table_of_text_that_is_named_mat(tmp_path):
+    np.savetxt(tmp_path / "ascii.mat", IMAGES.reshape(4, 6) / 7)
+    features = knncli.load(tmp_path / "ascii.mat", labels=LABELS).train.features
+    np.testing.assert_allclose(features, IMAGES.reshape(4, 6) / 7)
+
+
+def test_unusable_mat_files_say_why(knn, monkeypatch):
+    def refusal():
+        done = knn("evaluate --dataset set.mat")
+        assert done.code == 2 and "set.mat" in done.err
+        return done.err
+
+    for features in ({"field": 1}, IMAGES * 1j, np.array([np.ones(2), np.ones(3)], object)):
+        savemat("set.mat", {"X": features, "y": LABELS})
+        assert "not an array of real numbers" in refusal()
+    savemat("set.mat", {"X": sparse.csc_matrix((30_000, 20_000)), "y": LABELS})
+    assert "with its zeros filled in" in refusal()
+    savemat("set.mat", {"X": IMAGES, "y": LABELS})
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 23)
+    assert "the limit is" in refusal()
+    Path("set.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
+    assert "'-v7'" in refusal()
 
 
 def mutated(content, chance):
@@ -198,16 +316,16 @@ def test_fuzzed_files_are_read_or_refused_clearly(tmp_path):
     outcomes = {"read": 0, "refused": 0}
     for _ in range(int(os.environ.get("KNN_FUZZ_ROUNDS", 200))):
         for name, content in (
-            ("idx", mutated(idx, chance)),
-            ("idx.gz", mutated(gzip.compress(idx, mtime=0), chance)),
-            ("idx.gz", gzip.compress(mutated(idx, chance))),
+            ("x.idx", mutated(idx, chance)),
+            ("x.idx.gz", mutated(gzip.compress(idx, mtime=0), chance)),
+            ("x.idx.gz", gzip.compress(mutated(idx, chance))),
             ("x.npy", mutated(one, chance)),
             ("x.npz", npz_bytes(mutated(one, chance))),
             ("x.npz", mutated(npz_bytes(one), chance)),
             ("x.npz", mutated(npz_bytes(one, zipfile.ZIP_STORED), chance)),
         ):
             try:
-                assert read(tmp_path, name, content).size > 0
+                assert features_of(tmp_path, name, content).size > 0
                 outcomes["read"] += 1
             except InputError as error:
                 assert name in str(error) and "None." not in str(error)

@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import os
-import pickle
 import struct
 import subprocess
 import sys
@@ -11,29 +10,26 @@ import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from knncli.errors import ResourceError
-from knncli.io import fetch
-from knncli.io.registry import SHA256, Entry
+import knncli
+from knncli.io.registry import REGISTRY, Entry
 
-SHAPES = {"x_train": (6, 28, 28), "y_train": (6,), "x_test": (2, 28, 28), "y_test": (2,)}
-LAYOUT = {array: (fetch.LAYOUT[array][0], shape) for array, shape in SHAPES.items()}
-ARRAYS = {
-    array: np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    for array, shape in SHAPES.items()
-}
+IMAGES = np.random.default_rng(0).integers(0, 256, (8, 28, 28), np.uint8)
+LABELS = np.arange(8, dtype=np.uint8) % 2
 FILES = {
-    name: struct.pack(f">2xBB{len(shape)}I", 8, len(shape), *shape) + ARRAYS[array].tobytes()
-    for array, (name, shape) in LAYOUT.items()
+    name: struct.pack(f">2xBB{array.ndim}I", 8, array.ndim, *array.shape) + array.tobytes()
+    for name, array in {
+        "train-images-idx3-ubyte": IMAGES[:6],
+        "train-labels-idx1-ubyte": LABELS[:6],
+        "t10k-images-idx3-ubyte": IMAGES[6:],
+        "t10k-labels-idx1-ubyte": LABELS[6:],
+    }.items()
 }
 PACKED = {name: gzip.compress(content) for name, content in FILES.items()}
-
-
-def hashes(files):
-    return {array: hashlib.sha256(files[name]).hexdigest() for array, (name, _) in LAYOUT.items()}
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -116,20 +112,29 @@ def cache(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")  # overrides a proxy in the system's settings
     monkeypatch.setenv("KNN_DATA_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(fetch, "LAYOUT", LAYOUT)
-    monkeypatch.setitem(SHA256, "tiny", hashes(FILES))
-    monkeypatch.setattr(fetch, "TIMEOUT_SECONDS", 0.3)
-    monkeypatch.setattr(fetch, "RETRY_PAUSES", (0,))
+    monkeypatch.setattr("knncli.io.fetch.TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr("knncli.io.fetch.RETRY_PAUSES", (0,))
     return tmp_path / "cache/datasets/tiny"
 
 
-def tiny(server, *manners):
-    mirrors = tuple(f"{server.url}/{manner}/" for manner in manners)
-    return Entry("tiny", "label", "", "", "", classes=("a", "b"), mirrors=mirrors)
+@pytest.fixture
+def mirrors(server, monkeypatch):
+    """Registers the set `tiny`, with a mirror that behaves in each of the given manners."""
+
+    def register(*manners, hashed=FILES, url=server.url):
+        sha256 = tuple(hashlib.sha256(content).hexdigest() for content in hashed.values())
+        urls = tuple(f"{url}/{manner}/" for manner in manners)
+        entry = Entry("tiny", "label", "", "", "", sha256, ("a", "b"), urls, (6, 2))
+        monkeypatch.setitem(REGISTRY, "tiny", entry)
+
+    return register
 
 
-def load(entry):
-    return fetch.image_arrays(entry, lambda line: None)
+def assert_loads(**options):
+    data = knncli.load("tiny", **options)
+    for part, rows in ((data.train, slice(6)), (data.test, slice(6, 8))):
+        np.testing.assert_array_equal(part.features, IMAGES[rows].reshape(-1, 784))
+        np.testing.assert_array_equal(part.targets, LABELS[rows])
 
 
 def kept(cache):
@@ -140,21 +145,23 @@ def kept(cache):
 @pytest.mark.parametrize(
     "manner", ["good", "busy-once", "redirect", "labelled-gzip", "gzipped-twice"]
 )
-def test_first_use_downloads_and_the_second_does_not(server, manner, hashed, capsys):
-    SHA256["tiny"] = hashes(hashed)
-    np.testing.assert_equal(load(tiny(server, manner)), ARRAYS)
-    np.testing.assert_equal(load(tiny(server, "404")), ARRAYS)
+def test_first_use_downloads_and_the_second_does_not(server, mirrors, manner, hashed, capsys):
+    for manner_now in (manner, "404"):
+        mirrors(manner_now, hashed=hashed)
+        assert_loads(quiet=True)
     assert "404" not in server.asked
     assert capsys.readouterr() == ("", "")
 
 
-def test_the_body_of_a_redirect_is_not_read(server):
-    np.testing.assert_equal(load(tiny(server, "endless-redirect")), ARRAYS)
+def test_the_body_of_a_redirect_is_not_read(server, mirrors):
+    mirrors("endless-redirect")
+    assert_loads()
     assert "the whole body" not in server.asked
 
 
-def test_a_file_served_already_unpacked(server):
-    np.testing.assert_equal(load(tiny(server, "unpacked")), ARRAYS)
+def test_a_file_served_already_unpacked(mirrors):
+    mirrors("unpacked")
+    assert_loads()
 
 
 @pytest.mark.parametrize(
@@ -176,111 +183,111 @@ def test_a_file_served_already_unpacked(server):
         ("loop", "redirects", 31),
     ],
 )
-def test_only_passing_faults_are_retried_and_nothing_is_kept(
-    server, cache, manner, reason, requests
+def test_only_transient_faults_are_retried_and_nothing_is_kept(
+    knn, server, mirrors, cache, manner, reason, requests
 ):
-    with pytest.raises(ResourceError, match=reason):
-        load(tiny(server, manner))
+    mirrors(manner)
+    done = knn("fetch tiny")
+    assert done.code == 4 and reason in done.err
     assert len(server.asked) == requests
     assert [path.name for path in cache.iterdir() if path.name != "lock"] == []
 
 
-def test_bad_mirrors_are_passed_over_once_and_only_the_right_file_is_kept(server, cache):
-    load(tiny(server, "403", "503", "silent", "half", "html", "good"))
+def test_bad_mirrors_are_passed_over_once_and_only_the_right_file_is_kept(server, mirrors, cache):
+    mirrors("403", "503", "silent", "half", "html", "good")
+    assert_loads()
     assert kept(cache) == FILES
     assert server.asked == ["403", "503", "503", "silent", "silent", "half", "html"] + ["good"] * 4
 
 
-def test_when_all_fail_each_reason_and_the_way_out_are_given(server):
-    with pytest.raises(ResourceError) as failure:
-        load(tiny(server, "403", "html"))
-    _, first, second, way_out = str(failure.value).splitlines()
+def test_when_all_fail_each_reason_and_the_way_out_are_given(knn, server, mirrors):
+    mirrors("403", "html")
+    *_, first, second, way_out = knn("evaluate --dataset tiny").err.splitlines()
     assert first.endswith(f"{server.url}/403/: train-images-idx3-ubyte: HTTP 403 Forbidden")
     assert "/html/" in second and "a web page" in second
     assert way_out.endswith("knn fetch tiny --from FOLDER")
 
 
-def test_from_an_address_replaces_the_mirrors_and_its_password_is_not_shown(server):
-    notes = []
-    source = server.url.replace("//", "//me:secret@") + "/403"
-    with pytest.raises(ResourceError) as failure:
-        fetch.fetch(tiny(server, "good"), notes.append, source=source)
-    assert server.asked == ["403"]
-    assert "secret" not in f"{notes} {failure.value}"
+def test_from_an_address_replaces_the_mirrors_and_its_password_is_not_shown(knn, server, mirrors):
+    mirrors("good")
+    done = knn("fetch tiny --from", server.url.replace("//", "//me:secret@") + "/403")
+    assert (done.code, server.asked) == (4, ["403"])
+    assert "secret" not in done.out + done.err
 
 
-def test_the_proxy_variable_is_obeyed(server, monkeypatch):
+def test_the_proxy_variable_is_obeyed(server, mirrors, monkeypatch):
     monkeypatch.delenv("no_proxy")
+    monkeypatch.setenv("http_proxy", server.url)
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as never_answers:
-        never_answers.url = f"http://127.0.0.1:{never_answers.server_port}"
-        monkeypatch.setenv("http_proxy", server.url)
-        np.testing.assert_equal(load(tiny(never_answers, "good")), ARRAYS)
+        mirrors("good", url=f"http://127.0.0.1:{never_answers.server_port}")
+        assert_loads()
 
 
-def test_offline_forbids_downloads_but_not_a_folder(server, cache, tmp_path, monkeypatch):
+def test_offline_forbids_downloads_but_not_a_folder(knn, server, mirrors, cache, monkeypatch):
     monkeypatch.setenv("KNN_OFFLINE", "1")
-    entry = tiny(server, "good")
-    with pytest.raises(ResourceError, match=r"KNN_OFFLINE.*--from"):
-        load(entry)
-    with pytest.raises(ResourceError, match="not found"):
-        fetch.fetch(entry, print, source=str(tmp_path))
+    mirrors("good")
+    done = knn("evaluate --dataset tiny")
+    assert done.code == 4 and "KNN_OFFLINE" in done.err and "--from" in done.err
+    assert "not found" in knn("fetch tiny --from .").err
     for name, content in FILES.items():
-        (tmp_path / name.replace("-idx", ".idx")).write_bytes(content)
-    assert fetch.fetch(entry, print, source=str(tmp_path)) == cache
+        Path(name.replace("-idx", ".idx")).write_bytes(content)
+    assert knn("fetch tiny --from .").out == f"tiny: verified, in {cache}\n"
     assert kept(cache) == FILES and server.asked == []
 
 
-def test_a_torchvision_folder_serves_a_set_known_only_by_its_gz_hashes(server, cache, tmp_path):
-    SHA256["tiny"] = hashes(PACKED)
+def test_a_torchvision_folder_serves_a_set_known_only_by_its_gz_hashes(knn, mirrors, cache):
+    mirrors("404", hashed=PACKED)
     for name in FILES:
-        (tmp_path / name).write_bytes(FILES[name])
-        (tmp_path / f"{name}.gz").write_bytes(PACKED[name])
-    fetch.fetch(tiny(server, "404"), print, source=str(tmp_path))
+        Path(name).write_bytes(FILES[name])
+        Path(f"{name}.gz").write_bytes(PACKED[name])
+    assert knn("fetch tiny --from .").code == 0
     assert kept(cache) == FILES
 
 
-def test_an_unwritable_cache_is_reported_before_downloading(server, tmp_path):
-    (tmp_path / "cache").write_text("not a folder")
-    with pytest.raises(ResourceError, match="KNN_DATA_DIR"):
-        load(tiny(server, "good"))
+def test_an_unwritable_cache_is_reported_before_downloading(knn, server, mirrors):
+    Path("cache").write_text("not a folder")
+    mirrors("good")
+    done = knn("fetch tiny")
+    assert done.code == 4 and "KNN_DATA_DIR" in done.err
     assert server.asked == []
 
 
-def start_loading(entry):
+def start_loading():
+    """Load `tiny`, as it is registered now, in a process of its own."""
     script = (
-        "import pickle, sys; from knncli.io import fetch, registry\n"
-        "setup = pickle.loads(bytes.fromhex(sys.argv[1]))\n"
-        "entry, fetch.LAYOUT, registry.SHA256['tiny'] = setup\n"
-        "print(fetch.image_arrays(entry, lambda line: None)['x_train'].sum())"
+        "import knncli; from knncli.io.registry import REGISTRY, Entry\n"
+        f"REGISTRY['tiny'] = {REGISTRY['tiny']!r}\n"
+        "print(knncli.load('tiny').train.features.sum())"
     )
-    setup = pickle.dumps((entry, LAYOUT, SHA256["tiny"])).hex()
-    return subprocess.Popen([sys.executable, "-c", script, setup], stdout=subprocess.PIPE)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-c", script], text=True, **pipes)
 
 
-def test_four_processes_download_once_and_a_changed_byte_is_repaired(server, cache):
-    entry = tiny(server, "good")
-    children = [start_loading(entry) for _ in range(4)]
-    assert [int(child.communicate()[0]) for child in children] == [ARRAYS["x_train"].sum()] * 4
+def test_four_processes_download_once_and_a_changed_byte_is_repaired(
+    server, mirrors, cache, capsys
+):
+    mirrors("good")
+    children = [start_loading() for _ in range(4)]
+    assert [int(child.communicate()[0]) for child in children] == [IMAGES[:6].sum()] * 4
     assert len(server.asked) == 4
 
     path = cache / "train-images-idx3-ubyte"
     content = bytearray(path.read_bytes())
     content[2000] ^= 1
     path.write_bytes(content)
-    notes = []
-    np.testing.assert_equal(fetch.image_arrays(entry, notes.append), ARRAYS)
-    assert "damaged" in notes[0] and kept(cache) == FILES and len(server.asked) == 5
+    assert_loads()
+    assert "damaged" in capsys.readouterr().err
+    assert kept(cache) == FILES and len(server.asked) == 5
 
 
-def test_a_killed_download_leaves_no_file_and_frees_those_who_wait(server, cache):
-    with start_loading(tiny(server, "stall")) as child:
-        while not server.asked and child.poll() is None:
+def test_a_killed_download_leaves_no_file_and_frees_those_who_wait(server, mirrors, cache):
+    mirrors("stall")
+    with start_loading() as stalled:
+        while not server.asked and stalled.poll() is None:
             time.sleep(0.01)
-        notes = []
-
-        def kill_when_waiting(line):
-            notes.append((line, kept(cache)))
-            child.kill()
-
-        np.testing.assert_equal(fetch.image_arrays(tiny(server, "good"), kill_when_waiting), ARRAYS)
-    assert notes[0] == ("Waiting for another process that is fetching tiny.", {})
+        mirrors("good")
+        with start_loading() as waiting:
+            note, files = waiting.stderr.readline(), kept(cache)
+            stalled.kill()
+            assert int(waiting.communicate()[0]) == IMAGES[:6].sum()
+    assert "Waiting for another process that is fetching tiny." in note and files == {}

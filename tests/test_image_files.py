@@ -1,16 +1,31 @@
-"""Folders of images are data sets, and an image file takes on the training images' look."""
+"""Folders of images are data sets, and a new image file is normalised to match the training images."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from loading import in_own_folder, read, refusal, saved  # noqa: F401
 from PIL import Image, ImageDraw
 
+import knncli
+from knncli.errors import InputError
 from knncli.io import limits
+from knncli.io.images import is_image_bytes
 
+CASES = Path(__file__).parent / "cases"
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 8), np.uint8)
 NAMES = ["cat/2.png", "cat/10.PNG", "dog/a.bmp", "dog/more/b.tif"]
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def refusal(data, **options):
+    with pytest.raises(InputError) as caught:
+        knncli.load(data, **options)
+    return str(caught.value)
 
 
 def save(picture, name, **options):
@@ -27,7 +42,7 @@ def folder(root="pets"):
 
 @pytest.fixture(scope="module")
 def mnist():
-    return read("mnist", train_rows=10_000)
+    return knncli.load("mnist", train_rows=10_000)
 
 
 def nearest_digits(mnist, features):
@@ -35,22 +50,20 @@ def nearest_digits(mnist, features):
     return mnist.train.targets[((rows**2).sum(axis=1) - 2.0 * (features @ rows.T)).argmin(axis=1)]
 
 
-def test_a_folder_with_a_sub_folder_for_each_class():
-    root, notes = folder(), []
+def test_a_folder_with_a_sub_folder_for_each_class(capsys):
+    root = folder()
     strays = ["pets/cat/._2.png", "pets/dog/Thumbs.db", "pets/cover.png"]
     for name in strays:
-        saved("not an image", name)
+        Path(name).write_text("not an image")
     save(PIXELS[0], "pets/.checkpoints/old.png")
-    dataset = read(
-        root, notes=notes, test=folder("held-out"), input="held-out", id="file", keep="file"
-    )
+    dataset = knncli.load(root, test=folder("held-out"), input="held-out", id="file", keep="file")
     assert (dataset.classes, dataset.image_shape) == (("cat", "dog"), (6, 8))
     for part in (dataset.train, dataset.test, dataset.queries):
         np.testing.assert_array_equal(part.features, PIXELS.reshape(4, -1), strict=True)
         assert part.ids.tolist() == NAMES
     assert dataset.test.targets.tolist() == dataset.train.targets.tolist() == [0, 0, 1, 1]
     assert dataset.queries.kept == {"file": NAMES}
-    (note,) = notes
+    (note,) = capsys.readouterr().err.splitlines()
     assert all(name.removeprefix("pets/") in note for name in [*strays, ".checkpoints"])
 
 
@@ -66,8 +79,113 @@ def test_the_command_names_each_file(knn):
 def test_train_and_test_folders():
     folder("set/training")
     save(PIXELS[3].repeat(2, axis=0).repeat(2, axis=1), "set/testing/dog/large.png")
-    dataset = read("set")
+    dataset = knncli.load("set")
     assert (dataset.test.features.shape, dataset.test.targets.tolist()) == ((1, 48), [1])
+
+
+@pytest.mark.parametrize("word", ["val", "valid", "Validation"])
+def test_a_validation_folder_is_the_test_part_if_there_is_no_other(knn, word):
+    shutil.copytree(CASES / "train-and-val-folders/stripes", "set")
+    Path("set/val").rename(f"set/{word}")
+    done = knn("evaluate --dataset set --json")
+    assert (done.column("correct"), done.column("total")) == ([8], [8])
+    assert "the validation part serves as the test set" in done.err
+    assert knn("evaluate --dataset set/train --test set --json").column("total") == [8]
+
+    save(np.asarray(Image.open(next(Path("set/train/down").iterdir()))), "set/test/1.png")
+    done = knn("evaluate --dataset set --json")
+    assert done.column("total") == [8] and "no sub-folders of images" in done.err
+    assert [row["file"] for row in knn("predict --dataset set --input set").csv] == ["1.png"]
+
+    Path("set/test/down").mkdir()
+    Path("set/test/1.png").rename("set/test/down/1.png")
+    done = knn("evaluate --dataset set --json")
+    assert done.column("total") == [1] and "left out the validation part" in done.err
+
+
+def test_parts_are_known_by_a_word_of_their_names(capsys):
+    for name in ("training_set", "test_set", "latest"):
+        folder(f"set/{name}")
+    dataset = knncli.load("set")
+    assert (dataset.classes, len(dataset.test.targets)) == (("cat", "dog"), 4)
+    assert "left out the other folders, 'latest'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("place", ["train", "freight train/old"])
+def test_a_class_may_be_a_train(place):
+    save(PIXELS[0], f"{folder()}/{place}/1.png")
+    assert knncli.load("pets").classes == ("cat", "dog", place.partition("/")[0])
+
+
+def test_sixteen_bit_test_images_are_not_scaled_again(knn):
+    plates = CASES / "sixteen-bit-images/plates"
+    done = knn("evaluate --json --dataset", plates / "train", "--test", plates / "test")
+    assert (done.column("correct"), done.column("total")) == ([8], [8])
+
+
+@pytest.mark.parametrize("options", [{}, {"image_shape": "6x6"}], ids=["own size", "resized"])
+@pytest.mark.parametrize("ground", [4, 100])
+@pytest.mark.parametrize(
+    ("kind", "unit", "ending"), [("u1", 1, "png"), ("u2", 257, "png"), ("f4", 1 / 255, "tif")]
+)
+def test_a_faint_file_is_read_alike_in_every_part(kind, unit, ending, ground, options):
+    random = np.random.default_rng(0)
+    for part in ("train", "test"):
+        for row in range(12):
+            levels = ground + 7 * (row % 2) + random.uniform(-2, 2, (12, 12))
+            levels[3, 4] += 12 * (part == "test")
+            save((levels * unit).astype(kind), f"set/{part}/{row % 2}/{row}.{ending}")
+    whole = knncli.load("set", **options)
+    apart = knncli.load("set/train", test="set/test", input="set/train", **options)
+    np.testing.assert_array_equal(apart.test.features, whole.test.features, strict=True)
+    np.testing.assert_array_equal(apart.queries.features, whole.train.features, strict=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"image_shape": "20x20"}], ids=["own size", "resized"])
+def test_files_of_digits_are_read_alike_in_every_part_but_a_drawing_is_not(mnist, options):
+    for row, digit in enumerate(mnist.test.features[:400].reshape(-1, 28, 28)):
+        save(digit, f"set/{'train' if row < 100 else 'test'}/{mnist.test.targets[row]}/{row}.png")
+    apart = knncli.load("set/train", test="set/test", **options)
+    np.testing.assert_array_equal(apart.test.features, knncli.load("set", **options).test.features)
+
+    for ground, pen in (("white", "black"), ("black", "white")):
+        canvas = Image.new("L", (600, 600), ground)
+        ImageDraw.Draw(canvas).line([(100, 110), (260, 100), (160, 330)], pen, 6)
+        done = knncli.load("set/train", input=save(canvas, "seven.png"), **options)
+        distances = np.abs(done.train.features.astype(int) - done.queries.features).sum(axis=1)
+        assert done.train.targets[distances.argmin()] == 7
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize(
+    ("tag", "stored"),
+    {
+        2: np.fliplr(PIXELS[0]),
+        3: np.rot90(PIXELS[0], 2),
+        4: np.flipud(PIXELS[0]),
+        5: PIXELS[0].T,
+        6: np.rot90(PIXELS[0]),
+        7: np.rot90(PIXELS[0], 2).T,
+        8: np.rot90(PIXELS[0], -1),
+    }.items(),
+)
+def test_a_tiff_is_turned_as_its_tag_says(tag, stored, compression):
+    name = save(stored.copy(), "turned.tif", tiffinfo={0x0112: tag}, compression=compression)
+    assert knncli.load(folder(), input=name).queries.features.tolist() == [
+        PIXELS[0].ravel().tolist()
+    ]
+
+
+@pytest.mark.parametrize("ending", ["png", "jpg", "bmp", "gif", "tif", "webp", "pgm"])
+def test_every_format_of_a_folder_is_known_by_its_bytes(ending):
+    assert is_image_bytes(Path(save(PIXELS[0], f"a.{ending}")).read_bytes())
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"BMW 3 Series, a saloon", b"P1 is urgent", b"RIFF1234WAVE"]
+)
+def test_other_bytes_are_no_image(content):
+    assert not is_image_bytes(content)
 
 
 def test_colour_depth_transparency_and_rotation_change_nothing():
@@ -81,7 +199,7 @@ def test_colour_depth_transparency_and_rotation_change_nothing():
         save(np.dstack([0 * grey] * 3 + [255 - grey]), "ink.png"),
         save(np.ascontiguousarray(np.rot90(grey)), "turned.png", exif=turned),
     ]
-    queries = read(folder(), input=names).queries
+    queries = knncli.load(folder(), input=names).queries
     assert queries.features.tolist() == [grey.ravel().tolist()] * 5
     assert queries.kept == {"file": names}
 
@@ -91,26 +209,26 @@ def test_mixed_sizes_and_a_given_shape():
         canvas = Image.new("RGB", (side, 2 * side), "white")
         ImageDraw.Draw(canvas).ellipse((side / 4, side / 2, side * 3 / 4, side * 3 / 2), "red")
         save(canvas, f"shapes/{name}")
-    assert read("shapes").image_shape == (64, 32)
-    dataset = read("shapes", image_shape="16x16", input="shapes/b/1.png")
+    assert knncli.load("shapes").image_shape == (64, 32)
+    dataset = knncli.load("shapes", image_shape="16x16", input="shapes/b/1.png")
     rows = dataset.train.features.astype(int)
     assert rows.shape == (3, 256) and np.abs(rows[0] - rows[2]).mean() < 2
     assert dataset.queries.features.tolist() == rows[2:].tolist()
 
 
 @pytest.mark.parametrize("ending", ["png", "jpg"])
-def test_digits_that_are_enlarged_inverted_and_moved(mnist, ending):
-    random, notes = np.random.default_rng(0), []
+def test_digits_that_are_enlarged_inverted_and_moved(mnist, ending, capsys):
+    random = np.random.default_rng(0)
     digits, truth = mnist.test.features[:150], mnist.test.targets[:150]
     for row, digit in enumerate(digits):
         side, canvas = int(random.integers(50, 120)), Image.new("RGB", (200, 160), "white")
         drawn = Image.fromarray(255 - digit.reshape(28, 28)).resize((side, side))
         canvas.paste(drawn, tuple(random.integers(0, 160 - side, 2).tolist()))
         save(canvas, f"drawn/{row}.{ending}")
-    queries = read(mnist, input="drawn", notes=notes).queries
+    queries = knncli.load(mnist, input="drawn").queries
     as_scanned = np.mean(nearest_digits(mnist, digits) == truth)
     assert np.mean(nearest_digits(mnist, queries.features) == truth) >= as_scanned - 0.03
-    assert "inverted (150)" in notes[0]
+    assert "inverted (150)" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -119,7 +237,7 @@ def test_digits_that_are_enlarged_inverted_and_moved(mnist, ending):
 def test_a_thin_pen_on_a_large_canvas(mnist, ground, pen):
     canvas = Image.new("RGBA", (900, 600), ground)
     ImageDraw.Draw(canvas).line([(100, 110), (260, 100), (160, 330)], pen, 2)
-    features = read(mnist, input=save(canvas, "seven.png")).queries.features
+    features = knncli.load(mnist, input=save(canvas, "seven.png")).queries.features
     assert nearest_digits(mnist, features).tolist() == [7]
     assert (
         0.6
@@ -130,12 +248,12 @@ def test_a_thin_pen_on_a_large_canvas(mnist, ground, pen):
 
 def test_only_image_files_change_and_only_if_they_must(mnist):
     digit = mnist.test.features[0].reshape(28, 28)
-    assert read(mnist, input=save(digit, "a.png")).queries.features.tolist() == [
+    assert knncli.load(mnist, input=save(digit, "a.png")).queries.features.tolist() == [
         digit.ravel().tolist()
     ]
-    assert read(mnist, input=255 - digit).queries.features[0, 0] == 255
+    assert knncli.load(mnist, input=255 - digit).queries.features[0, 0] == 255
     fractions = (mnist.train.features[:500] / 255, mnist.train.targets[:500])
-    features = read(
+    features = knncli.load(
         fractions, image_shape="28x28", input=save(255 - digit, "b.png")
     ).queries.features
     np.testing.assert_allclose(features[0], digit.ravel() / 255, atol=0.01)
@@ -152,7 +270,7 @@ def test_clothes_that_are_enlarged_and_inverted_keep_their_shades():
     shapes[1:, :8] *= 3  # only the first has a faint top, which still counts toward its size
     canvas = Image.new("L", (300, 200), 255)
     canvas.paste(Image.fromarray(255 - shapes[0].astype(np.uint8)).resize((140, 140), 0), (90, 11))
-    found = read((shapes, widths % 2), input=save(canvas, "coat.png")).queries.features
+    found = knncli.load((shapes, widths % 2), input=save(canvas, "coat.png")).queries.features
     assert np.abs(found - shapes[0].ravel()).mean() < 3
 
 
@@ -163,12 +281,12 @@ def test_images_within_parquet():
     files = [{"bytes": Path(folder(), name).read_bytes(), "path": name} for name in NAMES]
     frame = pd.DataFrame({"image": files, "label": [0, 0, 1, 1]})
     frame.to_parquet("pets.parquet")
-    dataset = read("pets.parquet", input="pets/cat/2.png")
+    dataset = knncli.load("pets.parquet", input="pets/cat/2.png")
     assert dataset.image_shape == (6, 8)
     np.testing.assert_array_equal(dataset.train.features, PIXELS.reshape(4, -1), strict=True)
     np.testing.assert_array_equal(dataset.queries.features, dataset.train.features[:1])
     frame.assign(vector=[[0.5, 1]] * 4).to_parquet("embedded.parquet")
-    assert read("embedded.parquet").feature_names == ("vector_1", "vector_2")
+    assert knncli.load("embedded.parquet").feature_names == ("vector_1", "vector_2")
     frame.assign(image=[*files[:3], None]).to_parquet("damaged.parquet")
     assert "row 3 (counting from 0) is damaged" in refusal("damaged.parquet")
 

@@ -2,9 +2,7 @@
 
 import pytest
 
-from knncli import nearest
-from knncli.columns.load import _load as load
-from knncli.io.options import LoadOptions
+from knncli import load, nearest
 
 FIRST = "--distance-tie first"
 MNIST = {
@@ -34,7 +32,7 @@ def test_deskewed_mnist(knn):
 
 
 def test_neighbours_of_the_first_mnist_test_image():
-    data = load(LoadOptions("mnist"), print)
+    data = load("mnist")
     distances, rows = nearest(data.train.features, data.test.features[:1], 3)
     assert rows.tolist() == [[53843, 38620, 16186]]
     assert (distances**2).round().tolist() == [[457766, 630415, 744211]]

@@ -41,6 +41,7 @@ READERS = (
     Reader(lambda request: bool(arrays.ONE_ARRAY.search(request.name)), arrays.read_one_array),
     Reader(_ends_with(".npz"), arrays.read_npz),
     Reader(_ends_with(".safetensors"), arrays.read_safetensors),
+    Reader(arrays.is_mat, arrays.read_mat),
     Reader(_ends_with(".xlsx", ".xlsm"), excel.read_excel),
     Reader(_ends_with(*_UNREAD), _refuse_format),
     # The rest are text, which is known by its first lines.

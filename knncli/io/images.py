@@ -1,4 +1,7 @@
-"""Image files become rows of pixels. In a folder, each sub-folder is a class."""
+"""Readers of image files, which become grey pixels. In a folder, each sub-folder is a class.
+
+Every path is tested for being an image, so Pillow is imported only once one is opened.
+"""
 
 import io
 import os
@@ -16,17 +19,37 @@ from knncli.console import Note
 from knncli.errors import InputError
 from knncli.files import record_reads
 from knncli.io import limits
+from knncli.io.arrays import held_out_part, part_of
 from knncli.io.source import Request, Source, from_array, in_natural_order, unreadable_as
 from knncli.text import counted, listed
 
 if TYPE_CHECKING:
-    from PIL import Image
+    from PIL.Image import Image as Picture
 
-_ENDING = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|webp|p[gpb]m)$", re.IGNORECASE)
+
+class _Format(NamedTuple):
+    endings: tuple[str, ...]
+    signature: bytes  # a pattern for how its files start
+
+
+_FORMATS = {  # under Pillow's names for them
+    "PNG": _Format((".png",), rb"\x89PNG"),
+    "JPEG": _Format((".jpg", ".jpeg"), rb"\xff\xd8\xff"),
+    "BMP": _Format((".bmp",), rb"BM.{12}[\x0c-\x7c]\0\0\0"),
+    "GIF": _Format((".gif",), rb"GIF8[79]a"),
+    "TIFF": _Format((".tif", ".tiff"), rb"II[*+]\0|MM\0[*+]"),
+    "WEBP": _Format((".webp",), rb"RIFF....WEBP"),
+    "PPM": _Format((".pgm", ".ppm", ".pbm"), rb"P[1-6]\s+[#\d]"),
+}
+_ENDINGS = tuple(ending for form in _FORMATS.values() for ending in form.endings)
+WORKING_SIZE = 1024  # more detail than this is of no use to any later step
+LARGEST_KEPT, SHRUNK_TO = 128, 64  # pixels on the longer side
+
+Stored = Path | tuple[str, bytes]  # a file, or the place and the content of an image within one
 
 
 class _Images(NamedTuple):
-    """Pixels (images, height, width), with the name and the class of each image."""
+    """Pixels (images, height, width), with the file name and the class of each image."""
 
     pixels: np.ndarray
     source: str
@@ -34,22 +57,12 @@ class _Images(NamedTuple):
     labels: np.ndarray | None = None
 
 
-def _source(*parts: _Images) -> Source:
-    return Source(
-        *(
-            from_array(pixels, source, labels, file_names=np.array(names, dtype=object))
-            for pixels, source, names, labels in parts
-        )
-    )
-
-
 def is_image_name(name: str) -> bool:
-    return bool(_ENDING.search(name))
+    return name.lower().endswith(_ENDINGS)
 
 
 def is_image_bytes(content: bytes) -> bool:
-    """Tell whether some bytes start as a file of one of the image formats does."""
-    return bool(_SIGNATURE.match(content))
+    return any(re.match(form.signature, content, re.DOTALL) for form in _FORMATS.values())
 
 
 def is_images(name: str) -> bool:
@@ -60,27 +73,26 @@ def is_images(name: str) -> bool:
 
 
 def read_images(request: Request) -> Source:
-    """A folder may hold the classes, or `train` and `test` folders that each hold them."""
+    """Read a file, a folder of classes, or a folder of parts that each hold the classes."""
     if not request.path.is_dir():
         return read_image_files([request.name], request)
-    parts = {
-        match.lastindex: folder
-        for folder in sorted(request.path.iterdir())
-        if (match := re.fullmatch("(train(?:ing)?)|(test(?:ing)?)", folder.name.lower()))
-        and folder.is_dir()
-    }
-    train, test = parts.get(1), parts.get(2)
-    if train is None or not any(child.is_dir() for child in train.iterdir()):
-        return _source(_read_folder(request.path, request))
+    parts = _part_folders(request)
+    if not parts:
+        return _source_of(_read_folder(request.path, request))
     if request.images is not None:
-        request.note(f"{request.option}: using {str(test or train)!r}.")
-        return _source(_read_folder(test or train, request))
-    main = _read_folder(train, request)
-    alike = replace(request, spec=replace(request.spec, image_shape=main.pixels.shape[1:]))
-    tested = _read_folder(test, alike) if test else None
-    if tested and (tested.labels is not None or main.labels is None):
-        return _source(main, tested)
-    return _source(main)
+        folder = parts[held_out_part(parts, request) or "train"]
+        request.note(f"{request.option}: using {str(folder)!r}.")
+        return _source_of(_read_folder(folder, request))
+
+    train = _read_folder(parts.pop("train"), request)
+    for part, folder in list(parts.items()):
+        if not any("/" in name for name in _listing(folder)[0]):
+            request.note(f"Left out {str(folder)!r}, which has no sub-folders of images to score.")
+            del parts[part]
+    if (chosen := held_out_part(parts, request)) is None:
+        return _source_of(train)
+    same_size = replace(request, spec=replace(request.spec, image_shape=train.pixels.shape[1:]))
+    return _source_of(train, _read_folder(parts[chosen], same_size))
 
 
 def read_image_files(names: list[str], request: Request) -> Source:
@@ -90,7 +102,36 @@ def read_image_files(names: list[str], request: Request) -> Source:
             f"{request.option}: {what}. Give a folder of images, with a sub-folder for each class."
         )
     source = repr(names[0]) if len(names) == 1 else "the image files"
-    return _source(_read({name: Path(name).expanduser() for name in names}, source, request))
+    files = {name: Path(name).expanduser() for name in names}
+    return _source_of(_Images(_pixels(list(files.values()), source, request), source, list(files)))
+
+
+def _source_of(*parts: _Images) -> Source:
+    return Source(
+        *(
+            from_array(pixels, source, labels, file_names=np.array(names, dtype=object))
+            for pixels, source, names, labels in parts
+        )
+    )
+
+
+def _part_folders(request: Request) -> dict[str, Path]:
+    """Find the folder of each part, or none if the sub-folders are classes."""
+    parts: dict[str, Path] = {}
+    with unreadable_as(request.source):
+        folders = [path for path in request.path.glob("[!.]*") if path.is_dir()]
+        for folder in sorted(folders, key=lambda path: (len(path.name), path.name)):
+            if part := part_of(folder.name):
+                parts.setdefault(part, folder)  # `train` comes before `train_extra`
+        train = parts.get("train")
+        # A class may be called `train`, or `freight train`.
+        if train is None or not any(child.is_dir() for child in train.iterdir()):
+            return {}
+    if len(parts) == 1 and train.name.lower() not in ("train", "training"):
+        return {}
+    if others := sorted(folder.name for folder in folders if folder not in parts.values()):
+        request.note(f"{request.source}: left out the other folders, {listed(others)}.")
+    return parts
 
 
 def _read_folder(folder: Path, request: Request) -> _Images:
@@ -110,18 +151,21 @@ def _read_folder(folder: Path, request: Request) -> _Images:
             f"{source} has no images{' in sub-folders' if names else ''}. Put the images of each "
             "class in a sub-folder that is named after it."
         )
-    found = _read({name: folder / name for name in names}, source, request)
-    if not has_classes:
-        return found
-    return found._replace(labels=np.array([name.partition("/")[0] for name in names]))
+    pixels = _pixels([folder / name for name in names], source, request)
+    labels = np.array([name.partition("/")[0] for name in names]) if has_classes else None
+    return _Images(pixels, source, names, labels)
 
 
 def _listing(folder: Path) -> tuple[list[str], list[str]]:
     """List the images below a folder, with `2.png` before `10.png`, and then the strays."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename!r}: {error.strerror}.")
+
     images: list[str] = []
     strays: list[str] = []
     seen = set()
-    for parent, folders, files in os.walk(folder, onerror=_refuse_folder, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:  # a link may lead in a circle
             folders.clear()
             continue
@@ -136,82 +180,65 @@ def _listing(folder: Path) -> tuple[list[str], list[str]]:
     return sorted(images, key=in_natural_order), sorted(strays)
 
 
-def _refuse_folder(error: OSError) -> None:
-    raise InputError(f"Cannot read {error.filename!r}: {error.strerror}.")
+def _pixels(paths: list[Path], source: str, request: Request) -> np.ndarray:
+    from knncli.io.normalise import normalised
 
-
-def _read(files: dict[str, Path], source: str, request: Request) -> _Images:
-    from knncli.io.normalise import like_training
-
-    record_reads(paths := list(files.values()))
-    if request.images is not None:
-        pixels = like_training(
-            map(open_picture, paths), len(paths), request.images, source, request.note
-        )
-    else:
-        pixels = grey_pixels(paths, request.spec.image_shape, source, request.note)
-    return _Images(pixels, source, list(files))
-
-
-_SIGNATURE = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|BM.{12}[\x0c-\x7c]\0\0\0|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|P[1-6]\s+[#\d]",
-    re.DOTALL,
-)
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-WORKING_SIZE = 1024  # more detail than this is of no use to any later step
-LARGEST_KEPT, SHRUNK_TO = 128, 64  # pixels on the longer side
-
-Stored = Path | tuple[str, bytes]  # a file, or the place and the content of an image within one
+    record_reads(paths)
+    if request.images is None:
+        return grey_pixels(paths, request.spec.image_shape, source, request.note)
+    return normalised(map(_open, paths), len(paths), request.images, source, request.note)
 
 
 def grey_pixels(
     stored: Sequence[Stored], shape: tuple[int, int] | None, source: str, note: Note
 ) -> np.ndarray:
-    """Read images as (images, height, width), in the given shape or else in one of their own."""
-    from knncli.io.normalise import fitted
+    """Read images as bytes (images, height, width), in the given shape or else in their usual one."""
+    from knncli.io.normalise import resized
 
-    shape = shape or _own_shape(stored)
+    shape = shape or _usual_shape(stored)
     if min(shape) < 1:
         raise InputError("--image-shape needs a height and a width of at least 1.")
     limits.check_unpacked(source, len(stored) * shape[0] * shape[1])
     pixels = np.empty((len(stored), *shape), np.uint8)
-    resized = coloured = 0
-    for row, picture in enumerate(map(open_picture, stored)):
-        pixels[row] = fitted(picture.convert("L"), shape)
-        resized += picture.size != shape[::-1]
+    other_sizes = coloured = 0
+    for row, picture in enumerate(map(_open, stored)):
+        pixels[row] = resized(picture.convert("L"), shape)
+        other_sizes += picture.size != shape[::-1]
         coloured += picture.mode != "L"
-    if resized:
-        size = f"{shape[0]}x{shape[1]}"
+    if other_sizes:
         note(
-            f"{source}: resized {counted(resized, 'image')} to {size}. Use --image-shape for "
-            "another size."
+            f"{source}: resized {counted(other_sizes, 'image')} to {shape[0]}x{shape[1]}. "
+            "Use --image-shape for another size."
         )
     if coloured:
         note(f"{source}: read {counted(coloured, 'colour image')} as grey.")
     return pixels
 
 
-def _own_shape(stored: Sequence[Stored]) -> tuple[int, int]:
+def _usual_shape(stored: Sequence[Stored]) -> tuple[int, int]:
     """Take the commonest size among some of the images, or a smaller one if that is large."""
-    sizes = Counter(open_picture(image).size for image in stored[:: 1 + len(stored) // 50])
+    sizes = Counter(_open(image).size for image in stored[:: 1 + len(stored) // 50])
     width, height = max(sizes, key=lambda size: (sizes[size], size))
     scale = SHRUNK_TO / max(width, height) if max(width, height) > LARGEST_KEPT else 1
     return max(1, round(height * scale)), max(1, round(width * scale))
 
 
-def open_picture(image: Stored) -> "Image.Image":
-    """Give an image of mode `L` or `RGB`."""
+def _open(image: Stored) -> "Picture":
+    """Open an image as a person would see it, upright and opaque, in mode `L` or `RGB`."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     source = repr(str(image)) if isinstance(image, Path) else image[0]
-    file = image if isinstance(image, Path) else io.BytesIO(image[1])
-    with unreadable_as(source), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about odd EXIF tags, and sizes that are checked here
+    with (
+        unreadable_as(source),
+        warnings.catch_warnings(action="ignore"),  # of odd EXIF tags, and sizes checked below
+        # Given a path, Pillow maps a plain TIFF into memory, and garbles one that it must turn.
+        image.open("rb") if isinstance(image, Path) else io.BytesIO(image[1]) as file,
+    ):
         try:
-            with Image.open(file, formats=FORMATS) as stored:
-                limits.check_image(source, stored.width * stored.height)
-                stored.draft(None, (WORKING_SIZE // 2, WORKING_SIZE // 2))  # JPEG decodes less
-                picture = _opaque(ImageOps.exif_transpose(stored))
+            stored = Image.open(file, formats=list(_FORMATS))
+            limits.check_image(source, stored.width * stored.height)
+            stored.draft(None, (WORKING_SIZE // 2, WORKING_SIZE // 2))  # JPEG decodes less
+            picture = _in_bytes(ImageOps.exif_transpose(stored))
         except Image.DecompressionBombError:
             limits.check_image(source, limits.MAX_IMAGE_PIXELS + 1)
         except UnidentifiedImageError:
@@ -222,7 +249,8 @@ def open_picture(image: Stored) -> "Image.Image":
     return picture
 
 
-def _opaque(picture: "Image.Image") -> "Image.Image":
+def _in_bytes(picture: "Picture") -> "Picture":
+    """Give each channel 8 bits, and put a background behind whatever is transparent."""
     from PIL import Image
 
     if picture.mode.startswith(("I", "F")):  # Pillow would clip these deep greys at 255
@@ -236,5 +264,5 @@ def _opaque(picture: "Image.Image") -> "Image.Image":
     picture = picture.convert("RGBA")
     grey, alpha = np.asarray(picture.convert("LA")).transpose(2, 0, 1)
     is_light_ink = alpha.any() and grey[alpha > 0].min() > 160  # white would hide it
-    ground = Image.new("RGBA", picture.size, "black" if is_light_ink else "white")
-    return Image.alpha_composite(ground, picture).convert(mode)
+    background = Image.new("RGBA", picture.size, "black" if is_light_ink else "white")
+    return Image.alpha_composite(background, picture).convert(mode)

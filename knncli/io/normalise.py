@@ -1,14 +1,14 @@
-"""An image file is brought to the look of the training images, which is judged from them alone.
+"""Image normalisation: a new image file is made to resemble the training images.
 
-"Ink" is how far each pixel is from the background, from 0 to 1. Where the training images have a
-plain background, the look is their polarity and range, and whichever of the ink's size and centre
-they keep steady. A file that has the look already is only resized.
+"Ink" is how far each pixel is from the background, from 0 to 1. A file always takes the training
+images' size and range. Where they have a plain background, it also takes their polarity and
+contrast, and whichever of the ink's size and centre they keep steady. A file that resembles them
+already is only resized.
 """
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from math import isqrt
 from typing import NamedTuple
 
@@ -26,21 +26,13 @@ SAMPLE_IMAGES = 500
 VISIBLE = 0.1  # fainter ink does not count toward its size
 STEADY = 0.06  # as a share of the frame, the most that a steady size or centre varies
 DETAIL = 5  # strokes are thickened at this many times the final size
+SAME_GREY = 24  # of 255, the most by which two greys differ and still count as one
 
 
-class Measures(NamedTuple):
-    """These are the measures of one image's ink, in pixels. Points are (row, column)."""
-
-    size: float  # the longer side of the box around it
-    stroke: float
-    mass_centre: np.ndarray
-    box_centre: np.ndarray
-
-
-def like_training(
+def normalised(
     pictures: Iterable[Image.Image], count: int, training: TrainingImages, source: str, note: Note
 ) -> np.ndarray:
-    """Read image files as (images, height, width), in the type of the training features."""
+    """Give `count` pictures as (images, height, width), in the type of the training features."""
     trained, shape = training.pixels, training.shape
     if shape is None:
         side = isqrt(trained.shape[1])
@@ -50,14 +42,13 @@ def like_training(
             f"to be images. If they are pixels, give their size, as in --image-shape {example}."
         )
     limits.check_unpacked(source, count * trained[0].nbytes)
-    sample = trained[:: 1 + len(trained) // SAMPLE_IMAGES].astype(np.float64)
-    look = Look.of(np.nan_to_num(sample).reshape(-1, *shape))
-    look = replace(look, from_files=training.are_from_files)
+    sample = np.nan_to_num(trained[:: 1 + len(trained) // SAMPLE_IMAGES].astype(np.float64))
+    normaliser = Normaliser(sample.reshape(-1, *shape), training.are_from_files)
     pixels = np.empty((count, *shape), trained.dtype)
     changes: Counter[str] = Counter()
     for row, picture in enumerate(pictures):
-        levels, made = look.given_to(picture.convert("RGB" if len(shape) == 3 else "L"))
-        pixels[row] = levels if trained.dtype.kind == "f" else levels.round()
+        values, made = normaliser.transform(picture.convert("RGB" if len(shape) == 3 else "L"))
+        pixels[row] = values if trained.dtype.kind == "f" else values.round()
         changes.update(made)
     if changes:
         done = ", ".join(f"{change} ({times:,})" for change, times in changes.items())
@@ -65,84 +56,115 @@ def like_training(
     return pixels
 
 
-@dataclass(frozen=True)
-class Look:
-    """This describes the training images.
+def resized(picture: Image.Image, shape: tuple[int, int]) -> np.ndarray:
+    """Resize to (height, width). Other proportions are kept, and padded with the background."""
+    if picture.size != shape[::-1]:
+        colour = np.atleast_1d(_background_of(np.asarray(picture))).astype(int).tolist()
+        scale = min(shape[0] / picture.height, shape[1] / picture.width)
+        size = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
+        frame = Image.new(picture.mode, shape[::-1], tuple(colour))
+        corner = ((shape[1] - size[0]) // 2, (shape[0] - size[1]) // 2)
+        frame.paste(picture.resize(size, Image.Resampling.LANCZOS), corner)
+        picture = frame
+    return np.asarray(picture)
+
+
+class Measures(NamedTuple):
+    """The measures of one image's ink, in pixels. Points are (row, column)."""
+
+    size: float  # the longer side of the box around it
+    stroke: float
+    mass_centre: np.ndarray
+    box_centre: np.ndarray
+
+
+class Normaliser:
+    """What the training images have in common. Levels run from 0 to 255, as a file's do.
 
     Attributes:
-        black, white: The training values that stand for a file's 0 and 255.
-        background, peak: The usual levels of the background and the ink, from 0 to 255.
-        faintest: The least contrast that training images have.
-        inks: The measures of a sample of the images. It is empty if they have no plain background.
-        from_files: Whether they were image files, which were resized as any new one will be.
+        from_files: Whether they were image files themselves.
+        black, white: The training values that stand for the levels 0 and 255.
+        background, peak: The usual levels of the background and of the ink.
+        backgrounds: (images,) the level of each one's background.
+        faintest: The least contrast between ink and background.
+        frame: How they place their ink, or None if they have no ink on a plain background.
     """
 
-    shape: tuple[int, int]
-    black: float
-    white: float
-    background: float = 0
-    peak: float = 255
-    faintest: float = 0
-    inks: tuple[Measures, ...] = ()
-    from_files: bool = False
-
-    @classmethod
-    def of(cls, images: np.ndarray) -> "Look":
-        """Judge a sample (images, height, width), or (images, height, width, 3) in colour."""
-        shape = (images.shape[1], images.shape[2])
-        black, white = _range_of(images)
-        levels = (images - black) * 255 / (white - black)
+    def __init__(self, images: np.ndarray, from_files: bool) -> None:
+        """Fit on (images, height, width), or on (images, height, width, 3) in colour."""
+        self.shape = (images.shape[1], images.shape[2])
+        self.from_files = from_files
+        self.black, self.white = (0.0, 255.0) if from_files else _range_of(images)
+        self.frame: Frame | None = None
+        levels = (images - self.black) * 255 / (self.white - self.black)
         edges = np.concatenate([levels[:, [0, -1]].ravel(), levels[:, :, [0, -1]].ravel()])
-        background = float(np.median(edges))
-        if images.ndim > 3 or np.mean(np.abs(edges - background) < 8) < 0.6:
-            return cls(shape, black, white)
-        sign = 1 if levels.mean() >= background else -1
-        contrasts = (sign * (levels - background)).max(axis=(1, 2))
-        inks = tuple(
-            _measure((sign * (image - background) / contrast).clip(0))
-            for image, contrast in zip(levels, contrasts, strict=True)
-            if contrast > 0
-        )
-        peak = background + sign * float(np.median(contrasts))
-        return cls(shape, black, white, background, peak, float(contrasts.min()), inks)
+        self.background = float(np.median(edges))
+        if images.ndim > 3 or np.mean(np.abs(edges - self.background) < 8) < 0.6:
+            return
+        sign = 1 if levels.mean() >= self.background else -1
+        inks = (sign * (levels - self.background)).clip(0)
+        contrasts = inks.max(axis=(1, 2))
+        self.peak = self.background + sign * float(np.median(contrasts))
+        self.faintest = float(contrasts.min())
+        self.backgrounds = _background_of(np.moveaxis(levels, 0, -1))
+        # In dark files every level is near the background's, and what stands out is noise.
+        is_dark = from_files and np.median(contrasts) <= SAME_GREY
+        if contrasts.any() and not is_dark:
+            self.frame = Frame.of(
+                [_measure(ink / ink.max()) for ink in inks if ink.any()], self.shape
+            )
 
-    def given_to(self, picture: Image.Image) -> tuple[np.ndarray, list[str]]:
+    def transform(self, picture: Image.Image) -> tuple[np.ndarray, list[str]]:
         """Give the picture's pixels in the training range, and say what was changed."""
         changes = []
         if picture.size != self.shape[::-1]:
             changes.append(f"resized to {self.shape[0]}x{self.shape[1]}")
-        levels = fitted(picture, self.shape).astype(np.float64)
-        if self.inks:
-            levels = self._restyled(picture, levels, changes)
+        levels = resized(picture, self.shape).astype(np.float64)
+        if self.frame and not self._is_like_training_files(picture, levels, self.frame):
+            levels = self._redrawn(picture, levels, self.frame, changes)
         if (self.black, self.white) != (0, 255):
             changes.append(f"scaled to run from {self.black:zg} to {self.white:zg}")
         return self.black + levels * (self.white - self.black) / 255, changes
 
-    def _restyled(self, picture: Image.Image, levels: np.ndarray, changes: list[str]) -> np.ndarray:
+    def _is_like_training_files(
+        self, picture: Image.Image, levels: np.ndarray, frame: "Frame"
+    ) -> bool:
+        """Training files were only resized, so another of their kind must be too."""
+        if not self.from_files:
+            return False
+        if np.abs(self.backgrounds - _background_of(levels)).min() > SAME_GREY:
+            return False
+        if picture.size == self.shape[::-1]:
+            return True
+        # A drawing on a large canvas may share their background, but its ink is far from theirs.
+        ink, contrast = _ink_of(levels)
+        if abs(contrast) < self.faintest / 2:
+            return False
+        return not contrast or frame.fits(_measure(ink), margin=2 * STEADY * max(self.shape))
+
+    def _redrawn(
+        self, picture: Image.Image, levels: np.ndarray, frame: "Frame", changes: list[str]
+    ) -> np.ndarray:
         ink, contrast = _ink_of(levels)
         if not contrast:
             return np.full(self.shape, self.background)
         is_inverted = (contrast > 0) != (self.peak > self.background)
-        is_off_ground = abs(background_of(levels) - self.background) > 24
+        has_other_background = abs(_background_of(levels) - self.background) > SAME_GREY
         is_faint = abs(contrast) < 0.9 * self.faintest
-        is_like_source = self.from_files or picture.size == self.shape[::-1]
-        is_framed = is_like_source and self.frame.fits(_measure(ink))
-        if is_framed and not (is_inverted or is_off_ground or is_faint):
+        may_be_framed = self.from_files or picture.size == self.shape[::-1]
+        is_framed = may_be_framed and frame.fits(_measure(ink))
+        if is_framed and not (is_inverted or has_other_background or is_faint):
             return levels
         changes.append("inverted" if is_inverted else "contrast matched")
         if not is_framed:
             changes.append("ink sized and centred")
-            ink = self.frame.reframed(_ink_of(np.asarray(picture, np.float32))[0])
+            ink = frame.reframed(_ink_of(np.asarray(picture, np.float32))[0])
         return self.background + ink * (self.peak - self.background)
-
-    @cached_property
-    def frame(self) -> "Frame":
-        return Frame.of(self.inks, self.shape)
 
 
 @dataclass(frozen=True)
 class Frame:
-    """This says how the training images frame their ink.
+    """How the training images frame their ink.
 
     Attributes:
         sizes: The least, usual and greatest size, or None if the size is not steady.
@@ -158,7 +180,7 @@ class Frame:
     stroke: float
 
     @classmethod
-    def of(cls, inks: tuple[Measures, ...], shape: tuple[int, int]) -> "Frame":
+    def of(cls, inks: list[Measures], shape: tuple[int, int]) -> "Frame":
         sizes, strokes, of_mass, of_box = map(np.array, zip(*inks, strict=True))
         by_mass = bool(of_mass.std(axis=0).sum() < of_box.std(axis=0).sum())
 
@@ -171,10 +193,11 @@ class Frame:
         stroke = float(np.percentile(strokes, 35)) if is_line_drawing else 0
         return cls(shape, if_steady(sizes), centres, by_mass, stroke)
 
-    def fits(self, ink: Measures) -> bool:
+    def fits(self, ink: Measures, margin: float = 0.5) -> bool:
         pairs = ((self.sizes, ink.size), (self.centres, self._centre(ink)))
         return all(
-            span is None or (np.all(span[0] - 0.5 <= value) and np.all(value <= span[2] + 0.5))
+            span is None
+            or (np.all(span[0] - margin <= value) and np.all(value <= span[2] + margin))
             for span, value in pairs
         )
 
@@ -208,35 +231,23 @@ class Frame:
         return ink.mass_centre if self.by_mass else ink.box_centre
 
 
-def fitted(picture: Image.Image, shape: tuple[int, int]) -> np.ndarray:
-    """Resize to (height, width). Other proportions are kept, and padded with the background."""
-    if picture.size != shape[::-1]:
-        colour = np.atleast_1d(background_of(np.asarray(picture))).astype(int).tolist()
-        scale = min(shape[0] / picture.height, shape[1] / picture.width)
-        size = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
-        frame = Image.new(picture.mode, shape[::-1], tuple(colour))
-        corner = ((shape[1] - size[0]) // 2, (shape[0] - size[1]) // 2)
-        frame.paste(picture.resize(size, Image.Resampling.LANCZOS), corner)
-        picture = frame
-    return np.asarray(picture)
-
-
-def background_of(pixels: np.ndarray) -> np.ndarray:
-    """Take the median of the four corners of an image (height, width, ...)."""
-    rows, columns = (np.r_[: 1 + n // 20, -1 - n // 20 : 0] for n in pixels.shape[:2])
-    return np.median(pixels[np.ix_(rows, columns)], axis=(0, 1))
-
-
 def _range_of(images: np.ndarray) -> tuple[float, float]:
+    """Guess which values of an array stand for black and white."""
     low, high = float(images.min()), float(images.max())
     if low >= 0 and (32 < high <= 255 or low == high):
         return 0, 255
     return (0, 1) if low >= 0 and high <= 1 else (low, max(high, low + 1))
 
 
+def _background_of(pixels: np.ndarray) -> np.ndarray:
+    """Take the median of the four corners of an image (height, width, ...)."""
+    rows, columns = (np.r_[: 1 + n // 20, -1 - n // 20 : 0] for n in pixels.shape[:2])
+    return np.median(pixels[np.ix_(rows, columns)], axis=(0, 1))
+
+
 def _ink_of(levels: np.ndarray) -> tuple[np.ndarray, float]:
     """Give the ink, and its contrast with the background, which is negative for dark ink."""
-    differences = levels - background_of(levels)
+    differences = levels - _background_of(levels)
     contrast = float(max(differences.max(), differences.min(), key=abs))
     if not contrast:
         return differences, 0
