@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import binding as llvm
 
 from knncli import nearest
-from knncli.kernels import compiling, lowering, machine
+from knncli.jit import lowering, machine
 
 PROCESSORS = {
     "AVX2": machine.Processor("x86_64-unknown-linux-gnu", "x86-64-v3", ""),
@@ -25,14 +25,12 @@ def assembly(processor):
     rows = np.random.default_rng(0).integers(0, 256, (99, 64), np.uint8)
     with mock.patch.object(machine, "has_wide_registers", lambda: False):
         nearest(rows, rows, 1, search="pruned")
-    (variant,) = [each for each in compiling._loaded if each.kernel.__name__ == "search_tiles"]
-    lowering._jit.cache_clear()
-    with mock.patch.object(machine, "processor", lambda: processor):
-        program = lowering.to_llvm(variant, lambda: None)
+    (variant,) = [each for each in machine._loaded if each.kernel.__name__ == "search_tiles"]
+    text, entry = lowering.to_llvm(variant, processor.triple, lambda: None)
     target = machine.target_machine(processor)
-    text = re.sub(r'target triple = ".*"', f'target triple = "{processor.triple}"', program.text)
+    text = re.sub(r'target triple = ".*"', f'target triple = "{processor.triple}"', text)
     text = re.sub(r'target datalayout = ".*"', f'target datalayout = "{target.target_data}"', text)
-    return target.emit_assembly(machine.optimised(program._replace(text=text), target))
+    return target.emit_assembly(machine.optimised(text, entry, target))
 
 
 def inner_step(text):

@@ -13,7 +13,7 @@ import measure
 
 import knncli
 from knncli.model import plane
-from knncli.search import idm, images
+from knncli.search import images
 
 KEPT_BACK = 20_000
 # Each has no more numbers than MNIST has pixels, so that a search by edges is as quick.
@@ -83,9 +83,9 @@ def main():
         choose(images, "TUNING", [images.TUNING._replace(**each) for each in changes], by_planes)
     choose(plane, "PENALTY", PENALTIES, by_planes)
     for changes in IDM_TRIALS:
-        values = [idm.TUNING._replace(**each) for each in changes]
-        choose(idm, "TUNING", values, lambda: errors_by_idm(idm.TUNING))
-    print(f"\nChosen: {images.TUNING}; a penalty of {plane.PENALTY}; {idm.TUNING}\n")
+        values = [images.TUNING._replace(**each) for each in changes]
+        choose(images, "TUNING", values, lambda: errors_by_idm(images.TUNING))
+    print(f"\nChosen: {images.TUNING}; a penalty of {plane.PENALTY}\n")
 
     measure.print_head("MNIST, deskewed", *(f"k = {k}" for k in KS))
     scored = []

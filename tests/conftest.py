@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from knncli.cli.app import run_command
-from knncli.search.index import Index
-from knncli.search.plan import BOUNDING
+from knncli.search import index, methods
 
 # Kernels are named after their source, so test runs can safely share what they compiled.
 os.environ["KNN_DATA_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache" / "knn")
@@ -68,19 +67,18 @@ def table(tmp_path):
     return write
 
 
-@pytest.fixture(params=["direct", "bounded", "scan", "kdtree", "pruned"])
+@pytest.fixture(params=["numpy-scan", "numpy-pruned", "scan", "kdtree", "pruned"])
 def method(request, monkeypatch):
-    """Forces each search method in turn, and returns a value for `search` that allows it."""
+    """Forces each search method in turn, and returns the value for `search` that leads to it.
 
-    def choose(index, *job):
-        if request.param != "bounded":
-            return request.param
-        bounding = BOUNDING.get(index.training.space.metric.p)
-        return bounding.method if bounding else "direct"
-
-    monkeypatch.setattr(Index, "_choose", choose)
-    yield {"direct": "scan", "bounded": "auto"}.get(request.param, request.param)
-    from knncli.kernels.compiling import _loaded
+    Only the estimates of cost are changed, so a method still serves no metric that it should not.
+    """
+    is_numpy = request.param.startswith("numpy")
+    monkeypatch.setattr(index, "NUMPY_BUDGET", float("inf") if is_numpy else 0)
+    if request.param == "numpy-pruned":
+        monkeypatch.setattr(methods.Bounded, "cost", lambda *job, **trial: 0)
+    yield {"numpy-scan": "scan", "numpy-pruned": "auto"}.get(request.param, request.param)
+    from knncli.jit.machine import _loaded
 
     # The plain compile gives the right answers too, and would hide a kernel that cannot be stored.
     assert {type(owner).__name__ for _, owner in _loaded.values()} <= {"ExecutionEngine"}

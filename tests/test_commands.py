@@ -60,7 +60,7 @@ def test_different_experiments_get_different_names(knn, blobs):
 
 
 def test_a_grid_searches_once_for_each_metric_and_scale(knn, monkeypatch):
-    from knncli.search.shards import Shards
+    from knncli.search.index import Shards
 
     searches, search = [], Shards.nearest
     monkeypatch.setattr(Shards, "nearest", lambda *given: searches.append(1) or search(*given))

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from knncli import KNNClassifier, KNNRegressor
-from knncli.search.methods import tiles
+from knncli.search import pruned
 
 RNG = np.random.default_rng(0)
 X, QUERIES = RNG.normal(size=(6000, 8)), RNG.normal(size=(80, 8))
@@ -43,8 +43,8 @@ def test_equal_to_scikit_learn_where_no_distances_tie(settings):
 
 
 def test_fit_builds_once_and_a_pickle_builds_again(monkeypatch):
-    builds, partition = [], tiles.partition
-    monkeypatch.setattr(tiles, "partition", lambda *a, **k: builds.append(1) or partition(*a, **k))
+    builds, partition = [], pruned.partition
+    monkeypatch.setattr(pruned, "partition", lambda *a, **k: builds.append(1) or partition(*a, **k))
     model = KNNClassifier().fit(X, LABELS)
     assert len(builds) == 1
     singly = [model.predict(row[None])[0] for row in QUERIES]

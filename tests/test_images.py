@@ -6,8 +6,8 @@ import pytest
 
 from knncli import nearest
 from knncli.model import images
-from knncli.search import idm
 from knncli.search import images as edges
+from knncli.search import images as idm
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (6, 5), (2, 30), (3, 33)])

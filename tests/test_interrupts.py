@@ -13,8 +13,8 @@ import pytest
 
 from knncli import nearest, resources
 from knncli.files import signals_held
-from knncli.kernels import compiling, lowering
-from knncli.search.methods import compiled, pruned, scan
+from knncli.jit import lowering, machine
+from knncli.search import compiled, pruned
 
 
 @pytest.fixture
@@ -42,13 +42,13 @@ def test_an_interrupt_is_not_lost_in_a_destructor(ctrl_c):
 
 def test_a_compile_is_interrupted_in_the_calling_thread(ctrl_c, tmp_path, monkeypatch):
     monkeypatch.setenv("KNN_DATA_DIR", str(tmp_path))
-    monkeypatch.setattr(compiling, "_loaded", {})
+    monkeypatch.setattr(machine, "_loaded", {})
     compilers, check = [], lowering._check_constants
 
-    def interrupt(variant):
+    def interrupt(*arguments):
         compilers.append(threading.current_thread())
         signal.raise_signal(signal.SIGINT)
-        check(variant)
+        check(*arguments)
 
     monkeypatch.setattr(lowering, "_check_constants", interrupt)
     rows = np.random.default_rng(0).normal(size=(3000, 9))
@@ -65,7 +65,7 @@ def test_a_slow_metric_is_searched_in_short_calls(search, monkeypatch):
     expected = nearest(rows, rows[:8], 5, metric="l0.5", search="scan", threads=1)
     calls, run = [], compiled.run
     monkeypatch.setattr(compiled, "run", lambda *a, **k: calls.append(1) or run(*a, **k))
-    for module in (scan, pruned):
+    for module in (compiled, pruned):
         monkeypatch.setattr(module, "LONGEST_CALL", 1e6)
     found = nearest(rows, rows[:8], 5, metric="l0.5", search=search, threads=1)
     np.testing.assert_array_equal(found, expected)

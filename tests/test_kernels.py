@@ -3,20 +3,18 @@
 import os
 import subprocess
 import sys
-from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from knncli import nearest
-from knncli.kernels import compiling, lowering, machine, pipeline, vectors
-from knncli.kernels.compiling import run
-from knncli.kernels.images import deskew_images
-from knncli.kernels.sketch import place_points
-from knncli.kernels.vectors import broadcast_pair, load_pairs, pair_products, store
+from knncli.jit import language, lowering, machine, quick
+from knncli.jit.language import broadcast_pair, load_pairs, pair_products, store
+from knncli.jit.machine import run
+from knncli.kernels.bounds import place_points
+from knncli.kernels.pixels import deskew_images
 
-SIZE = compiling.PER_JOB
+SIZE = language.PER_JOB
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners, modes and links")
 
 
@@ -34,10 +32,17 @@ def new_run(folder, monkeypatch):
     monkeypatch.setattr(lowering, "_compile", lambda *a: compiles.append(1) or compile_kernel(*a))
 
     def call():
-        monkeypatch.setattr(compiling, "_loaded", {})
+        monkeypatch.setattr(machine, "_loaded", {})
         compiles.clear()
         points = np.zeros((1, 2), np.int16)
-        run(place_points, np.array([[3.0, 1e9]]), np.ones(2), np.full(2, 2.2), points)
+        run(
+            place_points,
+            np.array([[3.0, 1e9]]),
+            np.ones(2),
+            np.full(2, 2.2),
+            points,
+            LARGEST=2**14 - 1,
+        )
         assert points.tolist() == [[4, 2**14 - 1]]
         return bool(compiles)
 
@@ -112,9 +117,9 @@ def test_other_settings_or_another_llvmlite_get_their_own_code(new_run, monkeypa
 @pytest.mark.parametrize("broken", ["import", "pass", "assemble", "link"])
 def test_a_changed_private_api_costs_a_compile(new_run, folder, broken, monkeypatch):
     if broken == "import":
-        monkeypatch.setitem(sys.modules, "knncli.kernels.pipeline", None)
+        monkeypatch.setitem(sys.modules, "knncli.jit.quick", None)
     elif broken == "pass":
-        monkeypatch.delattr(pipeline, "_TextLibrary")
+        monkeypatch.delattr(quick, "_TextLibrary")
     else:
         monkeypatch.delattr(machine, broken)
     assert new_run()
@@ -122,7 +127,7 @@ def test_a_changed_private_api_costs_a_compile(new_run, folder, broken, monkeypa
 
 
 def test_a_whole_search_compiled_plainly(folder, monkeypatch):
-    monkeypatch.setattr(compiling, "_loaded", {})
+    monkeypatch.setattr(machine, "_loaded", {})
     monkeypatch.delattr(lowering, "to_llvm")
     rows = np.random.default_rng(0).normal(size=(900, 6))
     expected = np.linalg.norm(rows[:9, None] - rows, axis=2).argsort(axis=1)[:, :5]
@@ -142,20 +147,21 @@ def write_size(result):
 
 
 def test_the_image_kernels_can_be_stored(folder, monkeypatch):
-    monkeypatch.setattr(compiling, "_loaded", {})
+    monkeypatch.setattr(machine, "_loaded", {})
     pictures = np.ones((2, 4, 4), np.uint8)
     nearest(pictures, pictures, 1, metric="idm")
     run(deskew_images, pictures, pictures.copy(), np.zeros((6, 14)), ROUND=True)
-    assert len(list(folder.iterdir())) == len(compiling._loaded) >= 2
+    assert len(list(folder.iterdir())) == len(machine._loaded) >= 2
 
 
 @pytest.mark.parametrize("triple", ["x86_64", "arm64"])
 def test_the_products_written_for_either_processor(folder, triple, monkeypatch):
     """Both forms are plain LLVM, so any processor can check them."""
-    monkeypatch.setattr(compiling, "_loaded", {})
-    monkeypatch.setattr(lowering, "_jit", cache(lowering._jit.__wrapped__))
-    described = SimpleNamespace(processor=lambda: SimpleNamespace(triple=triple))
-    monkeypatch.setattr(vectors, "machine", described)
+    monkeypatch.setattr(machine, "_loaded", {})
+    translate = lowering.to_llvm
+    monkeypatch.setattr(
+        lowering, "to_llvm", lambda job, _, between: translate(job, triple, between)
+    )
     a, b = np.random.default_rng(0).integers(-(2**15), 2**15, (2, 32), np.int16)
     result = np.zeros(16, np.int32)
     run(products_with_first_pair, a, b, result)
@@ -170,7 +176,7 @@ def test_a_later_run_needs_no_numba_and_narrow_registers_change_nothing():
     """The baseline processor has 16-row blocks, whatever this one has."""
     script = """
 import sys, numpy as np, knncli
-from knncli.kernels import machine
+from knncli.jit import machine
 rows = np.random.default_rng(0).normal(size=(1500, 40))
 found = knncli.nearest(rows, rows[:70], 9, search="pruned").rows
 assert (found == np.linalg.norm(rows[:70, None] - rows, axis=2).argsort(axis=1)[:, :9]).all()

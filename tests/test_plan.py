@@ -21,10 +21,10 @@ def chosen(rows, queries, total_queries, metric="l2"):
 def test_the_choice_follows_the_total_work_and_not_what_ran_before():
     rows = np.random.default_rng(0).normal(size=(9000, 16))
     for _ in range(2):
-        assert chosen(rows[:130], 15, total_queries=150) == "Direct"
+        assert chosen(rows[:130], 15, total_queries=150) == "NumpyScan"
         assert chosen(rows, 1000, total_queries=10_000) == "Product"
         assert chosen(rows, 1000, total_queries=10**7) == "Pruned"
-        assert chosen(rows[:130], 1, total_queries=None) == "Direct"
+        assert chosen(rows[:130], 1, total_queries=None) == "NumpyScan"
         assert chosen(rows, 1000, total_queries=None) == "Pruned"
 
 

@@ -5,8 +5,9 @@ import oracle
 import pytest
 
 from knncli import nearest
-from knncli.kernels import machine
-from knncli.search import definition, shards
+from knncli.jit import machine
+from knncli.kernels.distances import polish_root
+from knncli.search import index as shards
 from knncli.search.index import Index
 from knncli.search.metrics import Space, parse_metric
 from knncli.search.searcher import SearchOptions
@@ -172,16 +173,14 @@ def test_distances_are_the_p_norms(p):
     train, queries = np.random.default_rng(0).normal(size=(2, 30, 21))
     space = Space(parse_metric(f"l{p}"))
     expected = np.linalg.norm(train - queries, p, axis=1)
-    np.testing.assert_allclose(definition.distances(space, train, queries), expected, rtol=1e-14)
+    np.testing.assert_allclose(space.distances(train, queries), expected, rtol=1e-14)
 
 
 def test_whole_roots_do_not_rest_on_the_last_bits_of_pow():
     sums = np.random.default_rng(0).uniform(1e-3, 1e9, 10_000)
     guess = sums ** (1 / 3)
     rounded_otherwise = np.nextafter(guess, np.inf)
-    assert (
-        definition.polish_root(guess, sums, 3) == definition.polish_root(rounded_otherwise, sums, 3)
-    ).all()
+    assert (polish_root(guess, sums, 3) == polish_root(rounded_otherwise, sums, 3)).all()
 
 
 def test_shards_and_long_lists_change_nothing(method, monkeypatch):

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from knncli.search import shards, ties
+from knncli.search import index
+from knncli.search import searcher as searching
 from knncli.search.api import open_searcher
 from knncli.search.metrics import METRICS, Space
 from knncli.search.searcher import NO_ROW, SearchOptions, Votes
@@ -15,15 +16,15 @@ def class_votes(labels, classes):
     return Votes(labels[:, None], np.ones((len(labels), 1)), classes)
 
 
-def assert_ties(searcher, queries, distances, ballots, beyond):
+def assert_ties(searcher, queries, distances, votes, beyond):
     """`distances` is the whole (queries, rows) matrix. Radii run from the nearest to the farthest."""
     ranks = np.linspace(0, 1, len(queries)) ** 4 * (distances.shape[1] - 1)
     radii = np.sort(distances, axis=1)[range(len(queries)), ranks.astype(int)]
-    found = searcher.ties(queries, radii, ballots, beyond)
+    found = searcher.ties(queries, radii, votes, beyond)
     sums = Counter()
     for query, row in zip(*np.nonzero(distances == radii[:, None]), strict=True):
-        for place, amount in zip(ballots.bins[row], ballots.amounts[row], strict=True):
-            sums[query * ballots.width + place] += amount
+        for place, amount in zip(votes.bins[row], votes.amounts[row], strict=True):
+            sums[query * votes.width + place] += amount
     assert list(zip(found.cells, found.amounts, strict=True)) == sorted(sums.items())
     for query, radius in enumerate(radii):
         farther = sorted((d, row) for row, d in enumerate(distances[query].tolist()) if d > radius)
@@ -34,20 +35,20 @@ def assert_ties(searcher, queries, distances, ballots, beyond):
 @pytest.mark.parametrize("beyond", [0, 3])
 @pytest.mark.parametrize(("count", "values"), [(2, 2), (2400, 2), (2400, 40)])
 def test_ties_in_shards_with_and_without_duplicates(method, count, values, beyond, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD_ROWS", 1200)
-    monkeypatch.setattr(ties, "MOST_BALLOTS", 500)
+    monkeypatch.setattr(index, "SHARD_ROWS", 1200)
+    monkeypatch.setattr(searching, "MOST_VOTES", 500)
     rng = np.random.default_rng(values)
     train, queries = (rng.integers(0, values, (rows, 5)) * 1.0 for rows in (count, 12))
     distances = np.abs(queries[:, None] - train).sum(axis=2)
     options = SearchOptions(method, threads=2, batch_size=5)
     searcher = open_searcher(Space(METRICS["l1"]), train, options, total_queries=12)
     amounts = np.column_stack([np.ones(count), rng.integers(-2, 3, count) / 4])
-    for ballots in (
+    for votes in (
         class_votes(rng.integers(0, 3, count), 3),
         class_votes(rng.integers(0, 10**12, count), 10**12),
         Votes(np.tile([0, 1], (count, 1)), amounts, 2),
     ):
-        assert_ties(searcher, queries, distances, ballots, beyond)
+        assert_ties(searcher, queries, distances, votes, beyond)
 
 
 @pytest.mark.parametrize("beyond", [0, 3])

@@ -11,7 +11,7 @@ from knncli.model import neighbourhood, votes
 from knncli.model.neighbourhood import neighbourhoods
 from knncli.model.predictions import Predictions
 from knncli.model.weights import DISTANCE_TIES, VOTE_TIES, WEIGHTS, VoteRule
-from knncli.search import shards
+from knncli.search import index as shards
 from knncli.search.api import open_searcher
 from knncli.search.metrics import Space, parse_metric
 from knncli.search.searcher import SearchOptions

@@ -1,5 +1,6 @@
 """The ways into the search: `open_searcher` for the package, and `nearest` for users."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -7,10 +8,9 @@ import numpy as np
 
 from knncli.errors import InputError
 from knncli.resources import check_fits_in_memory, usable_cores
-from knncli.search.index import Index
-from knncli.search.metrics import Space, check_method, parse_metric
+from knncli.search.index import Index, Shards
+from knncli.search.metrics import PLAIN_L2, Space, check_method, parse_metric
 from knncli.search.searcher import Neighbours, Rows, Searcher, SearchOptions
-from knncli.search.shards import Shards
 from knncli.search.values import as_matrix
 
 
@@ -32,10 +32,11 @@ def open_searcher(
             knows the total of such a searcher.
     """
     if space.metric.needs_images:
-        from knncli.search.idm import ImageDistortion
+        from knncli.search.images import ImageDistortion
 
         assert space.image_shape is not None
-        return ImageDistortion(rows, space.image_shape, options, total_queries)
+        by_edges = partial(open_searcher, PLAIN_L2, options=options, total_queries=total_queries)
+        return ImageDistortion(rows, space.image_shape, options, by_edges)
     if options.cluster is not None:
         from knncli.search.cluster import Cluster
 
@@ -62,7 +63,7 @@ def nearest(
         train: (rows, columns) finite numbers; for "idm", (rows, height, width) grey images.
         queries: (queries, columns), or images likewise.
         k: from 1 to the number of training rows.
-        metric: "l1", "l2", "linf", "l<p>" for any p above 0, "cosine" or "idm".
+        metric: Any that the command takes, such as "l1", "l2", "l<p>" for a p above 0, or "cosine".
         search: "auto", "scan", "kdtree" or "pruned". Changes the time, never the result.
         threads: by default, as many as the cores that this process may use.
 

@@ -16,10 +16,19 @@ import numpy as np
 from knncli import __version__
 from knncli.errors import KnnError, MissingExtraError, ResourceError
 from knncli.files import signals_held
+from knncli.search.index import Shards, even_spans
 from knncli.search.metrics import Space
-from knncli.search.searcher import Neighbours, Progress, Rows, SearchOptions, Ties, Votes, merged
-from knncli.search.shards import Shards, even_spans
-from knncli.search.ties import joined, no_ties
+from knncli.search.searcher import (
+    Neighbours,
+    Progress,
+    Rows,
+    SearchOptions,
+    Ties,
+    Votes,
+    joined,
+    merged,
+    no_ties,
+)
 
 try:
     import dask.sizeof
@@ -117,18 +126,18 @@ class Cluster(Shards):
 
     def nearest(self, queries: np.ndarray, k: int, progress: Progress | None = None) -> Neighbours:
         best = no_ties(len(queries), 0).beyond
-        answers = self._on_each(
+        results = self._on_each(
             [(queries, min(k, span.stop - span.start)) for span in self.spans], _nearest
         )
-        for span, (found, method) in zip(self.spans, answers, strict=True):
+        for span, (found, method) in zip(self.spans, results, strict=True):
             best, self.method = merged(best, found, span.start, k), method
             if progress:
                 progress(len(queries) / len(self.spans))
         return best
 
-    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Votes, beyond: int) -> Ties:
+    def ties(self, queries: np.ndarray, radii: np.ndarray, votes: Votes, beyond: int) -> Ties:
         result = no_ties(len(queries), beyond)
-        arguments = [(queries, radii, ballots.of(span), beyond) for span in self.spans]
+        arguments = [(queries, radii, votes.of(span), beyond) for span in self.spans]
         for span, found in zip(self.spans, self._on_each(arguments, Shards.ties), strict=True):
             result = joined(result, found, span.start)
         return result

@@ -1,29 +1,43 @@
-"""Search one block of training rows: choose a method, and run its batches on threads."""
+"""Search rows in bounded memory: one shard at a time, by the fastest method, in batches on threads."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib import import_module
 
 import numpy as np
 
 from knncli.resources import in_threads, slices
-from knncli.search import definition, duplicates, plan, ties
-from knncli.search.methods.bounded import Bounded
-from knncli.search.methods.method import Answer, Method, Question, Workload
+from knncli.search import duplicates
+from knncli.search.methods import (
+    BOUNDED,
+    BatchResult,
+    Bounded,
+    Method,
+    NumpyScan,
+    Request,
+    Workload,
+    distances_to,
+)
 from knncli.search.metrics import Space
-from knncli.search.searcher import Neighbours, Progress, SearchOptions, Ties, Votes
+from knncli.search.searcher import (
+    GroupVotes,
+    Neighbours,
+    Progress,
+    Rows,
+    SearchOptions,
+    Ties,
+    Votes,
+    added,
+    joined,
+    merged,
+    no_ties,
+    tally,
+)
 from knncli.search.values import TrainingRows
 
-METHODS = {
-    "direct": "Direct",
-    "product": "Product",
-    "differences": "Differences",
-    "scan": "Scan",
-    "kdtree": "KdTree",
-    "pruned": "Pruned",
-}
-"""Each module of `methods/` with its class. Only the one that a job needs is imported."""
-
+SHARD_VALUES = 2**26
+SHARD_ROWS = 2**21
+NUMPY_BUDGET = 5e8  # nanoseconds for a whole job; a first compile takes about twice as long
 EXPECTED_CALLS = 500  # of one size, where nobody knows the job's total
 NEGLIGIBLE_VALUES = 2**15  # training values that one query scans in a moment
 
@@ -42,7 +56,7 @@ class Index:
         """`first_row` is where the (rows, columns) start among all the rows, for messages."""
         self.training = TrainingRows(space, rows, options.threads, first_row)
         self.options, self.total_queries = options, total_queries
-        self._built: dict[str, Method] = {}
+        self._built: dict[type[Method], Method] = {}
         self._latest: Method | None = None
 
     @property
@@ -50,7 +64,7 @@ class Index:
         return self._latest.name if self._latest else "scan"
 
     def __getstate__(self) -> dict:
-        """What was built suits only this processor, so it is built again after a pickle."""
+        """What was built suits only this processor, so a Dask worker that gets this builds again."""
         return vars(self) | {"_built": {}, "_latest": None}
 
     def keep_ready(self, k: int) -> None:
@@ -75,57 +89,57 @@ class Index:
                 progress(len(queries) - len(firsts))
             queries = queries[firsts]
         count = len(queries)
-        question = Question(queries, k, np.full(count, np.inf) if reach is None else reach)
+        request = Request(queries, k, np.full(count, np.inf) if reach is None else reach)
         found = Neighbours(np.empty((count, k)), np.empty((count, k), np.int64))
         method = self._method_for(count, k, distinct_share=count / max(1, asked))
-        for members, answer in self._answers(method, question):
-            found.distances[members], found.rows[members] = answer.neighbours
+        for members, result in self._results(method, request):
+            found.distances[members], found.rows[members] = result.neighbours
             if progress:
                 progress(len(members))
         if groups is None:
             return found
         return Neighbours(found.distances.take(groups, axis=0), found.rows.take(groups, axis=0))
 
-    def ties(self, queries: np.ndarray, radii: np.ndarray, ballots: Votes, beyond: int) -> Ties:
+    def ties(self, queries: np.ndarray, radii: np.ndarray, votes: Votes, beyond: int) -> Ties:
         queries, radii = self.training.comparable(queries), np.asarray(radii, float)
         k = min(beyond, len(self.training.values))
         reach = np.full(len(queries), np.inf) if k else radii
         method = self._latest or self._method_for(len(queries), max(k, 1))
-        tally: Callable = partial(ties.tally, ballots=ballots)
+        count_votes: Callable = partial(tally, votes=votes)
         if method.duplicates:
-            tally = ties.GroupBallots(ballots, method.duplicates.first_of).tally
-        farther, parts = ties.no_ties(len(queries), beyond).beyond, []
-        for members, answer in self._answers(method, Question(queries, max(k, 1), reach, radii)):
-            parts.append(tally(members[answer.tied_queries], answer.tied_rows))
+            count_votes = GroupVotes(votes, method.duplicates.first_of).tally
+        farther, parts = no_ties(len(queries), beyond).beyond, []
+        for members, result in self._results(method, Request(queries, max(k, 1), reach, radii)):
+            parts.append(count_votes(members[result.tied_queries], result.tied_rows))
             if k:
-                farther.distances[members, :k], farther.rows[members, :k] = answer.neighbours
-        return Ties(*ties.added(parts), farther)
+                farther.distances[members, :k], farther.rows[members, :k] = result.neighbours
+        return Ties(*added(parts), farther)
 
     def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
         training = self.training
-        return definition.distances_to(
-            training.space, training.values, rows, training.comparable(queries)
-        )
+        return distances_to(training.space, training.values, rows, training.comparable(queries))
 
-    def _answers(self, method: Method, question: Question) -> Iterator[tuple[np.ndarray, Answer]]:
-        """Yield the (batch,) numbers of some queries with their answer, until all have one."""
-        if not len(question.queries):
+    def _results(
+        self, method: Method, request: Request
+    ) -> Iterator[tuple[np.ndarray, BatchResult]]:
+        """Yield the (batch,) numbers of some queries with their result, until all have one."""
+        if not len(request.queries):
             return
-        question, order = method.prepare(question)
-        size, search = method.batch_size(question), partial(method.search, question)
+        request, order = method.prepare(request)
+        size, search = method.batch_size(request), partial(method.search, request)
         batches = [
             order[part] for part in slices(len(order), min(size, self.options.batch_size or size))
         ]
         if len(batches) > 1:
-            method.warm_up(question)
+            method.warm_up(request)
         while batches:
             too_large = []
-            for at, answer in enumerate(in_threads(search, batches, method.threads)):
+            for at, result in enumerate(in_threads(search, batches, method.threads)):
                 members = batches[at]
-                if answer.overflow:
-                    too_large += np.array_split(members, min(len(members), answer.overflow))
+                if result.overflow:
+                    too_large += np.array_split(members, min(len(members), result.overflow))
                 else:
-                    yield members, answer
+                    yield members, result
             batches = too_large
 
     def _method_for(self, queries: int, k: int, distinct_share: float = 1.0) -> Method:
@@ -137,29 +151,102 @@ class Index:
         self._latest = self._build(self._choose(workload, searches), workload)
         return self._latest
 
-    def _choose(self, workload: Workload, searches: float) -> str:
-        """Name the method for a job of so many searches of this size."""
+    def _choose(self, workload: Workload, searches: float) -> type[Method]:
+        """Choose the method for a job of so many searches of this size."""
         space, rows, search = self.training.space, self.training.values, self.options.search
-        for name in ("kdtree", "pruned"):
-            if name == search or name in self._built:
-                return name
-        budget = plan.NUMPY_BUDGET / searches
-        direct = plan.direct_cost(space, rows, workload)
-        if search == "scan":
-            return "direct" if direct < budget else "scan"
-        if bounding := plan.BOUNDING.get(space.metric.p):
-            cost = partial(plan.bounded_cost, bounding, rows, workload)
-            if cost(rows.shape[1], measured=workload.k) < min(direct, budget):
-                built = self._build(bounding.method, workload)
+        bound = space.metric.bound
+        for kind in self._built:
+            if kind.name in ("kdtree", "pruned"):  # the costly part is done
+                return kind
+        if search == "kdtree" or (search == "pruned" and bound):
+            return _compiled(search)
+        budget, scan_cost = NUMPY_BUDGET / searches, NumpyScan.cost(space, rows, workload)
+        if search == "auto" and bound and (bounded := BOUNDED.get(bound.p)):
+            cost = partial(bounded.cost, rows, workload)
+            if cost(rows.shape[1], measured=workload.k) < min(scan_cost, budget):
+                built = self._build(bounded, workload)
                 assert isinstance(built, Bounded)
                 # Only a trial shows whether its few bits can tell these rows apart.
                 measured = built.measured_per_query(workload.k)
-                if cost(built.width, measured) < min(direct, 1.5 * budget):
-                    return bounding.method
-        return "direct" if direct < budget else plan.fastest_kernel(space, rows, workload)
+                if cost(built.width, measured) < min(scan_cost, 1.5 * budget):
+                    return bounded
+        if scan_cost < budget:
+            return NumpyScan
+        from knncli.search.compiled import fastest_kernel
 
-    def _build(self, name: str, workload: Workload) -> Method:
-        if name not in self._built:
-            kind = getattr(import_module(f"knncli.search.methods.{name}"), METHODS[name])
-            self._built[name] = kind(self.training, workload)
-        return self._built[name]
+        return _compiled(fastest_kernel(space, rows, workload) if search == "auto" else "scan")
+
+    def _build(self, kind: type[Method], workload: Workload) -> Method:
+        if kind not in self._built:
+            self._built[kind] = kind(self.training, workload)
+        return self._built[kind]
+
+
+def _compiled(name: str) -> type[Method]:
+    """Import a method that runs kernels, which a job that stays in NumPy need not wait for."""
+    from knncli.search.compiled import KdTree, Scan
+
+    if name != "pruned":
+        return KdTree if name == "kdtree" else Scan
+    from knncli.search.pruned import Pruned
+
+    return Pruned
+
+
+class Shards:
+    """A `Searcher` that asks for one span of the rows at a time, and keeps the latest's index."""
+
+    def __init__(
+        self,
+        space: Space,
+        rows: Rows,
+        options: SearchOptions,
+        total_queries: int | None,
+        first_row: int = 0,
+    ) -> None:
+        """`first_row` is where the (rows, columns) start among all the rows, for messages."""
+        self.space, self.rows, self.options, self.first_row = space, rows, options, first_row
+        count = max(math.prod(rows.shape) / SHARD_VALUES, rows.shape[0] / SHARD_ROWS)
+        self.spans = even_spans(rows.shape[0], math.ceil(count))
+        self.total_queries = total_queries and total_queries * len(self.spans)
+        self.method = "scan"
+        self._latest: tuple[slice, Index] | None = None
+
+    def nearest(self, queries: np.ndarray, k: int, progress: Progress | None = None) -> Neighbours:
+        def report(done: float) -> None:
+            if progress:
+                progress(done / len(self.spans))
+
+        best = no_ties(len(queries), 0).beyond
+        for span in self.spans:
+            # What earlier shards found rules out most of a later one.
+            reach = best.distances[:, -1] if best.rows.shape[1] == k else None
+            length = min(k, span.stop - span.start)
+            found = self._index(span).nearest(queries, length, report, reach)
+            self.method = self._index(span).method
+            best = merged(best, found, span.start, k) if span.start else found
+        return best
+
+    def ties(self, queries: np.ndarray, radii: np.ndarray, votes: Votes, beyond: int) -> Ties:
+        result = no_ties(len(queries), beyond)
+        for span in self.spans:
+            found = self._index(span).ties(queries, radii, votes.of(span), beyond)
+            result = joined(result, found, span.start) if span.start else found
+        return result
+
+    def measure(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        chosen = Index(self.space, self.rows[rows.ravel()], self.options, self.total_queries)
+        return chosen.measure(queries, np.arange(rows.size).reshape(rows.shape))
+
+    def _index(self, span: slice) -> Index:
+        if self._latest is None or self._latest[0] != span:
+            self._latest = None  # freed before the next is built
+            first_row = self.first_row + span.start
+            index = Index(self.space, self.rows[span], self.options, self.total_queries, first_row)
+            self._latest = span, index
+        return self._latest[1]
+
+
+def even_spans(length: int, count: int) -> list[slice]:
+    """Cut `range(length)` into at most `count` spans of about one size."""
+    return slices(length, math.ceil(length / count))

@@ -14,7 +14,6 @@ from knncli.search.metrics import PLAIN_L2, Space
 
 CHUNK_VALUES = 2**18
 LARGEST_EXACT_INTEGER = 2**53
-COSINE_RANGE = 2.0**200  # the fourth power of a row's length must stay a normal float
 
 
 class TrainingRows:
@@ -28,7 +27,7 @@ class TrainingRows:
         """`first_row` is where these rows start among all of them, for messages."""
         self.space, self.threads, self.first_row = space, threads, first_row
         self.origin = origin_for(space, rows)
-        self.values = converted(space, rows, self.origin, "training rows")
+        self.values = converted(space, rows, self.origin, "training rows", first_row)
         self._are_checked = False
 
     def check(self) -> None:
@@ -72,20 +71,20 @@ def as_matrix(values: Any, name: str) -> np.ndarray:
     return matrix
 
 
-def _check_not_rounded(lists: Any, matrix: np.ndarray, name: str) -> None:
-    """Python's whole numbers have no limit, and NumPy silently rounds those that it cannot hold."""
+def _check_not_rounded(lists: Any, matrix: np.ndarray, name: str, first_row: int = 0) -> None:
+    """Refuse whole numbers that NumPy silently rounded as it made a `matrix` of floats of them."""
     for row, column in np.argwhere(np.abs(matrix) >= np.float64(LARGEST_EXACT_INTEGER)):
         given = np.asarray(lists[row], object)[column]
         if isinstance(given, Integral) and int(given) != int(matrix[row, column]):
             raise InputError(
-                f"The {name} hold {given} at row {row}, column {column} (from 0), which cannot be "
-                "compared exactly. Convert it to a float to accept the rounding."
+                f"The {name} hold {given} at row {first_row + row}, column {column} (from 0), which "
+                "cannot be compared exactly. Convert it to a float to accept the rounding."
             )
 
 
 def origin_for(space: Space, rows: np.ndarray) -> np.ndarray | None:
     """Return the (columns,) to subtract from whole numbers too large for a float, if any are."""
-    if space.metric.is_angle or not _has_64_bit_integers(rows):
+    if space.metric.large_integers != "shift" or not _has_64_bit_integers(rows):
         return None
     is_large = max(-int(rows.min(initial=0)), int(rows.max(initial=0))) > LARGEST_EXACT_INTEGER
     return (rows.min(axis=0) >> 11 << 11).astype(float) if is_large else None  # 53 bits are left
@@ -95,8 +94,12 @@ def _has_64_bit_integers(values: np.ndarray) -> bool:
     return values.dtype.kind in "iu" and values.itemsize == 8
 
 
-def converted(space: Space, values: np.ndarray, origin: np.ndarray | None, name: str) -> np.ndarray:
+def converted(
+    space: Space, values: np.ndarray, origin: np.ndarray | None, name: str, first_row: int = 0
+) -> np.ndarray:
     """Return (rows, columns) less their origin, as C-ordered `uint8`, `float32` or `float64`."""
+    if space.metric.large_integers == "refuse" and _has_64_bit_integers(values):
+        _check_not_rounded(values, values.astype(float), name, first_row)
     if origin is None and origin_for(space, values) is not None:
         origin = np.zeros(values.shape[1])  # queries far beyond the training rows
     if origin is not None:
@@ -113,7 +116,7 @@ def converted(space: Space, values: np.ndarray, origin: np.ndarray | None, name:
     values = np.ascontiguousarray(
         values, "u1" if kind in "ub" and size == 1 else "f4" if is_short else "f8"
     )
-    return _levelled(values) if space.metric.is_angle and not is_short else values
+    return space.metric.prepare(values) if space.metric.prepare else values
 
 
 def check_finite(
@@ -130,10 +133,10 @@ def check_finite(
         )
     unit = 1.0 if space.units is None else float(space.units.min(initial=1.0))
     exponent = math.log2(max(widest, 1.0)) - math.log2(unit)
-    if exponent + math.log2(values.shape[1]) / space.metric.p > 1010:
+    if exponent > space.formula.largest_exponent(values.shape[1]):
         raise InputError(
             f"{space.metric.name} distances over {values.shape[1]} columns with values up to "
-            f"{widest:g} would not fit a float. Use a larger p, or smaller values."
+            f"{widest:g} would not fit a float. Use smaller values or, for Lp, a larger p."
         )
 
 
@@ -152,18 +155,6 @@ def _largest_magnitude(flat: np.ndarray, threads: int) -> float:
     parts = [flat[part] for part in slices(len(flat), size)]
     threads = threads if size > CHUNK_VALUES else 1
     return float(np.max(list(in_threads(partial(_largest_magnitude, threads=1), parts, threads))))
-
-
-def _levelled(values: np.ndarray) -> np.ndarray:
-    """Bring huge and tiny rows near 1 by a power of two, which changes no angle."""
-    with np.errstate(all="ignore"):
-        squares = np.einsum("ij,ij->i", values, values)
-    extreme = np.flatnonzero((squares > COSINE_RANGE) | (squares < 1 / COSINE_RANGE))
-    widest = np.abs(values[extreme]).max(axis=1, keepdims=True)
-    if widest.any():
-        values = values.copy()
-        values[extreme] = np.ldexp(values[extreme], -np.frexp(widest)[1])
-    return values
 
 
 def narrowed(values: np.ndarray, threads: int) -> np.ndarray:

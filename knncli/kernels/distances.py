@@ -1,28 +1,28 @@
-"""The definition of distance, compiled: bit for bit what `search/definition.py` gives."""
+"""Distances, compiled: bit for bit what the formulas of `search/metrics.py` give in NumPy.
+
+A norm is measured in two steps, a sum of powers and then its root, so that the searches can drop
+most rows before the root. Any other metric brings its own `FORMULA`.
+"""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from knncli.kernels.compiling import PER_JOB
-from knncli.kernels.vectors import (
+from knncli.jit.language import (
+    PER_JOB,
+    add_each,
     as_float64,
+    copies,
     largest,
     load,
-    magnitude,
     maximum,
     power,
     repeat,
     square_root,
     total,
-)
-from knncli.search.definition import (
-    LANES,
-    SMALLEST_SAFE_SUM,
-    cosine_from_sums,
-    polish_root,
-    whole_power,
+    total_each,
 )
 
 
@@ -36,12 +36,17 @@ class Operands(NamedTuple):
 
 P: float = PER_JOB
 WHOLE_P: int = PER_JOB  # 0 where powers are not products
-COSINE: bool = PER_JOB
+FORMULA: Callable | None = PER_JOB  # None for a norm. With any other, `P` is 1.
+TERMS: Callable = PER_JOB  # these three are for `summed_terms`
+SUMS: int = PER_JOB
+FINISH: Callable = PER_JOB
 BYTES: bool = PER_JOB  # rows and queries are `uint8`, and their sums fit 32 bits
 SCALED: bool = PER_JOB
 CATEGORIES: bool = PER_JOB
 FEW_COLUMNS: int = PER_JOB  # their number, where loops over them are worth unrolling, or else 0
 
+LANES = 8  # running sums; a vector register holds this many
+SMALLEST_SAFE_SUM = 2.0**-900  # terms that underflowed cannot have changed a larger sum
 LARGEST_UNIT = 2.0**1023
 INFINITY = math.inf
 MARGIN = 1 + 2.0**-28  # derived in docs/search.md
@@ -49,11 +54,30 @@ MARGIN = 1 + 2.0**-28  # derived in docs/search.md
 
 def distance(operands: Operands, row: int, query: int, ceiling: float) -> float:
     """Measure a pair, or save the root and give infinity if its sum is above `ceiling`."""
-    if COSINE:
-        dot, squares = cosine_sums(operands, row, query)
-        return cosine_from_sums(dot, squares) if squares > 0 else 1.0
+    if FORMULA is not None:
+        return FORMULA(operands, row, query)
     powers = power_sum(operands, row, query, 1.0)
     return distance_from_sum(operands, row, query, powers) if powers <= ceiling else INFINITY
+
+
+def summed_terms(operands: Operands, row: int, query: int) -> float:
+    """Sum the `TERMS` of a pair's columns, and `FINISH` them."""
+    rows, queries, _ = operands
+    if BYTES:
+        exact = copies(np.int32(0), SUMS)
+        for column in range(rows.shape[1]):
+            a, b = np.int32(rows[row, column]), np.int32(queries[query, column])
+            exact = add_each(exact, TERMS(a, b))
+        return FINISH(*add_each(copies(0.0, SUMS), exact))
+    in_lanes = rows.shape[1] - rows.shape[1] % LANES
+    lanes = copies(repeat(0.0, LANES), SUMS)
+    for column in range(0, in_lanes, LANES):
+        x, y = as_float64(load(rows, (row, column), LANES)), load(queries, (query, column), LANES)
+        lanes = add_each(lanes, TERMS(x, y))
+    sums = total_each(lanes)
+    for column in range(in_lanes, rows.shape[1]):
+        sums = add_each(sums, TERMS(np.float64(rows[row, column]), queries[query, column]))
+    return FINISH(*sums)
 
 
 def sum_ceiling(reach: float) -> float:
@@ -62,7 +86,7 @@ def sum_ceiling(reach: float) -> float:
 
 
 def power_sum(operands: Operands, row: int, query: int, unit: float) -> float:
-    """Sum (gap / unit) ** p over the columns, or for L-infinity find the widest gap."""
+    """Sum (difference / unit) ** p over the columns, or for L-infinity find the largest."""
     rows, queries, units = operands
     if BYTES:
         # Casting each step back to 32 bits keeps the loop at its full vector width.
@@ -82,17 +106,17 @@ def power_sum(operands: Operands, row: int, query: int, unit: float) -> float:
     if in_lanes:
         lanes = repeat(0.0, LANES)
         for column in range(0, in_lanes, LANES):
-            gaps = magnitude(
+            differences = abs(
                 as_float64(load(rows, (row, column), LANES)) - load(queries, (query, column), LANES)
             )
             if SCALED:
-                gaps = gaps / load(units, (column,), LANES)
-            lanes = add_power(lanes, gaps / repeat(unit, LANES))
+                differences = differences / load(units, (column,), LANES)
+            lanes = add_power(lanes, differences / unit)
         result = largest(lanes) if P == INFINITY else total(lanes)
     numeric = len(units) if CATEGORIES else FEW_COLUMNS or rows.shape[1]
     for column in range(in_lanes, numeric):
         result = add_power(
-            result, gap(rows[row, column], queries[query, column], units, column) / unit
+            result, difference(rows[row, column], queries[query, column], units, column) / unit
         )
     if CATEGORIES:
         # A match adds 0, which changes no bit, so only the number of mismatches matters.
@@ -105,7 +129,7 @@ def power_sum(operands: Operands, row: int, query: int, unit: float) -> float:
     return result
 
 
-def gap(a: float, b: float, units: np.ndarray, column: int) -> float:
+def difference(a: float, b: float, units: np.ndarray, column: int) -> float:
     """Return how far apart two values of a column are."""
     result = abs(np.float64(a) - b)
     if CATEGORIES and column >= len(units):
@@ -115,13 +139,13 @@ def gap(a: float, b: float, units: np.ndarray, column: int) -> float:
     return result
 
 
-def add_power(so_far: Any, gaps: Any) -> Any:
-    """Add the p-th power of a gap to a sum, for two floats or lane by lane."""
+def add_power(so_far: Any, differences: Any) -> Any:
+    """Add the p-th power of a difference to a sum, for two floats or lane by lane."""
     if P == INFINITY:
-        return maximum(so_far, gaps)
+        return maximum(so_far, differences)
     if WHOLE_P:
-        return so_far + whole_power(gaps, WHOLE_P)
-    return so_far + power(gaps, P)
+        return so_far + whole_power(differences, WHOLE_P)
+    return so_far + power(differences, P)
 
 
 def distance_from_sum(operands: Operands, row: int, query: int, powers: float) -> float:
@@ -137,7 +161,9 @@ def distance_from_sum(operands: Operands, row: int, query: int, powers: float) -
     rows, queries, units = operands
     widest = 0.0
     for column in range(rows.shape[1]):
-        widest = maximum(widest, gap(rows[row, column], queries[query, column], units, column))
+        widest = maximum(
+            widest, difference(rows[row, column], queries[query, column], units, column)
+        )
     if widest == 0:
         return 0.0
     unit = power_of_two_within(widest) if WHOLE_P else widest
@@ -160,24 +186,26 @@ def root(powers: float) -> float:
     return polish_root(guess, powers, WHOLE_P) if WHOLE_P else guess
 
 
-def cosine_sums(operands: Operands, row: int, query: int) -> tuple[float, float]:
-    """Return the dot product, and the product of the two squared lengths."""
-    rows, queries, _ = operands
-    if BYTES:
-        ab = aa = bb = np.int32(0)
-        for column in range(rows.shape[1]):
-            a, b = np.int32(rows[row, column]), np.int32(queries[query, column])
-            ab = np.int32(ab + np.int32(a * b))
-            aa = np.int32(aa + np.int32(a * a))
-            bb = np.int32(bb + np.int32(b * b))
-        return float(ab), float(aa) * float(bb)
-    in_lanes = rows.shape[1] - rows.shape[1] % LANES
-    xy = xx = yy = repeat(0.0, LANES)
-    for column in range(0, in_lanes, LANES):
-        x, y = as_float64(load(rows, (row, column), LANES)), load(queries, (query, column), LANES)
-        xy, xx, yy = xy + x * y, xx + x * x, yy + y * y
-    dot, row_square, query_square = total(xy), total(xx), total(yy)
-    for column in range(in_lanes, rows.shape[1]):
-        u, v = np.float64(rows[row, column]), queries[query, column]
-        dot, row_square, query_square = dot + u * v, row_square + u * u, query_square + v * v
-    return dot, row_square * query_square
+# NumPy runs the next two functions as they stand.
+
+
+def whole_power(base: Any, exponent: int) -> Any:
+    """Raise to a power by repeated squaring."""
+    result = base
+    exponent -= 1
+    while exponent:
+        if exponent & 1:
+            result = result * base
+        exponent >>= 1
+        if exponent:
+            base = base * base
+    return result
+
+
+def polish_root(guess: Any, power: Any, exponent: int) -> Any:
+    """Drop the last bits of `pow`, which vary by platform, and win them back by Newton's method."""
+    lifted = guess * (2.0**30 + 1)
+    root = lifted - (lifted - guess)
+    for _ in range(2):
+        root = root + root * (power / whole_power(root, exponent) - 1) / exponent
+    return root
