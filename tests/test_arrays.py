@@ -233,6 +233,13 @@ def test_validation_rows_with_no_targets_are_left_out(tmp_path, capsys):
     assert "Left out 'X_val'" in note
 
 
+@pytest.mark.parametrize("name", ["survival", "latest"])
+def test_a_chosen_array_is_no_other_part_whatever_its_name(tmp_path, capsys, name):
+    np.savez(tmp_path / "set.npz", X=IMAGES, **{name: LABELS})
+    assert_holds(knncli.load(tmp_path / "set.npz", arrays=["X", name]).train, IMAGES, LABELS)
+    assert capsys.readouterr().err == ""
+
+
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia"])
 def test_a_sparse_npz_is_called_what_it_is(knn, form):
     sparse.save_npz("words.npz", sparse.eye(6, format=form))

@@ -291,13 +291,12 @@ def _guessed_pair(arrays: list[NamedArray], request: Request) -> Pair:
 def _test_pair(arrays: list[NamedArray], main: Pair, request: Request) -> Pair | None:
     """Find the pair that is named as the main one is, but for its part."""
     features, targets = main
+    others = [array for array in arrays if array not in main]  # `survival` holds a part's name
     pairs = {}
     for part in ("test", "validation"):
-        by_role = {array.role: array for array in arrays if array.part == part}
-        its_features, its_targets = (
-            by_role.get(features.role),
-            targets and by_role.get(targets.role),
-        )
+        by_role = {array.role: array for array in others if array.part == part}
+        its_features = by_role.get(features.role)
+        its_targets = targets and by_role.get(targets.role)
         if its_features and (its_targets or not targets or request.option == "--input"):
             pairs[part] = (its_features, its_targets)
         elif (found := its_features or its_targets) and part == "validation":

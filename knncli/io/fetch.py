@@ -110,10 +110,8 @@ def image_arrays(entry: Entry, note: Note, *, progress: bool = True) -> dict[str
             _fill_cache(entry, entry.mirrors, note, progress)
             content = file.path.read_bytes()
         content = content or _unpack_embedded(entry, file, note)
-        header_size = 4 + 4 * len(file.shape)
-        arrays[file.array] = np.frombuffer(content, np.uint8, offset=header_size).reshape(
-            file.shape
-        )
+        values = np.frombuffer(content, np.uint8, offset=4 + 4 * len(file.shape))  # past the header
+        arrays[file.array] = values.reshape(file.shape)
     return arrays
 
 

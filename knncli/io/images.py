@@ -97,7 +97,7 @@ def read_images(request: Request) -> Source:
 
 def read_image_files(names: list[str], request: Request) -> Source:
     if request.option != "--input" and request.needs_target:
-        what = f"{names[0]!r} is an image, not a table" if len(names) == 1 else "These are images"
+        what = f"{names[0]!r} is an image, not a table" if len(names) == 1 else "got image files"
         raise InputError(
             f"{request.option}: {what}. Give a folder of images, with a sub-folder for each class."
         )
