@@ -1,9 +1,11 @@
 """How a job talks to the person who is waiting for it. All of this goes to standard error."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 
 from knncli.text import printable
 
@@ -12,6 +14,14 @@ Note = Callable[[str], None]
 
 Ask = Callable[[str, Sequence[str]], int]
 """A function that puts a question and its possible answers, and returns the place of the chosen one."""
+
+_LOG = logging.getLogger("knncli")
+
+
+@cache
+def note_once(line: str) -> None:
+    """Say something of this installation, from code that has no `Console`, as a logged warning."""
+    _LOG.warning(line)
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,20 @@ class Console:
         if not self.quiet:
             with suppress(OSError):  # a lost note must not cost the result
                 print(printable(line), file=sys.stderr)
+
+    @contextmanager
+    def relaying(self) -> Iterator[None]:
+        """Make what `note_once` says meanwhile a note of this console, so `quiet` applies to it."""
+
+        def relay(record: logging.LogRecord) -> bool:
+            self.note(record.getMessage())
+            return False
+
+        _LOG.addFilter(relay)
+        try:
+            yield
+        finally:
+            _LOG.removeFilter(relay)
 
     @contextmanager
     def progress(self, total: float, label: str) -> Iterator[Callable[[float], object] | None]:

@@ -43,6 +43,13 @@ class ResourceError(KnnError):
     exit_code = 4
 
 
+class NoCompilerError(ResourceError):
+    """A kernel is needed, and cannot be compiled here."""
+
+    def __init__(self, reason: object) -> None:
+        super().__init__(f"Kernels cannot be compiled without a working numba ({reason}).")
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Name the closest choice in a sentence with a leading space, if one is only a slip away."""
     typed, by_folded = word.casefold(), {choice.casefold(): choice for choice in choices}

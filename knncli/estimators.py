@@ -220,16 +220,16 @@ class KNNRegressor(RegressorMixin, _Neighbours):
     """Regression of one target by exact nearest neighbours, with `KNNClassifier`'s parameters."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of (rows, columns) `X` and its (rows,) targets, and build the index."""
-        X, y = validate_data(self, X, y, ensure_all_finite=False, y_numeric=True, copy=True)
-        return self._fit(X, y.astype(float))
+        """Keep a copy of (rows, columns) `X` and its (rows,) or (rows, 1) targets; build the index."""
+        X, targets = validate_data(self, X, y, ensure_all_finite=False, y_numeric=True, copy=True)
+        return self._fit(X, targets.astype(float).reshape(np.asarray(y).shape))
 
     def _training_votes(self) -> Votes:
-        return votes.regression_votes(self._y)
+        return votes.regression_votes(self._y.ravel())
 
     def predict(self, X: Any) -> np.ndarray:
-        """Give the (queries,) weighted means."""
-        return self._predictions(X, votes.regress).predicted
+        """Give the weighted means, as (queries,) or (queries, 1) like the targets."""
+        return self._predictions(X, votes.regress).predicted.reshape(-1, *self._y.shape[1:])
 
 
 def _space(name: str, params: dict[str, Any], columns: int) -> Space:

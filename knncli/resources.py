@@ -24,7 +24,10 @@ class Abandoned(Exception):
 
 
 def usable_cores() -> int:
-    """Count the cores that this process may run on, up to its container's quota."""
+    """Count the cores that this process may run on, up to its container's quota.
+
+    `joblib.cpu_count` does the same, but importing it would add about 50 ms to every run.
+    """
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     return min(cores, _cpu_quota(CONTROL_GROUPS) or cores)
@@ -56,9 +59,8 @@ def in_threads(
     Leaving early, as Ctrl-C does, drops the items not yet begun. Python waits for the others
     before it exits, so each must be short, or else loop over `unless_abandoned`.
     """
-    if (
-        threads == 1 or len(items) <= 1 or hasattr(_task, "abandoned")
-    ):  # a pool would wait for itself
+    is_in_pool = hasattr(_task, "abandoned")  # then the pool would wait for itself
+    if threads == 1 or len(items) <= 1 or is_in_pool:
         return map(work, items)
     return _in_pool(work, items, _pool(threads, os.getpid()))
 

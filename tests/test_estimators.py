@@ -27,7 +27,13 @@ def test_scikit_learns_own_checks(estimator, check):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"p": 1, "n_neighbors": 4}, {"metric": "cosine", "weights": "distance"}]
+    "settings",
+    [
+        {},
+        {"p": 1, "n_neighbors": 4},
+        {"metric": "cosine", "weights": "distance"},
+        {"metric": "canberra"},
+    ],
 )
 def test_equal_to_scikit_learn_where_no_distances_tie(settings):
     ours = KNNClassifier(vote_tie="lowest", **settings).fit(X, LABELS)
@@ -40,6 +46,14 @@ def test_equal_to_scikit_learn_where_no_distances_tie(settings):
     )
     np.testing.assert_allclose(ours.predict(QUERIES), theirs.predict(QUERIES))
     np.testing.assert_allclose(ours.kneighbors(), theirs.kneighbors())
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+def test_a_column_of_targets_gives_a_column_of_predictions():
+    for column in (TARGETS[:, None], pd.DataFrame({"price": TARGETS})):
+        ours = pickle.loads(pickle.dumps(KNNRegressor().fit(X, column))).predict(QUERIES)
+        assert ours.shape == (80, 1)
+        np.testing.assert_allclose(ours, KNeighborsRegressor().fit(X, column).predict(QUERIES))
 
 
 def test_fit_builds_once_and_a_pickle_builds_again(monkeypatch):

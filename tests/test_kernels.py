@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 
@@ -22,6 +23,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners, modes 
 def folder(tmp_path, monkeypatch):
     """An empty kernel cache."""
     monkeypatch.setenv("KNN_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "numba"))
     return tmp_path / "kernels"
 
 
@@ -126,12 +128,61 @@ def test_a_changed_private_api_costs_a_compile(new_run, folder, broken, monkeypa
     assert not folder.exists()
 
 
-def test_a_whole_search_compiled_plainly(folder, monkeypatch):
-    monkeypatch.setattr(machine, "_loaded", {})
-    monkeypatch.delattr(lowering, "to_llvm")
-    rows = np.random.default_rng(0).normal(size=(900, 6))
-    expected = np.linalg.norm(rows[:9, None] - rows, axis=2).argsort(axis=1)[:, :5]
-    np.testing.assert_array_equal(nearest(rows, rows[:9], 5, search="pruned").rows, expected)
+def knn_without(module, words, **environment):
+    """Run `knn` in a new process, in which a module cannot be imported."""
+    script = f"import sys; sys.modules[{module!r}] = None; import knncli.__main__ as m; m.main()"
+    command = [sys.executable, "-c", script, *words.split()]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_without_the_private_api_numbas_own_cache_serves(knn, folder, tmp_path):
+    words = "sweep-k --dataset wine --k 3 --no-plot --json --metric"
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path / "numba"), "NUMBA_DEBUG_CACHE": "1"}
+
+    def compiles(metrics):
+        done = knn_without("knncli.jit.quick", f"{words} {metrics} --search pruned", **settings)
+        assert done.stderr.count("The quick way to compile kernels fails") == 1
+        lines = [line for line in done.stdout.splitlines() if not line.startswith("[cache]")]
+        assert lines == knn(f"{words} {metrics}").out.splitlines()
+        return done.stdout.count("data saved")
+
+    assert compiles("l2") == 2
+    assert compiles("l2,l1") == 1  # beside kernels that another process named
+    assert compiles("l1") == 0
+    for path in (tmp_path / "numba").rglob("*place_points*.nbc"):
+        path.write_bytes(b"damaged")
+    assert compiles("l1") == 0
+
+
+@pytest.mark.parametrize(
+    ("module", "environment"), [("numba", {}), ("llvmlite", {}), ("", {"NUMBA_DISABLE_JIT": "1"})]
+)
+def test_without_numba_the_numpy_methods_serve(knn, folder, module, environment):
+    words = "sweep-k --dataset wine --metric l2,l3,canberra --no-plot --json"
+    done = knn_without(module, f"{words} --search pruned", **environment)
+    assert (done.returncode, done.stdout) == (0, knn(words).out)
+    assert done.stderr.count("Searching in NumPy") == 1
+
+
+def test_without_numba_quiet_is_quiet_and_images_say_what_they_need(knn, folder):
+    done = knn_without("numba", "evaluate --dataset wine --k 3 --search kdtree --quiet")
+    assert (done.returncode, done.stderr) == (0, "")
+    np.savez("images.npz", x=np.arange(720, dtype="u1").reshape(20, 6, 6), y=np.arange(20) % 2)
+    done = knn_without("numba", "evaluate --dataset images.npz --k 1 --edges")
+    assert done.returncode == 4
+    assert "without a working numba" in done.stderr
+
+
+def test_stored_code_may_call_what_llvm_emits_for_macos_and_nothing_unknown():
+    text = """
+        declare void @NAME(i8*, i8*, i64)
+        define void @fill(i8* %to, i8* %pattern, i64 %bytes) {
+          call void @NAME(i8* %to, i8* %pattern, i64 %bytes)
+          ret void
+        }"""
+    assert b"memset_pattern16" in machine.assemble(text.replace("NAME", "memset_pattern16"), "fill")
+    with pytest.raises(LookupError, match="numba_helper"):
+        machine.assemble(text.replace("NAME", "numba_helper"), "fill")
 
 
 @pytest.mark.parametrize(

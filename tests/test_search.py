@@ -3,20 +3,22 @@
 import numpy as np
 import oracle
 import pytest
+from scipy.spatial.distance import cdist
 
 from knncli import nearest
 from knncli.jit import machine
 from knncli.kernels.distances import polish_root
 from knncli.search import index as shards
 from knncli.search.index import Index
-from knncli.search.metrics import Space, parse_metric
+from knncli.search.metrics import TABLE, Space, parse_metric
 from knncli.search.searcher import SearchOptions
 
-METRICS = ["l1", "l2", "l3", "linf", "cosine", "l0.5", "l2.5", "l200"]
+# A new entry of the table joins these tests by itself. test_images.py has those that need images.
+METRICS = [metric.name for metric in TABLE if not metric.needs_images] + ["l0.5", "l2.5", "l200"]
 
 
 def serves(method, metric):
-    return method != "kdtree" or metric not in ("cosine", "l0.5")
+    return method != "kdtree" or parse_metric(metric).kdtree != "never"
 
 
 def awkward_rows(kind, rng, count, columns):
@@ -67,6 +69,54 @@ def test_rows_equal_exact_arithmetic(method, metric):
         train, queries = rows[:60], rows[60:]
         found = nearest(train, queries, 7, metric=metric, search=method)
         assert found.rows.tolist() == oracle.nearest_rows(train, queries, 7, metric), kind
+
+
+def by_scipy(train, queries, metric):
+    if metric.startswith("l"):
+        return cdist(queries, train, "minkowski", p=float(metric[1:]))
+    return cdist(queries, train, metric)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_every_metric_finds_scipys_neighbours(method, metric):
+    """The columns differ in size and hold zeros, so that no metric ranks rows as another does."""
+    if not serves(method, metric):
+        pytest.skip("no kd-tree for this metric")
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(930, 19)) * np.geomspace(0.01, 3, 19) * (rng.random((930, 19)) < 0.8)
+    for typed in (rows, np.abs(rows * 3).astype(np.uint8) | np.eye(1, 19, dtype=np.uint8)):
+        train, queries = typed[:900], typed[900:]
+        found = nearest(train, queries, 9, metric=metric, search=method)
+        expected = by_scipy(train, queries, metric)
+        assert_same(found, by_definition(Space(parse_metric(metric)), train, queries, 9))
+        for distances in (np.sort(expected)[:, :9], np.take_along_axis(expected, found.rows, 1)):
+            np.testing.assert_allclose(found.distances, distances, rtol=1e-12, atol=1e-15)
+
+
+def test_canberra_refuses_whole_numbers_that_it_would_round():
+    with pytest.raises(ValueError, match=r"row 1, column 0 .* cannot be compared exactly"):
+        nearest(np.array([[2**60], [2**60 + 1]]), [[0]], 1, metric="canberra")
+
+
+def test_canberra_in_the_commands(knn, table):
+    rng = np.random.default_rng(0)
+    rows, labels = rng.random((60, 3)) * [1, 50, 9000] + 5, rng.integers(0, 2, 60)
+    data = table("data.csv", "a,b,c,label", np.column_stack([rows, labels]).tolist())
+    others = cdist(rows, rows, "canberra") + np.diag([np.inf] * 60)
+    done = knn(f"sweep-k --dataset {data} --metric canberra --k 1 --folds loo --no-plot --json")
+    assert done.column("scale") == ["none"]
+    assert done.column("accuracy") == [pytest.approx((labels[others.argmin(1)] == labels).mean())]
+    for command in ("evaluate", "tune", "audit", "nearest", f"predict --input {data}"):
+        assert knn(f"{command} --dataset {data} --metric canberra").code == 0
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2", "canberra"])
+def test_the_timing_note_names_a_value_of_search(knn, method, metric):
+    if not serves(method, metric):
+        pytest.skip("no kd-tree for this metric")
+    done = knn(f"evaluate --dataset iris --k 3 --metric {metric} --search {method}")
+    used = "scan" if metric == "canberra" else method.replace("auto", "pruned")
+    assert f"(search method: {used})" in done.err
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -140,8 +190,8 @@ def test_units_and_categories(method, metric):
     found = Index(space, rows[:850], SearchOptions(method), None).nearest(rows[850:], 9)
     assert_same(found, by_definition(space, rows[:850], rows[850:], 9))
     other = rows[found.rows[0, 0]]
-    gaps = np.append(np.abs(rows[850] - other)[:10] / space.units, (rows[850] != other)[10:])
-    assert found.distances[0, 0] == pytest.approx(np.linalg.norm(gaps, space.metric.p))
+    sizes = np.append(np.abs(rows[850] - other)[:10] / space.units, (rows[850] != other)[10:])
+    assert found.distances[0, 0] == pytest.approx(np.linalg.norm(sizes, space.metric.p))
 
 
 @pytest.mark.parametrize("metric", ["l1", "l2", "linf"])
@@ -234,7 +284,7 @@ def test_repeated_queries_and_one_query_shared_among_threads(method):
         assert_same(found, by_definition(space, train, queries, 30))
 
 
-@pytest.mark.parametrize("metric", ["l2", "linf", "cosine"])
+@pytest.mark.parametrize("metric", METRICS)
 def test_every_method_refuses_nan(method, metric):
     train = np.ones((50, 9))
     train[41, 3] = np.nan

@@ -195,7 +195,7 @@ def open_runner(
         kernels: How many the job may need. Only its own share of the queries can repay each.
     """
     started, threads = time.perf_counter(), speed.threads or usable_cores()
-    with ExitStack() as stack:
+    with console.relaying(), ExitStack() as stack:
         cluster = None
         if speed.scheduler:
             from knncli.search.cluster import connect

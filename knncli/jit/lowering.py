@@ -10,9 +10,9 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import count
 from types import FunctionType
 from typing import Any
+from uuid import uuid4
 
 import numba
 import numpy as np
@@ -27,7 +27,6 @@ from numba.extending import (
     type_callable,
 )
 
-from knncli.errors import InputError
 from knncli.jit.language import (
     GROUP,
     PER_JOB,
@@ -39,7 +38,8 @@ from knncli.jit.language import (
     globals_of,
 )
 
-_serial_numbers = count()
+if numba.config.DISABLE_JIT:
+    raise ImportError("NUMBA_DISABLE_JIT is set")
 
 
 def to_llvm(variant: tuple, triple: str, between_passes: Callable[[], None]) -> tuple[str, str]:
@@ -52,40 +52,48 @@ def to_llvm(variant: tuple, triple: str, between_passes: Callable[[], None]) -> 
     options = {"pipeline_class": TranslateOnly, "_nrt": False}
     inner = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     with shortcuts():
-        entry = _compile(variant, triple, between_passes, options, inner)
+        entry = _compile(_entry_point(variant, triple, options | inner), between_passes, options)
     return entry.inspect_llvm(), entry.native_name
 
 
 def compile_plainly(
-    variant: tuple, triple: str, between_passes: Callable[[], None]
+    variant: tuple, name: str, triple: str, between_passes: Callable[[], None]
 ) -> tuple[int, object]:
-    """Compile by numba's documented calls. Return the code's address, and its owner."""
-    entry = _compile(variant, triple, between_passes, {}, {})
+    """Compile by numba's documented calls, or load what its cache holds under a name.
+
+    Return the code's address, and its owner.
+    """
+    function = _entry_point(variant, triple, {})
+    function.__qualname__ = name  # numba sees no change in what a function calls, but the name does
+    try:
+        entry = _compile(function, between_passes, {"cache": True})
+    except Exception:  # its cache is damaged, or has no folder to write in
+        entry = _compile(function, between_passes, {})
     return entry.address, entry
 
 
-def _compile(
-    variant: tuple,
-    triple: str,
-    between_passes: Callable[[], None],
-    options: dict,
-    inner_options: dict,
-) -> Any:
-    """Return a C function that unpacks the arguments from their words, and calls the kernel."""
-    if numba.config.DISABLE_JIT:
-        raise InputError("This job needs compiled kernels. Unset NUMBA_DISABLE_JIT.")
-    options = options | {"error_model": "numpy"}
-    function, kinds, constants = variant
-    _check_constants(function, dict(constants))
-    kernel = _specialised(function, constants, tuple((options | inner_options).items()), triple)
-    unpack = _unpacker(kinds)
-
-    def entry(words: Any) -> float:
-        return _as_result(kernel(*unpack(words)))
-
+def _compile(function: Callable, between_passes: Callable[[], None], options: dict) -> Any:
+    """Make a C function of an `_entry_point`."""
     signature = numba.float64(numba.types.CPointer(numba.int64))
     with event.install_listener("numba:run_pass", _Between(between_passes)), _no_collection():
-        return numba.cfunc(signature, **options)(entry)
+        return numba.cfunc(signature, error_model="numpy", **options)(function)
+
+
+def _entry_point(variant: tuple, triple: str, options: dict) -> Callable:
+    """Return a function that unpacks the arguments from their words, and calls the kernel."""
+    function, kinds, constants = variant
+    _check_constants(function, dict(constants))
+    kernel = _specialised(function, constants, tuple(options.items()), triple)
+    # As globals, since numba's cache would tell a closure from that of every other run.
+    return FunctionType(_entry.__code__, globals() | {"KERNEL": kernel, "UNPACK": _unpacker(kinds)})
+
+
+KERNEL: Callable = PER_JOB
+UNPACK: Callable = PER_JOB
+
+
+def _entry(words: Any) -> float:
+    return _as_result(KERNEL(*UNPACK(words)))
 
 
 def _check_constants(kernel: Callable, constants: dict[str, Any]) -> None:
@@ -121,9 +129,10 @@ def _jit(function: Callable, constants: tuple, options: tuple, triple: str) -> A
             value = _specialised(value, constants, options, triple)
         scope[name] = value
     copy = FunctionType(function.__code__, scope)
-    # numba links by name, so two jobs' versions of a function must not share one.
-    copy.__qualname__ = f"{function.__name__}_{next(_serial_numbers)}"
-    return numba.njit(copy, forceinline=not hasattr(function, "is_out_of_line"), **dict(options))
+    # numba links by name, so no two versions of a function may share one, even from its cache.
+    copy.__qualname__ = f"{function.__name__}_{uuid4().hex}"
+    is_inlined = not hasattr(function, "is_out_of_line")
+    return numba.njit(copy, forceinline=is_inlined, error_model="numpy", **dict(options))
 
 
 class _Between(event.Listener):
@@ -312,12 +321,8 @@ class Code:
     def __init__(
         self, context: Any, builder: Any, arguments: tuple, result: Any, is_x86: bool
     ) -> None:
-        self.context, self.builder, self.arguments, self.is_x86 = (
-            context,
-            builder,
-            arguments,
-            is_x86,
-        )
+        self.context, self.builder = context, builder
+        self.arguments, self.is_x86 = arguments, is_x86
         self.result = context.get_value_type(result)
         self.nothing = context.get_dummy_value()
 

@@ -1,7 +1,7 @@
 """Call a kernel as machine code, which is compiled once for the job and then kept in the cache.
 
-Loading it takes llvmlite alone. numba's own cache cannot serve: reading it needs numba, whose import
-takes longer than most searches, and it notices neither a damaged file nor an edit in another module.
+Loading it takes llvmlite alone. numba's own cache is only the fallback: reading it needs numba, whose
+import takes longer than most searches.
 """
 
 import ctypes
@@ -18,15 +18,22 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import llvmlite
 import numpy as np
-from llvmlite import binding as llvm
 
+from knncli.console import note_once
+from knncli.errors import NoCompilerError
 from knncli.files import cache_folder, draft_in, signals_held
 from knncli.jit.language import Operation, functions_under, globals_of
 
+try:
+    import llvmlite
+    from llvmlite import binding as llvm
+except (ImportError, OSError) as error:
+    raise NoCompilerError(error) from error
+
 ENTRY = "knncli_kernel"
-LIBRARY_CALLS = {"pow", "sqrt"}  # all that stored code may ask of the process that loads it
+# All that stored code may ask of the process that loads it. LLVM emits the last only for macOS.
+LIBRARY_CALLS = {"pow", "sqrt", "memset_pattern16"}
 
 
 class Variant(NamedTuple):
@@ -47,6 +54,9 @@ def run(kernel: Callable, *arguments: Any, **constants: Any) -> float:
 
     Arguments are numbers, C-contiguous arrays, and plain or named tuples of those. Only the main
     thread can be interrupted while it compiles, so make the first call there, even on no rows.
+
+    Raises:
+        NoCompilerError: if the kernel is not in the cache, and numba cannot compile it here.
     """
     words: list[int] = []
     variant = Variant(kernel, _flatten(arguments, words), tuple(constants.items()))
@@ -80,13 +90,20 @@ def _load_or_compile(variant: Variant) -> tuple[int, object]:
         return link(_read(name))
     # llvmlite's callbacks and destructors would swallow the exception that Ctrl-C raises.
     with signals_held() as deliver_signals:
-        from knncli.jit import lowering
-
+        try:
+            from knncli.jit import lowering
+        except Exception as error:  # numba is missing, or does not suit this NumPy
+            raise NoCompilerError(error) from error
         try:
             code = assemble(*lowering.to_llvm(variant, triple, deliver_signals))
             linked = link(code)
         except Exception:  # that route rests on numba's private API, which any release may change
-            return lowering.compile_plainly(variant, triple, deliver_signals)
+            compiled = lowering.compile_plainly(variant, name, triple, deliver_signals)
+            note_once(
+                "The quick way to compile kernels fails with this numba, so its own compiler and "
+                "cache serve. Runs start more slowly, and give the same results."
+            )
+            return compiled
     with suppress(OSError):  # without a cache, each run compiles
         _write(name, code)
     return linked

@@ -21,7 +21,7 @@ from knncli.options import (
     single,
     whole_number,
 )
-from knncli.search.metrics import L2, METRICS, Metric, parse_metric
+from knncli.search.metrics import L2, METRIC_HELP, METRICS, Metric, parse_metric
 
 GRID = ("metric", "weights", "scale")
 """A sweep takes a list for each of these, and a result states them even at their defaults."""
@@ -121,8 +121,7 @@ class ModelOptions(SharedModelOptions):
     metric: Option[Metric] = Option(
         Section.COMMON,
         METRIC,
-        "The distance: l2 (Euclidean), l1 (Manhattan), linf (Chebyshev), any other Lp such "
-        "as l3 or l0.5, cosine, or idm (for images).",
+        f"The distance: {METRIC_HELP}.",
         L2,
     )
     weights: Option[str] = Option(

@@ -276,6 +276,7 @@ class KdTree(Compiled):
     """
 
     name = "kdtree"
+    is_costly_to_build = True
 
     def __init__(self, training: TrainingRows, workload: Workload) -> None:
         super().__init__(training, workload)

@@ -1,5 +1,6 @@
 """Find repeated rows, so that each is measured once."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from knncli.resources import in_threads, slices
 
 FEWEST_ROWS = 1000
 SAMPLE_ROWS = 2048
+WORDS_AT_ONCE = 2**14  # few enough to stay in the processor's cache
 
 
 def row_hashes(rows: np.ndarray) -> np.ndarray:
@@ -15,17 +17,22 @@ def row_hashes(rows: np.ndarray) -> np.ndarray:
 
     Config files store the hashes of `float64` rows, so those must never change.
     """
-    result = np.empty(len(rows), np.uint64)
-    for chunk in slices(len(rows), 2**18 // (rows.shape[1] * rows.itemsize)):
-        values = rows[chunk]
+    result, (count, columns) = np.empty(len(rows), np.uint64), rows.shape
+    width = math.ceil(columns * rows.itemsize / 8)  # in words
+    step = min(count, max(1, WORDS_AT_ONCE // width))
+    places = np.tile(np.arange(width, dtype=np.uint64), (step, 1))
+    for chunk in slices(count, step):
+        words = np.zeros((chunk.stop - chunk.start, width), np.uint64)
+        values = words.view(rows.dtype)[:, :columns]
+        np.add(rows[chunk], rows.dtype.type(0), out=values)  # so that -0.0 becomes 0.0
         if values.dtype.kind == "f":
-            values = np.where(np.isnan(values), np.pi, values + 0)  # one NaN, and no -0.0
-        raw = np.ascontiguousarray(values).view(np.uint8)
-        words = np.pad(raw, [(0, 0), (0, -raw.shape[1] % 8)]).view(np.uint64)
-        words += np.arange(words.shape[1], dtype=np.uint64)
+            values[np.isnan(values)] = np.pi  # there are many kinds of NaN
+        words += places[: len(words)]
         for _ in range(2):
-            words = (words ^ (words >> 32)) * np.uint64(0x9E3779B97F4A7C15)
-        result[chunk] = (words ^ (words >> 32)).sum(axis=1)
+            words ^= words >> 32
+            words *= np.uint64(0x9E3779B97F4A7C15)
+        words ^= words >> 32
+        np.einsum("ij->i", words, out=result[chunk])  # faster than `sum` over short rows
     return result
 
 
@@ -34,17 +41,11 @@ def _grouped(rows: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray
 
     A clash of hashes can split a group, which costs time; different rows never share one.
     """
-    weights = np.sin(np.arange(1, rows.shape[1] + 1.0) ** 2) / rows.shape[1]
     chunks = slices(len(rows), 2**17 // rows.shape[1])
-    sums = np.concatenate(
-        list(in_threads(lambda part: np.einsum("ij,j->i", rows[part], weights), chunks, threads))
-    )
+    hashes = np.concatenate(list(in_threads(row_hashes, [rows[at] for at in chunks], threads)))
     # Sorting hashes with the row in their low bits is far faster than a stable argsort.
     low_bits = np.uint64((1 << len(rows).bit_length()) - 1)
-    hashes = (
-        sums.astype(float, copy=False).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) & ~low_bits
-    )
-    keys = np.sort(hashes | np.arange(len(rows), dtype=np.uint64))
+    keys = np.sort(hashes & ~low_bits | np.arange(len(rows), dtype=np.uint64))
     order = (keys & low_bits).view(np.intp)
     starts = np.ones(len(rows), bool)
     suspects = np.flatnonzero(keys[1:] ^ keys[:-1] <= low_bits) + 1

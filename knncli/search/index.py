@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from knncli.console import note_once
+from knncli.errors import NoCompilerError
 from knncli.resources import in_threads, slices
 from knncli.search import duplicates
 from knncli.search.methods import (
@@ -41,6 +44,26 @@ NUMPY_BUDGET = 5e8  # nanoseconds for a whole job; a first compile takes about t
 EXPECTED_CALLS = 500  # of one size, where nobody knows the job's total
 NEGLIGIBLE_VALUES = 2**15  # training values that one query scans in a moment
 
+Search = TypeVar("Search", bound=Callable)
+
+
+def _or_in_numpy(search: Search) -> Search:
+    """Start a search again without kernels if one cannot be compiled.
+
+    To ask first would be to import numba, which a run that finds its kernels cached does without.
+    """
+
+    @wraps(search)
+    def attempt(index: "Index", *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return search(index, *arguments, **keywords)
+        except NoCompilerError as error:
+            note_once(f"{error} Searching in NumPy, which is slower and gives the same results.")
+            index._can_compile, index._built, index._latest = False, {}, None
+            return search(index, *arguments, **keywords)
+
+    return cast(Search, attempt)
+
 
 class Index:
     """A `Searcher` of rows that are all in memory. It keeps whatever a method has built."""
@@ -58,6 +81,7 @@ class Index:
         self.options, self.total_queries = options, total_queries
         self._built: dict[type[Method], Method] = {}
         self._latest: Method | None = None
+        self._can_compile = True
 
     @property
     def method(self) -> str:
@@ -67,6 +91,7 @@ class Index:
         """What was built suits only this processor, so a Dask worker that gets this builds again."""
         return vars(self) | {"_built": {}, "_latest": None}
 
+    @_or_in_numpy
     def keep_ready(self, k: int) -> None:
         """Build for a long life of searches, unless a scan of these rows costs next to nothing."""
         rows = self.training.values
@@ -74,6 +99,7 @@ class Index:
             self._method_for(max(1000, len(rows) // 4), k)
         self.training.check()
 
+    @_or_in_numpy
     def nearest(
         self,
         queries: np.ndarray,
@@ -100,6 +126,7 @@ class Index:
             return found
         return Neighbours(found.distances.take(groups, axis=0), found.rows.take(groups, axis=0))
 
+    @_or_in_numpy
     def ties(self, queries: np.ndarray, radii: np.ndarray, votes: Votes, beyond: int) -> Ties:
         queries, radii = self.training.comparable(queries), np.asarray(radii, float)
         k = min(beyond, len(self.training.values))
@@ -153,14 +180,16 @@ class Index:
 
     def _choose(self, workload: Workload, searches: float) -> type[Method]:
         """Choose the method for a job of so many searches of this size."""
-        space, rows, search = self.training.space, self.training.values, self.options.search
-        bound = space.metric.bound
+        space, rows = self.training.space, self.training.values
+        bound, search, budget = space.metric.bound, self.options.search, NUMPY_BUDGET / searches
+        if not self._can_compile:
+            search, budget = "scan" if search == "scan" else "auto", math.inf
         for kind in self._built:
-            if kind.name in ("kdtree", "pruned"):  # the costly part is done
+            if kind.is_costly_to_build:
                 return kind
         if search == "kdtree" or (search == "pruned" and bound):
             return _compiled(search)
-        budget, scan_cost = NUMPY_BUDGET / searches, NumpyScan.cost(space, rows, workload)
+        scan_cost = NumpyScan.cost(space, rows, workload)
         if search == "auto" and bound and (bounded := BOUNDED.get(bound.p)):
             cost = partial(bounded.cost, rows, workload)
             if cost(rows.shape[1], measured=workload.k) < min(scan_cost, budget):

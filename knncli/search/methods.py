@@ -21,6 +21,7 @@ from knncli.search.values import TrainingRows
 LONGEST_CALL = 2e8
 SHORTEST_TASK = 1.5e5  # that is worth handing to a thread
 VALUES_AT_ONCE = 2**16  # differences, few enough to stay in the processor's cache
+SCANNED_AT_ONCE = 2**19  # values of the rows, which bounds the memory of a formula's steps
 NONE = np.empty(0, np.int64)
 
 
@@ -70,7 +71,8 @@ class BatchResult(NamedTuple):
 class Method(ABC):
     """Built once for some training rows, and then searched by several threads at a time."""
 
-    name: str  # for the user, who knows the values of `--search`
+    name: str  # the value of `--search` that it is a kind of
+    is_costly_to_build = False
     duplicates: Duplicates | None = None
 
     def __init__(self, training: TrainingRows, workload: Workload) -> None:
@@ -93,7 +95,7 @@ class Method(ABC):
 
 
 class NumpyScan(Method):
-    """The scan of a job that is too small to be worth a kernel."""
+    """The scan of a job that is too small to be worth a kernel, or that can have none."""
 
     name = "scan"
 
@@ -105,7 +107,7 @@ class NumpyScan(Method):
     def cost(space: Space, rows: np.ndarray, workload: Workload) -> float:
         """Estimate the wait, which threads hardly shorten."""
         term = space.formula.cost.numpy
-        term += 20 * (rows.size > 2**19)  # its temporaries no longer fit the processor's cache
+        term += 20 * (rows.size > SCANNED_AT_ONCE)  # they no longer fit the processor's cache
         return workload.queries * len(rows) * term * (rows.shape[1] + 5)
 
     def batch_size(self, request: Request) -> int:
@@ -113,7 +115,8 @@ class NumpyScan(Method):
 
     def search(self, request: Request, members: np.ndarray) -> BatchResult:
         queries = request.queries[members, None]
-        distances = self.space.distances(self.rows[None], queries)
+        spans = slices(len(self.rows), SCANNED_AT_ONCE // self.rows.shape[1])
+        distances = np.hstack([self.space.distances(self.rows[None, at], queries) for at in spans])
         rows = np.broadcast_to(np.arange(len(self.rows)), distances.shape)
         return select_nearest(distances, rows, request, members)
 
@@ -213,7 +216,7 @@ class Bounded(Method):
     limit for some distance must lie beyond that distance, and so need not be measured.
     """
 
-    name = "pruned in NumPy"
+    name = "pruned"
     width: int
     coordinate_cost: float  # of one pair
 
@@ -338,9 +341,10 @@ class Product(Bounded):
         points[:, : len(self.centre)] = numbers.clip(-LARGEST_FLOAT32, LARGEST_FLOAT32, out=numbers)
         if self.space.categories:
             # Codes with different indicators are 1 apart, as they should be; the others count as 0.
-            codes = (rows[:, -self.space.categories :] % self.indicators).astype(
-                int
-            ) % self.indicators
+            remainders = rows[:, -self.space.categories :] % self.indicators
+            codes = (
+                remainders.astype(int) % self.indicators
+            )  # a float's can round up to the divisor
             firsts = len(self.centre) + self.indicators.cumsum() - self.indicators
             np.put_along_axis(points, firsts + codes, self.scale * math.sqrt(0.5), axis=1)
         squares = np.einsum("ij,ij->i", points, points, dtype=float)
@@ -354,9 +358,8 @@ class Product(Bounded):
 
     def _limits(self, reach: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return np.square(self._radii(reach) * self.scale * WIDENING + 2.0**-50).astype(
-                np.float32
-            )
+            radii = self._radii(reach) * self.scale * WIDENING + 2.0**-50
+            return np.square(radii).astype(np.float32)
 
 
 SUMMED_AT_ONCE = 32  # columns, whose sum must fit `uint16`

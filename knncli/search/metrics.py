@@ -293,11 +293,16 @@ def _chord(distance: Any, columns: int) -> Any:
     return np.sqrt(2 * (distance + (columns + 8) * 2.0**-48))
 
 
+def _canberra_terms(x: Any, y: Any) -> tuple:
+    size = abs(x) + abs(y)
+    return (abs(x - y) / (size + (size == 0)),)  # two zeros add nothing
+
+
 TABLE = (
     L2,
     replace(lp(1.0), aliases=("manhattan", "cityblock"), help="l1 (Manhattan)"),
-    replace(lp(math.inf), aliases=("chebyshev",)),
-    replace(lp(3.0), help="another Lp such as l3"),
+    replace(lp(math.inf), aliases=("chebyshev",), help="linf (Chebyshev)"),
+    replace(lp(3.0), help="any other Lp such as l3 or l0.5"),
     Metric(
         "cosine",
         "cosine",
@@ -308,7 +313,8 @@ TABLE = (
         is_squared=True,
         is_angle=True,
     ),
-    Metric("idm", "IDM", None, help="idm for images", is_squared=True, needs_images=True),
+    Metric("canberra", "Canberra", Sums(_canberra_terms, exponent=LARGEST_EXPONENT)),
+    Metric("idm", "IDM", None, help="idm (for images)", is_squared=True, needs_images=True),
 )
 METRICS = {name: metric for metric in TABLE for name in (metric.name, *metric.aliases)}
 _MENTIONS = [metric.help or metric.name for metric in TABLE]

@@ -53,6 +53,7 @@ class Pruned(Compiled):
     """
 
     name = "pruned"
+    is_costly_to_build = True
     most_unrolled_columns = 0
 
     @single_threaded_blas()
