@@ -12,7 +12,7 @@ from unittest.mock import patch
 import measure
 
 import knncli
-from knncli.model import plane
+from knncli.model import rules
 from knncli.search import images
 
 KEPT_BACK = 20_000
@@ -76,16 +76,16 @@ def choose(module, name, values, count):
 
 def main():
     def by_planes():
-        return errors_by_planes(images.TUNING, plane.PENALTY)
+        return errors_by_planes(images.TUNING, rules.PENALTY)
 
     measure.print_head("Setting", "Errors in 40,000")
     for changes in EDGE_TRIALS:
         choose(images, "TUNING", [images.TUNING._replace(**each) for each in changes], by_planes)
-    choose(plane, "PENALTY", PENALTIES, by_planes)
+    choose(rules, "PENALTY", PENALTIES, by_planes)
     for changes in IDM_TRIALS:
         values = [images.TUNING._replace(**each) for each in changes]
         choose(images, "TUNING", values, lambda: errors_by_idm(images.TUNING))
-    print(f"\nChosen: {images.TUNING}; a penalty of {plane.PENALTY}\n")
+    print(f"\nChosen: {images.TUNING}; a penalty of {rules.PENALTY}\n")
 
     measure.print_head("MNIST, deskewed", *(f"k = {k}" for k in KS))
     scored = []

@@ -10,9 +10,15 @@ import numpy as np
 
 from knncli.errors import InputError, MissingExtraError
 from knncli.model import votes
-from knncli.model.neighbourhood import neighbourhoods, without_own_rows
+from knncli.model.neighbourhood import (
+    DISTANCE_TIES,
+    VOTE_TIES,
+    VoteRule,
+    neighbourhoods,
+    without_own_rows,
+)
 from knncli.model.predictions import Predictions
-from knncli.model.weights import DISTANCE_TIES, VOTE_TIES, WEIGHTS, VoteRule, Weighting
+from knncli.model.votes import WEIGHTS, Weighting
 from knncli.resources import check_fits_in_memory, usable_cores
 from knncli.search.api import open_searcher, whole
 from knncli.search.metrics import Space, check_method, parse_metric

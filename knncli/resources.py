@@ -111,7 +111,7 @@ def single_threaded_blas() -> Iterator[None]:
             limits.pop().restore_original_limits()
 
 
-# These two are kept for each process, since a fork inherits neither threads nor a usable lock.
+# Both are kept for each process, since a fork inherits neither threads nor a usable lock.
 
 
 @lru_cache(maxsize=2)

@@ -52,20 +52,20 @@ def balanced(votes, labels):
     return {row: vote / labels.count(labels[row]) for row, vote in votes.items()}
 
 
-def class_shares(votes, labels):
-    shares, total = defaultdict(Fraction), sum(votes.values())
+def class_probabilities(votes, labels):
+    probabilities, total = defaultdict(Fraction), sum(votes.values())
     for row, vote in votes.items():
-        shares[labels[row]] += vote / total
-    return shares
+        probabilities[labels[row]] += vote / total
+    return probabilities
 
 
-def leaders(shares):
-    most = max(shares.values())
-    return sorted(label for label, share in shares.items() if share == most)
+def leaders(probabilities):
+    most = max(probabilities.values())
+    return sorted(label for label, value in probabilities.items() if value == most)
 
 
-def winner(shares, votes, labels, distances, vote_tie):
-    tied = leaders(shares)
+def winner(probabilities, votes, labels, distances, vote_tie):
+    tied = leaders(probabilities)
     if vote_tie == "nearest" and len(tied) > 1:
         return min(tied, key=lambda c: min(distances[row] for row in votes if labels[row] == c))
     return tied[-1] if vote_tie == "highest" else tied[0]

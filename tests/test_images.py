@@ -4,8 +4,8 @@ import numpy as np
 import oracle
 import pytest
 
-from knncli import nearest
-from knncli.model import images
+from knncli import nearest, predict
+from knncli.model import preprocessing
 from knncli.search import images as edges
 from knncli.search import images as idm
 
@@ -74,12 +74,23 @@ def test_a_deskewed_row_does_not_depend_on_the_rest_of_its_file(knn, levels):
     assert alone == mixed[:9]
 
 
-def test_moves():
-    picture = np.arange(9).reshape(1, 9)
-    moved = {move: images.moved(picture, (3, 3), move)[0].tolist() for move in images.moves(1)}
-    assert len(moved) == 5
-    assert moved[-1, 0] == [3, 4, 5, 6, 7, 8, 0, 0, 0]
-    assert moved[0, 1] == [0, 0, 1, 0, 3, 4, 0, 6, 7]
+def shifted_copies(pictures, farthest=1):
+    """Stack (n, height, width) images and their moved copies, filled with each one's darkest."""
+    _, height, width = pictures.shape
+    padded = np.array([np.pad(each, farthest, constant_values=each.min()) for each in pictures])
+    steps = range(2 * farthest + 1)
+    corners = [(y, x) for y in steps for x in steps if farthest in (y, x)]
+    return np.vstack([padded[:, y : y + height, x : x + width] for y, x in corners])
+
+
+@pytest.mark.parametrize("farthest", [1, 2])
+def test_shifted_copies_move_along_each_axis(farthest):
+    pictures = np.random.default_rng(0).integers(5, 256, (9, 4, 5), np.uint8)
+    copies = shifted_copies(pictures[:8], farthest)
+    options = {"input": pictures[8:], "shift": farthest, "k": 8, "explain": True}
+    found = predict((pictures[:8], np.arange(8) % 2), **options).table.filter(like="_distance")
+    expected = np.linalg.norm(copies * 1.0 - pictures[8], axis=(1, 2))
+    np.testing.assert_allclose(found.iloc[0], np.sort(expected)[:8])
 
 
 @pytest.mark.parametrize(
@@ -154,7 +165,7 @@ def edges_in_floats(picture):
 def test_edges_equal_their_description(shape, greys):
     pictures = np.random.default_rng(0).choice(greys, (3, *shape)).astype(np.uint8)
     pictures[:, 0, :2] = min(greys), max(greys)
-    found = images.edges(pictures.reshape(3, -1), shape, 2)
+    found = preprocessing.edges(pictures.reshape(3, -1), shape, 2)
     assert found.dtype == np.uint8
     # Rounding down takes up to 1, and the whole-number gains and directions a little more.
     np.testing.assert_allclose(found, [edges_in_floats(each) for each in pictures], 0.02, 2)
@@ -164,22 +175,22 @@ def test_the_strongest_edges_do_not_overflow():
     y, x = np.indices((64, 64))
     for stripes in (x, y, x + y, x - y, 2 * x + y):
         picture = (stripes // 2 % 2 * 255).astype(np.uint8)
-        found = images.edges(picture.reshape(1, -1), (64, 64), 1)[0]
+        found = preprocessing.edges(picture.reshape(1, -1), (64, 64), 1)[0]
         np.testing.assert_allclose(found, edges_in_floats(picture), 0.02, 2)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 7)])
 def test_a_blank_image_has_no_edges(shape):
-    assert not images.edges(np.full((1, np.prod(shape)), 0.3), shape, 1).any()
+    assert not preprocessing.edges(np.full((1, np.prod(shape)), 0.3), shape, 1).any()
 
 
 def test_an_image_has_the_same_edges_in_any_range_of_grey_and_any_company():
     pictures = np.random.default_rng(0).integers(0, 256, (5, 100), np.uint8)
     pictures[:, :2] = 0, 255
     pictures[4] //= 3
-    in_bytes = images.edges(pictures, (10, 10), 1)
+    in_bytes = preprocessing.edges(pictures, (10, 10), 1)
     mixed = np.vstack([pictures[0] / 255, pictures[1] * 257.0, pictures[2] - 128.0, pictures[3:]])
-    np.testing.assert_array_equal(images.edges(mixed, (10, 10), 1), in_bytes)
+    np.testing.assert_array_equal(preprocessing.edges(mixed, (10, 10), 1), in_bytes)
 
 
 def test_edges_are_taken_after_deskewing_and_of_each_shifted_copy(knn):
@@ -187,8 +198,8 @@ def test_edges_are_taken_after_deskewing_and_of_each_shifted_copy(knn):
     np.savez("t.npz", x_train=pictures[:12].reshape(-1, 9, 9), y_train=np.arange(12) % 3)
     np.save("q.npy", pictures[12:].reshape(-1, 9, 9))
     upright = edges.deskewed(pictures, (9, 9), True)
-    copies = np.vstack([images.moved(upright[:12], (9, 9), move) for move in images.moves(1)])
-    rows, queries = (images.edges(part, (9, 9), 1) * 1.0 for part in (copies, upright[12:]))
+    copies = shifted_copies(upright[:12].reshape(-1, 9, 9)).reshape(-1, 81)
+    rows, queries = (preprocessing.edges(part, (9, 9), 1) * 1.0 for part in (copies, upright[12:]))
     distances = np.linalg.norm(queries[:, None] - rows, axis=2)
     found = knn("predict --dataset t.npz --input q.npy --deskew --shift 1 --edges --k 1 --explain")
     assert [int(row["neighbour_1_row"]) for row in found.csv] == list(distances.argmin(axis=1) % 12)
@@ -199,7 +210,7 @@ def test_edges_are_taken_after_deskewing_and_of_each_shifted_copy(knn):
 def test_idm_ranks_the_images_that_are_nearest_by_edges(monkeypatch):
     monkeypatch.setattr(idm, "TUNING", idm.TUNING._replace(shortlist=4))
     pictures = np.random.default_rng(0).integers(0, 256, (33, 6, 6), np.uint8)
-    described = images.edges(pictures.reshape(33, -1), (6, 6), 1) * 1.0
+    described = preprocessing.edges(pictures.reshape(33, -1), (6, 6), 1) * 1.0
     _, rows = nearest(pictures[:30], pictures[30:], 2, metric="idm")
     for query, found in zip(range(30, 33), rows, strict=True):
         listed = np.linalg.norm(described[:30] - described[query], axis=1).argsort()[:4]

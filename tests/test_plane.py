@@ -1,15 +1,14 @@
 """`--rule plane`, against a least-squares fit that is made afresh for each query, class and k."""
 
-import gc
-import weakref
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
-from knncli.experiment.runner import Runner
 
 import knncli
-from knncli.model.plane import PENALTY
+
+PENALTY = 0.3
 
 
 def best_weights(offsets):
@@ -21,7 +20,7 @@ def best_weights(offsets):
 
 
 def by_the_book(rows, targets, query, k, p=2, regress=False, first=False, columns=None):
-    """Give the shares of the classes, or the predicted amount."""
+    """Give the probabilities of the classes, or the predicted value."""
     offsets = rows - query
     distances = np.linalg.norm(offsets, p, axis=1).round(11)
     order = np.argsort(distances, kind="stable")
@@ -41,7 +40,7 @@ def by_the_book(rows, targets, query, k, p=2, regress=False, first=False, column
     return votes / votes.sum()
 
 
-def shares(rows, labels, queries, **options):
+def probabilities(rows, labels, queries, **options):
     options = {"scale": "none", "task": "classify"} | options
     table = knncli.predict((rows, labels), input=queries, rule="plane", proba=True, **options).table
     found = table.filter(like="proba_").to_numpy()
@@ -65,12 +64,12 @@ def sample(kind, columns=5):
 @pytest.mark.parametrize("kind", ["floats", "bytes", "long bytes", "ties"])
 @pytest.mark.parametrize("k", [1, 4, 15, 80])
 @pytest.mark.parametrize(("p", "tie"), [(2, "share"), (1, "share"), (2, "first")])
-def test_shares_equal_a_least_squares_fit(kind, k, p, tie):
+def test_probabilities_equal_a_least_squares_fit(kind, k, p, tie):
     rows, labels, queries = sample(kind)
     expected = [
         by_the_book(rows * 1.0, labels, query, k, p, first=tie == "first") for query in queries
     ]
-    found = shares(rows, labels, queries, k=k, metric=f"l{p}", distance_tie=tie)
+    found = probabilities(rows, labels, queries, k=k, metric=f"l{p}", distance_tie=tie)
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
@@ -92,7 +91,7 @@ def test_scales_and_categories_place_the_rows_as_the_distance_does():
     frame = pd.DataFrame(numbers, columns=["a", "b"]).assign(colour=[f"c{n}" for n in colours])
     points = np.hstack([numbers / numbers[:80].std(axis=0), np.eye(4)[colours] / np.sqrt(2)])
     expected = [by_the_book(points[:80], labels, query, 25, columns=3) for query in points[80:]]
-    found = shares(frame[:80], labels, frame[80:], k=25, scale="standard")
+    found = probabilities(frame[:80], labels, frame[80:], k=25, scale="standard")
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
@@ -101,7 +100,7 @@ def test_cosine_fits_planes_to_directions():
     on_sphere = [part / np.linalg.norm(part, axis=1, keepdims=True) for part in (rows, queries)]
     expected = [by_the_book(on_sphere[0], labels, query, 12) for query in on_sphere[1]]
     stretched = rows * np.logspace(-8, 8, len(rows))[:, None]
-    found = shares(stretched, labels, queries, k=12, metric="cosine")
+    found = probabilities(stretched, labels, queries, k=12, metric="cosine")
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
@@ -109,25 +108,26 @@ def test_cosine_fits_planes_to_directions():
 def test_the_unit_of_the_rows_does_not_matter(unit):
     rows, labels, queries = sample("floats")
     np.testing.assert_array_equal(
-        shares(rows * unit, labels, queries * unit, k=20), shares(rows, labels, queries, k=20)
+        probabilities(rows * unit, labels, queries * unit, k=20),
+        probabilities(rows, labels, queries, k=20),
     )
 
 
 def test_a_query_almost_on_a_row_takes_its_class():
     rows, labels, _ = sample("floats", 2)
-    found = shares(rows, labels, rows[:20] * (1 + 1e-14), k=60)
+    found = probabilities(rows, labels, rows[:20] * (1 + 1e-14), k=60)
     np.testing.assert_allclose(found, np.eye(3)[labels[:20]], atol=1e-12)
 
 
 def test_a_row_in_the_query_s_own_direction_wins_under_cosine():
     rows, labels, _ = sample("floats")
-    found = shares(rows, labels, rows[:30] * 0.1, k=20, metric="cosine")
+    found = probabilities(rows, labels, rows[:30] * 0.1, k=20, metric="cosine")
     np.testing.assert_allclose(found, np.eye(3)[labels[:30]], atol=1e-12)
 
 
 def test_a_query_between_two_rows_goes_to_their_class_though_another_is_nearer():
     rows = np.array([[-1, 0], [1.1, 0], [0, 0.8], [0.1, 0.85]])
-    found = shares(rows, np.array([0, 0, 1, 1]), np.zeros((1, 2)), k=4)
+    found = probabilities(rows, np.array([0, 0, 1, 1]), np.zeros((1, 2)), k=4)
     assert found.argmax() == 0
 
 
@@ -135,8 +135,8 @@ def test_a_query_between_two_rows_goes_to_their_class_though_another_is_nearer()
 def test_row_order_does_not_matter(k):
     rows, labels, queries = sample("ties")
     order = np.random.default_rng(2).permutation(len(rows))
-    shuffled = shares(rows[order], labels[order], queries, k=k)
-    np.testing.assert_allclose(shuffled, shares(rows, labels, queries, k=k), atol=1e-12)
+    shuffled = probabilities(rows[order], labels[order], queries, k=k)
+    np.testing.assert_allclose(shuffled, probabilities(rows, labels, queries, k=k), atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", ["floats", "ties"])
@@ -152,22 +152,22 @@ def test_a_sweep_equals_each_k_alone_and_leaves_each_row_out(kind):
 
 
 def test_the_same_bytes_from_any_search_and_any_threads(knn, method, monkeypatch):
-    monkeypatch.setattr("knncli.model.plane.PAIRS_AT_ONCE", 2000)
+    monkeypatch.setattr("knncli.model.rules.PAIRS_AT_ONCE", 2000)
     rows, labels, queries = sample("floats", 40)
     np.savez("t.npz", x_train=rows, y_train=labels)
     np.save("q.npy", queries)
     words = "predict --dataset t.npz --input q.npy --rule plane --k 20 --proba"
     threaded = knn(f"{words} --search {method} --threads 3").csv
-    monkeypatch.setattr("knncli.model.plane.PAIRS_AT_ONCE", 1)
+    monkeypatch.setattr("knncli.model.rules.PAIRS_AT_ONCE", 1)
     assert threaded == knn(f"{words} --search scan --threads 1").csv
 
 
-def test_class_weights_and_a_threshold_act_on_the_shares():
+def test_class_weights_and_a_threshold_act_on_the_probabilities():
     rows, _, queries = sample("floats")
     labels = (np.arange(80) % 4 == 0).astype(int)
-    plain = shares(rows, labels, queries, k=20)
+    plain = probabilities(rows, labels, queries, k=20)
     weighed = plain / [60, 20]
-    balanced = shares(rows, labels, queries, k=20, class_weights="balanced")
+    balanced = probabilities(rows, labels, queries, k=20, class_weights="balanced")
     np.testing.assert_allclose(balanced, weighed / weighed.sum(axis=1, keepdims=True), atol=1e-6)
     cut = float(np.median(plain[:, 1]))
     table = knncli.predict(
@@ -176,20 +176,18 @@ def test_class_weights_and_a_threshold_act_on_the_shares():
     np.testing.assert_array_equal(table["prediction"].astype(int), plain[:, 1] >= cut)
 
 
-def test_a_finished_fold_frees_its_rows(monkeypatch):
-    prepare, prepared, alive = Runner.prepare, [], []
+def test_a_finished_fold_frees_its_rows():
+    data = np.random.default_rng(0).normal(size=(300, 1000)), np.arange(300) % 2
 
-    def watched(*arguments):
-        gc.collect()
-        alive.append(sum(rows() is not None for rows in prepared))
-        rows, queries = prepare(*arguments)
-        prepared.append(weakref.ref(rows))
-        return rows, queries
+    def peak(folds):
+        """Quantiles make each fold keep its own sorted copy of the rows."""
+        tracemalloc.start()
+        knncli.sweep(data, rule="plane", k=3, scale="quantile", folds=folds, threads=1, quiet=True)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
 
-    monkeypatch.setattr(Runner, "prepare", watched)
-    knncli.sweep("iris", rule="plane", folds=4)
-    assert len(alive) == 4
-    assert max(alive) <= 1
+    assert peak(4) > 0.6 * peak(16)
 
 
 @pytest.mark.parametrize(

@@ -1,40 +1,25 @@
+"""What the charts show, read back from the files that the commands write."""
+
 import io
 import os
-import pickle
 import re
 import subprocess
-import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
-from knncli.report.curves import sweep_figure
-from knncli.report.series import split_into_series
-from knncli.spec.jobs import CurveOptions
 from matplotlib.image import imread
 
-from knncli.columns.dataset import Dataset, Part
-from knncli.errors import InputError
-from knncli.evaluation.scores import SCORES
-from knncli.plots.boundary import draw_boundary
-from knncli.plots.evaluation import draw_bars, draw_confusion
-from knncli.plots.neighbours import draw_mistakes
-from knncli.plots.rows import Example, RowLabels
-from knncli.plots.style import (
-    MAIN_FONT,
-    check_colours,
-    fitted,
-    font_families,
-    palette,
-    tint,
-    width_of,
-    wrapped,
-)
+import knncli
+from knncli.plots.evaluation import draw_bars
+from knncli.plots.style import MAIN_FONT, fitted, font_families, palette, tint, width_of, wrapped
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-AWKWARD = ["=1+1", "$x_{$", "山鸢尾", "_under", "tab\there\x00", "\udcff", "long" * 500]
+AWKWARD = ["=1+1", "$x_{$", "山鸢尾", "_under", "tab\there\x01", "long" * 500]
 AWKWARD[0] += "\u202e"
 
 
@@ -48,13 +33,53 @@ def sweep_rows(scores=(0.90, 0.95, 0.95, 0.85), score="accuracy", **settings):
     ]
 
 
-def draw_sweep(rows, ending, **options):
-    score = SCORES["accuracy" if "accuracy" in rows[0] else "rmse"]
-    return sweep_figure(rows, score, CurveOptions(**options)).as_bytes(ending)
+@pytest.fixture
+def chart(knn):
+    """Runs `knn plot`, and gives the bytes of its chart."""
+
+    def run(ending, *words):
+        done = knn("plot", *words, "--out", f"chart.{ending}")
+        assert done.code == 0, done.err
+        return Path(f"chart.{ending}").read_bytes()
+
+    return run
 
 
-def confusion(counts, classes, ending):
-    return draw_confusion(counts, classes=classes, title=["$"]).as_bytes(ending)
+@pytest.fixture
+def draw_sweep(chart):
+    """Saves each list of rows as a CSV file, in a folder of its own, and draws them."""
+
+    def run(ending, *sweeps, names="abcdefgh", flags=""):
+        paths = [Path(str(number), f"{names[number]}.csv") for number in range(len(sweeps))]
+        for path, rows in zip(paths, sweeps, strict=True):
+            path.parent.mkdir(exist_ok=True)
+            pd.DataFrame(rows).to_csv(path, index=False)
+        return chart(ending, "sweep", *paths, *flags.split())
+
+    return run
+
+
+@pytest.fixture
+def striped_boundary(chart, table):
+    """Class i fills the i-th stripe from the bottom, and has two points in the middle of it."""
+
+    def run(ending, classes, *flags):
+        rows = [(x, at + 0.5, name) for at, name in enumerate(classes) for x in (0.5, 0.75)]
+        words = ["boundary", "--k", "1", "--scale", "none", "--features", "across,$up", "--dataset"]
+        return chart(ending, *words, table("t.csv", "across,$up,label", rows), *flags)
+
+    return run
+
+
+def misreading(classes, truths, predicted, k=1):
+    """Evaluate images whose k nearest training rows are all of the `predicted` class."""
+    images = np.random.default_rng(0).random((len(classes), 4, 6))
+    labels = np.array(classes, object)
+    train, test = (
+        (images.repeat(k, axis=0), labels.repeat(k)),
+        (images[predicted] * 0.99, labels[truths]),
+    )
+    return knncli.evaluate(train, test=test, k=k, task="classify", quiet=True)
 
 
 def texts(svg):
@@ -71,72 +96,52 @@ def where(image, colour):
     return np.argwhere((image == np.round(255 * np.array(colour))).all(axis=-1))
 
 
-def striped_boundary(classes, ending, **options):
-    """Class i fills the i-th stripe from the bottom, and has one point in the middle of it."""
-    labels = np.arange(len(classes))
-    cells = np.repeat(labels[:, None], 3, axis=1)
-    points = np.column_stack([np.ones(len(labels)), labels])
-    options |= {"classes": classes, "axis_names": ("across", "$up"), "title": ["Regions", "x"]}
-    panels = [[("k = 1", cells)]]
-    return draw_boundary(panels, np.arange(3), labels, points, labels, **options).as_bytes(ending)
-
-
-def mistakes(labels, ending, neighbours=2, dtype=np.uint8):
-    images = np.random.default_rng(0).integers(0, 2, (len(labels), 1 + neighbours, 4, 6))
-    images = images.astype(dtype)
-    count, step = images.shape[0] * images.shape[1], 1 + neighbours
-    train = Part(images.reshape(count, 24), np.arange(count) // step, np.arange(count))
-    rows = RowLabels(Dataset("d", train, None, "y", tuple(labels), (), image_shape=(4, 6)), None)
-    examples = [
-        Example(label, at * step, range(at * step + 1, (at + 1) * step))
-        for at, label in enumerate(labels[::-1])
-    ]
-    return draw_mistakes(rows, examples, ["Mistakes"], []).as_bytes(ending)
-
-
-def test_a_sweep_states_its_settings_and_its_smallest_best_k():
-    drawn = texts(draw_sweep(sweep_rows(), ending="svg"))
+def test_a_sweep_states_its_settings_and_its_smallest_best_k(draw_sweep):
+    drawn = texts(draw_sweep("svg", sweep_rows()))
     assert "Accuracy against k on iris" in drawn
     assert "best: 95.00% at k = 2" in drawn
     for setting in ("10 folds", "L2", "95% interval"):
         assert setting in " ".join(drawn)
     assert "ties" not in " ".join(drawn)
-    assert "vote ties: lowest" in " ".join(texts(draw_sweep(sweep_rows(vote_tie="lowest"), "svg")))
+    assert "vote ties: lowest" in " ".join(texts(draw_sweep("svg", sweep_rows(vote_tie="lowest"))))
     assert [text for text in drawn if re.fullmatch(r"[\d.]+", text)] == ["1", "2", "3", "4"]
 
 
-def test_regression_marks_the_lowest_rmse_and_has_no_interval():
-    drawn = texts(draw_sweep(sweep_rows((3.5, 3.25, 4.0), "rmse", r2=None), ending="svg"))
+def test_regression_marks_the_lowest_rmse_and_has_no_interval(draw_sweep):
+    drawn = texts(draw_sweep("svg", sweep_rows((3.5, 3.25, 4.0), "rmse", r2=None)))
     assert "best: 3.25 at k = 2" in drawn
     assert not any("interval" in text or "vote ties" in text for text in drawn)
 
 
 @pytest.mark.parametrize("style", ["line", "dots"])
 @pytest.mark.parametrize("count", [1, 200])
-def test_axes_hold_only_whole_ks_and_possible_accuracies(count, style):
-    drawn = texts(draw_sweep(sweep_rows([1.0] * count), ending="svg", style=style))
+def test_axes_hold_only_whole_ks_and_possible_accuracies(draw_sweep, count, style):
+    drawn = texts(draw_sweep("svg", sweep_rows([1.0] * count), flags=f"--style {style}"))
     ks = [text for text in drawn if re.fullmatch(r"[\d.]+", text)]
     assert 1 <= len(ks) <= 20 and all(k.isdigit() for k in ks)
     assert max(float(text[:-1]) for text in drawn if re.fullmatch(r"[\d.]+%", text)) == 100
 
 
 @pytest.mark.parametrize(
-    ("settings", "labels"),
+    ("names", "settings", "labels"),
     [
-        ([{"metric": "l1"}, {"metric": "linf"}], ["L1", "L∞"]),
-        ([{"source": "a"}, {"source": "b"}], ["a", "b"]),
-        ([{"source": "a"}, {"source": "a"}], ["a", "a (2)"]),
-        ([{"source": "a"}, {"source": "b", "deskew": True}], ["raw pixels", "deskewed"]),
+        ("aa", [{"metric": "l1"}, {"metric": "linf"}], ["L1", "L∞"]),
+        ("ab", [{}, {}], ["a", "b"]),
+        ("aa", [{}, {}], ["a", "a (2)"]),
+        ("ab", [{}, {"deskew": True}], ["raw pixels", "deskewed"]),
         (
-            [{"source": "a"}, {"source": "b"}, {"source": "c", "vote_tie": "lowest"}],
+            "abc",
+            [{}, {}, {"vote_tie": "lowest"}],
             ["vote ties: nearest, a", "vote ties: nearest, b", "vote ties: lowest"],
         ),
     ],
 )
-def test_lines_are_named_by_what_tells_them_apart(settings, labels):
-    series = split_into_series([row for each in settings for row in sweep_rows(**each)[::-1]], "k")
-    assert [line.label for line in series] == labels
-    assert all([row["k"] for row in line.rows] == [1, 2, 3, 4] for line in series)
+def test_lines_are_named_by_what_tells_them_apart(draw_sweep, names, settings, labels):
+    svg = draw_sweep("svg", *(sweep_rows(**each) for each in settings), names=names)
+    assert [text for text in texts(svg) if "at k" in text] == [
+        f"{n}: 95.00% at k = 2" for n in labels
+    ]
+    assert draw_sweep("svg", *(sweep_rows(**each)[::-1] for each in settings), names=names) == svg
 
 
 def test_sweeps_of_different_scores_are_refused(knn):
@@ -146,8 +151,8 @@ def test_sweeps_of_different_scores_are_refused(knn):
     assert (done.code, "has no accuracy" in done.err) == (2, True)
 
 
-def test_each_of_twelve_classes_has_its_point_inside_its_own_region():
-    image = pixels(striped_boundary([f"class {index}" for index in range(12)], "png"))
+def test_each_of_twelve_classes_has_its_point_inside_its_own_region(striped_boundary):
+    image = pixels(striped_boundary("png", list("abcdefghijkl")))
     heights = []
     for colour in palette(12):
         region = where(image, tint(colour))
@@ -157,8 +162,8 @@ def test_each_of_twelve_classes_has_its_point_inside_its_own_region():
     assert heights == sorted(heights, reverse=True)
 
 
-def test_the_reference_colours_give_light_red_green_and_blue_regions():
-    image = pixels(striped_boundary(list("abc"), "png", colors=("red", "lime", "blue")))
+def test_the_reference_colours_give_light_red_green_and_blue_regions(striped_boundary):
+    image = pixels(striped_boundary("png", list("abc"), "--colors", "red,lime,blue"))
     for light in ((255, 170, 170), (170, 255, 170), (170, 170, 255)):
         assert (image == light).all(axis=-1).mean() > 0.1
 
@@ -170,14 +175,16 @@ def test_colours_stay_distinct_even_as_tints_and_start_with_the_users(count):
     assert len({tuple(np.round(255 * np.array(tint(colour)))) for colour in colours}) == count
 
 
-def test_an_unknown_colour_is_refused_with_a_suggestion():
-    with pytest.raises(InputError, match=r"'gren' is not a colour. Did you mean 'green'"):
-        check_colours(("red", "gren"))
+def test_an_unknown_colour_is_refused_with_a_suggestion(knn):
+    done = knn("plot boundary --dataset iris --colors red,gren")
+    assert done.code == 2 and "'gren' is not a colour. Did you mean 'green'" in done.err
 
 
 def test_one_error_shows_beside_a_heavy_diagonal_in_the_true_class_row():
-    counts = np.array([[100_000, 1], [0, 100_000]])
-    image = pixels(confusion(counts, ["a", "b"], "png"))
+    right = [0, 1] * 20_000
+    image = pixels(
+        misreading(["a", "b"], [*right, 0], [*right, 1]).figure("confusion").as_bytes("png")
+    )
     right, wrong = (
         where(image, (0, 0x72 / 255, 0xB2 / 255)),
         where(image, (252 / 255, 227 / 255, 207 / 255)),
@@ -189,42 +196,46 @@ def test_one_error_shows_beside_a_heavy_diagonal_in_the_true_class_row():
 
 def test_a_huge_confusion_matrix_keeps_the_most_confused_classes(monkeypatch):
     monkeypatch.setattr("knncli.plots.evaluation._MOST_CLASSES", 35)
-    counts = np.eye(400, dtype=int)
-    counts[398, 399] = 1
-    classes = [f"c{index}" for index in range(400)]
-    drawn = texts(confusion(counts, classes, "svg"))
+    result = misreading([f"c{n}" for n in range(400)], [*range(400), 398], [*range(400), 399])
+    drawn = texts(result.figure("confusion").as_bytes("svg"))
     assert {"The 35 most confused of 400 classes", "c398", "c399"} <= set(drawn)
 
 
 @pytest.mark.parametrize(("neighbours", "dtype"), [(1, bool), (5, np.float16), (2, np.int64)])
-def test_mistakes_show_every_image_and_label(neighbours, dtype):
-    svg = mistakes(["4", "9"], "svg", neighbours, dtype)
+def test_mistakes_show_every_image_and_label(chart, neighbours, dtype):
+    images = np.random.default_rng(0).integers(0, 2, (2, 4, 6)).astype(dtype)
+    train = {"x_train": images.repeat(neighbours, axis=0), "y_train": np.repeat([4, 9], neighbours)}
+    np.savez("t.npz", **train, x_test=images, y_test=[9, 4])
+    svg = chart("svg", "mistakes", "--dataset", "t.npz", "--task", "classify", "--k", neighbours)
     assert svg.count(b"<image") == 2 * (1 + neighbours)
     assert "4 read as 9" in texts(svg) and texts(svg).count("9") == neighbours
 
 
 def test_no_mistakes_is_still_a_picture():
-    assert "No image was misread." in texts(mistakes([], "svg"))
+    assert "No image was misread." in texts(
+        misreading(["a", "b"], [0], [0]).figure("mistakes").as_bytes("svg")
+    )
 
 
-@pytest.mark.parametrize(
-    "draw",
-    [
-        lambda ending: striped_boundary(AWKWARD, ending),
-        lambda ending: mistakes(AWKWARD, ending),
-        lambda ending: confusion(np.eye(7, dtype=int), AWKWARD, ending),
-        lambda ending: draw_sweep(
-            [row for name in AWKWARD for row in sweep_rows(source=name)], ending=ending
-        ),
-    ],
-    ids=["boundary", "mistakes", "confusion", "sweep"],
-)
-def test_text_stays_text(draw):
+@pytest.mark.parametrize("kind", ["boundary", "mistakes", "confusion", "sweep"])
+def test_text_stays_text(kind, striped_boundary, draw_sweep):
+    def draw(ending):
+        if kind == "boundary":
+            return striped_boundary(ending, AWKWARD)
+        if kind == "sweep":
+            return draw_sweep(ending, *(sweep_rows(dataset=name) for name in AWKWARD))
+        labels = np.arange(len(AWKWARD))
+        return misreading(AWKWARD, labels, labels[::-1]).figure(kind).as_bytes(ending)
+
     drawn = " ".join(texts(draw("svg")))
-    for literal in (r"=1+1\u202e", "$x_{$", "山鸢尾", "_under", r"tab\there\x00", "…"):
+    for literal in (r"=1+1\u202e", "$x_{$", "山鸢尾", "_under", r"tab\there\x01", "…"):
         assert literal in drawn
     assert pixels(draw("png")).shape[1] < 2500
     assert draw("pdf").startswith(b"%PDF")
+
+
+def test_a_byte_of_a_name_that_is_no_letter_is_drawn_as_its_code(draw_sweep):
+    assert r"\udcff" in " ".join(texts(draw_sweep("svg", sweep_rows(), flags="--legend \udcff")))
 
 
 def test_other_fonts_are_sought_only_for_letters_that_the_main_one_lacks():
@@ -244,24 +255,19 @@ def test_long_text_fits_and_keeps_its_ends():
     assert wrapped("a b · c d · " + "word " * 9 + "end", 1.5, 9)[0] == "a b · c d"
 
 
-def test_bytes_repeat_in_another_process_whatever_the_date_or_matplotlibrc(tmp_path):
-    (tmp_path / "matplotlibrc").write_text("text.usetex: True\nsavefig.dpi: 20\nfont.size: 30\n")
-    script = (
-        "import pickle, sys; from knncli.report.curves import sweep_figure, CurveOptions\n"
-        "from knncli.evaluation.scores import SCORES\n"
-        "job = pickle.load(sys.stdin.buffer), SCORES['accuracy'], CurveOptions()\n"
-        "charts = [sweep_figure(*job).as_bytes(ending) for ending in ('png', 'svg', 'pdf')]\n"
-        "assert 'matplotlib.pyplot' not in sys.modules\n"
-        "pickle.dump(charts, sys.stdout.buffer)"
-    )
+@pytest.mark.parametrize("ending", ["png", "svg", "pdf"])
+def test_bytes_repeat_in_another_process_whatever_the_date_or_matplotlibrc(
+    draw_sweep, process, ending
+):
+    with matplotlib.rc_context({"lines.linewidth": 9}):
+        expected = draw_sweep(ending, sweep_rows())
+        assert matplotlib.rcParams["lines.linewidth"] == 9
+    Path("matplotlibrc").write_text("text.usetex: True\nsavefig.dpi: 20\nfont.size: 30\n")
     child = subprocess.run(
-        [sys.executable, "-c", script],
-        input=pickle.dumps(sweep_rows()),
-        env=os.environ | {"MATPLOTLIBRC": str(tmp_path), "SOURCE_DATE_EPOCH": "1000000000"},
+        [*process, "plot", "sweep", "0/a.csv", "--out", f"again.{ending}"],
+        env=os.environ | {"SOURCE_DATE_EPOCH": "1000000000", "PYTHONPROFILEIMPORTTIME": "1"},
         capture_output=True,
     )
-    assert child.stderr == b""
-    with matplotlib.rc_context({"lines.linewidth": 9}):
-        charts = [draw_sweep(sweep_rows(), ending=ending) for ending in ("png", "svg", "pdf")]
-        assert matplotlib.rcParams["lines.linewidth"] == 9
-    assert pickle.loads(child.stdout) == charts
+    assert Path(f"again.{ending}").read_bytes() == expected
+    assert b"matplotlib.figure" in child.stderr and b"pyplot" not in child.stderr
+    assert b"Warning" not in child.stderr

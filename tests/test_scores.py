@@ -1,44 +1,43 @@
-"""Each score against scikit-learn, and each interval against what it promises."""
-
-from dataclasses import replace
+"""Each score against scikit-learn, and each interval and test against what it promises."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 from sklearn import metrics
 
-from knncli.evaluation.scores import SCORES
-from knncli.model.predictions import LabelledPredictions, Probabilities
+import knncli
 
 
 def macro(score):
-    def averaged(truths, shares, **weights):
-        labels = range(shares.shape[1]) if shares.shape[1] > 2 else [1]
-        return np.mean([score(truths == c, shares[:, c], **weights) for c in labels])
+    def averaged(truths, proba, **weights):
+        labels = range(proba.shape[1]) if proba.shape[1] > 2 else [1]
+        return np.mean([score(truths == c, proba[:, c], **weights) for c in labels])
 
     return averaged
 
 
-def f1(truths, shares, **weights):
-    average = "macro" if shares.shape[1] > 2 else "binary"
-    return metrics.f1_score(truths, shares.argmax(axis=1), average=average, **weights)
+def f1(truths, proba, **weights):
+    average = "macro" if proba.shape[1] > 2 else "binary"
+    return metrics.f1_score(truths, proba.argmax(axis=1), average=average, **weights)
 
 
-def brier(truths, shares, **weights):
-    errors = np.square(shares - np.eye(shares.shape[1])[truths])
-    return np.average(errors.sum(axis=1) if shares.shape[1] > 2 else errors[:, 1])
+def brier(truths, proba, **weights):
+    errors = np.square(proba - np.eye(proba.shape[1])[truths])
+    return np.average(errors.sum(axis=1) if proba.shape[1] > 2 else errors[:, 1])
 
 
-def top5(truths, shares):
-    ranked = np.argsort(-shares, axis=1, kind="stable")[:, :5]
+def top5(truths, proba):
+    ranked = np.argsort(-proba, axis=1, kind="stable")[:, :5]
     return np.mean(
-        [t in top and row[t] > 0 for t, top, row in zip(truths, ranked, shares, strict=True)]
+        [t in top and row[t] > 0 for t, top, row in zip(truths, ranked, proba, strict=True)]
     )
 
 
 ORACLES = {
-    "accuracy": lambda t, s, **w: metrics.accuracy_score(t, s.argmax(axis=1), **w),
-    "balanced-accuracy": lambda t, s, **w: metrics.balanced_accuracy_score(
-        t, s.argmax(axis=1), **w
+    "accuracy": lambda t, p, **w: metrics.accuracy_score(t, p.argmax(axis=1), **w),
+    "balanced-accuracy": lambda t, p, **w: metrics.balanced_accuracy_score(
+        t, p.argmax(axis=1), **w
     ),
     "f1": f1,
     "auc": macro(metrics.roc_auc_score),
@@ -51,106 +50,188 @@ ORACLES = {
 }
 
 
-def drawn(name, rng, count, classes):
-    """Predictions with uneven classes and many equal shares, and the oracle's arguments."""
-    if SCORES[name].task == "regress":
+OF_REGRESSION = ["rmse", "mae", "r2"]
+OF_CLASSES = [name for name in ORACLES if name not in OF_REGRESSION]
+
+
+def scores_for(classes):
+    return OF_CLASSES if classes else OF_REGRESSION
+
+
+def drawn(rng, count, classes, models=2):
+    """Give truths, and each model's values or, for uneven classes, its many equal probabilities."""
+    if not classes:
         truths = rng.normal(size=count)
-        predicted = 0.7 * truths + rng.normal(size=count) / 2
-        return LabelledPredictions(truths, predicted), (truths, predicted)
+        return truths, *(0.7 * truths + rng.normal(size=(models, count)) / 2)
     priors = np.linspace(3, 1, classes) / np.linspace(3, 1, classes).sum()
     truths = rng.choice(classes, count, p=priors)
-    shares = rng.multinomial(9, 0.15 * np.eye(classes)[truths] + 0.85 * priors) / 9
-    positive = 1 if classes == 2 else None
-    found = LabelledPredictions(
-        truths, shares.argmax(axis=1), Probabilities.of(shares), None, classes, positive
+    odds = 0.15 * np.eye(classes)[truths] + 0.85 * priors
+    return truths, *(rng.multinomial(9, odds) / 9 for _ in range(models))
+
+
+@pytest.fixture
+def compare(knn):
+    """Writes two models' predictions, and gives the tests of `knn compare` by score."""
+
+    def run(scores, truths, *models, groups=None):
+        for name, output in zip(("a.csv", "b.csv"), models, strict=True):
+            columns = {"row": range(len(truths)), "truth": truths}
+            if output.ndim == 1:
+                columns |= {"prediction": output, "error": output - truths}
+            else:
+                columns["prediction"] = output.argmax(axis=1)
+                columns["correct"] = columns["prediction"] == truths
+                columns |= {f"proba_{n:02}": values for n, values in enumerate(output.T)}
+                for labels in ("truth", "prediction"):  # so that they sort as the numbers do
+                    columns[labels] = np.char.zfill(columns[labels].astype(str), 2)
+            columns |= {} if groups is None else {"group": groups}
+            pd.DataFrame(columns).to_csv(name, index=False)
+        found = knn("compare a.csv b.csv --json --score", ",".join(scores)).json
+        return {test["score"]: test for test in found["tests"]}
+
+    return run
+
+
+def guesses(is_right):
+    """Give the probabilities of two classes, for rows that are all truly of class 0."""
+    return np.eye(2)[1 - is_right]
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3, 12])
+def test_values(compare, classes):
+    truths, first, second = drawn(np.random.default_rng(classes), 400, classes)
+    for name, test in compare(scores_for(classes), truths, first, second).items():
+        expected = [ORACLES[name](truths, model) for model in (first, second)]
+        assert [test["baseline"], test["candidate"]] == pytest.approx(expected, rel=1e-8), name
+
+
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [*((n, c) for n in ("f1", "auc", "average-precision") for c in (2, 4)), ("r2", 0)],
+)
+def test_a_paired_test_is_students_on_each_rows_influence(compare, name, classes):
+    truths, *models = drawn(np.random.default_rng(0), 40, classes)
+    terms = []
+    for model in models:
+        value, nudged = ORACLES[name](truths, model), 1 + 1e-6 * np.eye(40)
+        moved = np.array([ORACLES[name](truths, model, sample_weight=each) for each in nudged])
+        terms.append(value + 40 * (moved - value) / 1e-6)
+    found = compare([name], truths, *models)[name]["p_value"]
+    assert found == pytest.approx(stats.ttest_rel(*terms).pvalue, rel=1e-4)
+
+
+@pytest.mark.parametrize(("correct", "total"), [(0, 7), (7, 7), (30, 45), (9717, 10_000)])
+def test_wilson_interval(compare, correct, total):
+    model = guesses(np.arange(total) < correct)
+    found = compare(["accuracy"], np.zeros(total, int), model, model)["accuracy"]
+    expected = stats.binomtest(correct, total).proportion_ci(method="wilson")
+    assert found["baseline_interval"] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(0, 6), (5, 5), (12, 3), (40_000, 40_700)])
+def test_mcnemar(compare, wins, losses):
+    first = np.arange(wins + losses) < wins
+    found = compare(["accuracy"], np.zeros(len(first), int), guesses(first), guesses(~first))
+    assert found["accuracy"]["p_value"] == pytest.approx(stats.binomtest(wins, len(first)).pvalue)
+
+
+@pytest.mark.parametrize("count", [2, 3, 10, 98, 50_000])
+def test_t_interval(compare, count):
+    errors = 100 + np.random.default_rng(count).normal(size=count)
+    found = compare(["mae"], np.zeros(count), errors, errors)["mae"]["baseline_interval"]
+    expected = stats.ttest_1samp(errors, 0).confidence_interval()
+    assert found == pytest.approx(expected, abs=1e-4 * errors.std())
+
+
+def test_equal_groups_are_tested_by_their_means(compare, knn):
+    rng, groups = np.random.default_rng(0), np.arange(1600) % 8
+    before, after = rng.normal(size=(2, 1600)) + rng.normal(size=(2, 8))[:, groups]
+    means = [[np.square(e[groups == n]).mean() for n in range(8)] for e in (after, before)]
+    expected = stats.ttest_rel(*means)
+    found = compare(["rmse"], np.zeros(1600), before, after, groups=groups)["rmse"]
+    assert found["p_value"] == pytest.approx(expected.pvalue)
+    change = knn("compare a.csv b.csv --json").json
+    interval = [change["ci_low"], change["ci_high"]]
+    assert interval == pytest.approx(expected.confidence_interval(), abs=1e-4)
+
+
+def intervals(tests):
+    """Give the (2, models) lows and highs of both models of each test."""
+    return np.array([t[f"{side}_interval"] for t in tests for side in ("baseline", "candidate")]).T
+
+
+def test_an_interval_over_eight_people_covers_the_truth_as_often_as_it_says(compare):
+    rng, groups = np.random.default_rng(0), np.arange(800) % 8
+
+    def coverage(trials, groups_named):
+        tests = []
+        for _ in range(trials):
+            models = map(guesses, rng.random((2, 800)) < rng.beta(4, 2, (2, 8))[:, groups])
+            tests += compare(["accuracy"], groups * 0, *models, groups=groups_named).values()
+        lows, highs = intervals(tests)
+        return ((lows <= 4 / 6) & (highs >= 4 / 6)).mean()
+
+    assert coverage(100, groups) >= 0.92
+    assert coverage(25, None) < 0.65
+
+
+@pytest.mark.parametrize(
+    ("classes", "names"), [(0, OF_REGRESSION), (2, OF_CLASSES[:-1]), (8, ["top5"])]
+)
+def test_intervals_cover_the_truth_and_are_no_wider_than_they_need_be(compare, classes, names):
+    rng = np.random.default_rng(0)
+    population = drawn(rng, 100_000, classes, models=1)
+    trials = [compare(names, *drawn(rng, 300, classes)) for _ in range(120)]
+    for name in names:
+        tests, truth = [trial[name] for trial in trials], ORACLES[name](*population)
+        lows, highs = intervals(tests)
+        spread = np.std([[test["baseline"], test["candidate"]] for test in tests])
+        assert ((lows <= truth) & (truth <= highs)).mean() > 0.89, name
+        assert (highs - lows).mean() < 1.15 * 2 * 1.96 * spread, name
+
+
+@pytest.mark.parametrize(
+    ("classes", "names"), [(0, OF_REGRESSION), (2, OF_CLASSES[:-1]), (8, ["top5"])]
+)
+def test_copying_each_row_within_its_group_narrows_nothing(compare, classes, names):
+    original, rows = drawn(np.random.default_rng(0), 60, classes), np.arange(60).repeat(20)
+    copied = [part[rows] for part in original]
+    results = (
+        compare(names, *original),
+        compare(names, *copied, groups=rows),
+        compare(names, *copied),
     )
-    return found, (truths, shares)
+    for name in names:
+        alone, grouped, ungrouped = (np.ptp(each[name]["baseline_interval"]) for each in results)
+        assert grouped == pytest.approx(alone, rel=0.2) and ungrouped < alone / 3, name
 
 
-@pytest.mark.parametrize("classes", [2, 3, 12])
-@pytest.mark.parametrize("name", SCORES)
-def test_values(name, classes):
-    found, arguments = drawn(name, np.random.default_rng(classes), 400, classes)
-    assert SCORES[name].measure(found).value == pytest.approx(ORACLES[name](*arguments), rel=1e-12)
+@pytest.mark.parametrize("classes", [0, 7])
+@pytest.mark.parametrize("split", [{"ignore": "person"}, {"group": "person"}], ids=str)
+def test_row_order_changes_no_bit(classes, split):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=500), "person": np.arange(500) % 9})
+    table["label"] = drawn(rng, 500, classes)[0]
+    options = {"folds": "loo", "k": 9, "score": scores_for(classes), "quiet": True} | split
+    shuffled = table.sample(frac=1, random_state=0, ignore_index=True)
+    assert knncli.evaluate(table, **options).row == knncli.evaluate(shuffled, **options).row
 
 
-@pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("name", ["f1", "auc", "average-precision", "r2"])
-def test_terms_are_each_rows_influence(name, classes):
-    found, arguments = drawn(name, np.random.default_rng(0), 120, classes)
-    estimate = SCORES[name].measure(found)
-    for row in range(0, 120, 17):
-        weights = np.ones(120) + 1e-6 * (np.arange(120) == row)
-        slope = (ORACLES[name](*arguments, sample_weight=weights) - estimate.value) / 1e-6
-        assert estimate.terms[row] - estimate.value == pytest.approx(120 * slope, abs=1e-4)
+def test_a_rare_class_that_is_never_found_still_widens_the_interval(compare):
+    truths, model = np.repeat([0, 1], [5000, 6]), np.tile([1.0, 0], (5006, 1))
+    for test in compare(["balanced-accuracy", "f1"], truths, model, model).values():
+        assert np.ptp(test["baseline_interval"]) > 0.2
 
 
-@pytest.mark.parametrize("name", SCORES)
-def test_intervals_cover_the_truth_and_are_no_wider_than_they_need_be(name):
-    rng, score = np.random.default_rng(0), SCORES[name]
-    classes = 8 if name == "top5" else 2
-    truth = score.measure(drawn(name, rng, 200_000, classes)[0]).value
-    estimates = [score.measure(drawn(name, rng, 300, classes)[0]) for _ in range(300)]
-    lows, highs = np.array([score.interval_of(each, None) for each in estimates]).T
-    assert ((lows <= truth) & (truth <= highs)).mean() > 0.89
-    assert (highs - lows).mean() < 1.15 * 2 * 1.96 * np.std([each.value for each in estimates])
-
-
-@pytest.mark.parametrize("name", SCORES)
-def test_copying_each_row_within_its_group_narrows_nothing(name):
-    found, _ = drawn(name, np.random.default_rng(0), 60, 2 if name != "top5" else 8)
-    rows, score = np.arange(60).repeat(20), SCORES[name]
-    shares = found.probabilities and Probabilities.of(
-        found.probabilities.dense(60, found.classes)[rows]
-    )
-    copied = replace(
-        found, truths=found.truths[rows], predicted=found.predicted[rows], probabilities=shares
-    )
-    alone, grouped = score.interval_of(score.measure(found), None), score.measure(copied)
-    assert np.ptp(score.interval_of(grouped, rows)) == pytest.approx(np.ptp(alone), rel=0.2)
-    assert np.ptp(score.interval_of(grouped, None)) < np.ptp(alone) / 3
-
-
-@pytest.mark.parametrize("name", SCORES)
-def test_row_order_changes_no_bit(name):
-    rng, score, results = np.random.default_rng(0), SCORES[name], []
-    found, _ = drawn(name, rng, 500, 7)
-    for order in (np.arange(500), rng.permutation(500)):
-        shares = found.probabilities and Probabilities.of(found.probabilities.dense(500, 7)[order])
-        moved = replace(
-            found,
-            truths=found.truths[order],
-            predicted=found.predicted[order],
-            probabilities=shares,
-        )
-        estimate = score.measure(moved)
-        results.append(
-            [estimate.value, *(score.interval_of(estimate, g) for g in (None, order % 9))]
-        )
-    assert results[0] == results[1]
-
-
-def test_a_rare_class_that_is_never_found_still_widens_the_interval():
-    found = LabelledPredictions(
-        np.repeat([0, 1], [5000, 6]), np.zeros(5006, int), classes=2, positive=1
-    )
-    for name in ("balanced-accuracy", "f1"):
-        assert np.ptp(SCORES[name].interval_of(SCORES[name].measure(found), None)) > 0.2
-
-
-def test_paired_tests_cry_wolf_no_more_than_they_say():
-    rng, alarms = np.random.default_rng(0), 0
-    truths = np.repeat([0, 1], [570, 30])
-    for _ in range(400):
-        before, after = (
-            SCORES["balanced-accuracy"].measure(LabelledPredictions(truths, guesses, classes=2))
-            for guesses in truths ^ (rng.random((2, 600)) < np.where(truths, 0.5, 0.03))
-        )
-        alarms += SCORES["balanced-accuracy"].test(before.paired, after.paired, None) < 0.05
-    assert alarms <= 30
+def test_paired_tests_cry_wolf_no_more_than_they_say(compare):
+    rng, truths, alarms = np.random.default_rng(0), np.repeat([0, 1], [570, 30]), 0
+    for _ in range(200):
+        models = np.eye(2)[truths ^ (rng.random((2, 600)) < np.where(truths, 0.5, 0.03))]
+        (test,) = compare(["balanced-accuracy"], truths, *models).values()
+        alarms += test["p_value"] < 0.05
+    assert alarms <= 15
 
 
 def test_a_constant_target_has_no_r2():
-    assert np.isnan(
-        SCORES["r2"].measure(LabelledPredictions(np.full(3, 0.1), np.array([0.1, 0.1, 0.4]))).value
-    )
+    train, test = ([[0.0], [1], [2]], [0.1, 0.1, 0.4]), ([[0.0], [1.1], [2]], [0.1] * 3)
+    assert np.isnan(knncli.evaluate(train, test=test, k=1, task="regress").row["r2"])

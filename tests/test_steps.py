@@ -1,20 +1,17 @@
-"""`--scale quantile`, `--pca` and `--learn`."""
+"""Missing values, `--scale`, `--pca` and `--learn`."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from knncli.experiment.boundary import plan_boundary
-from knncli.experiment.runner import Runner
-from knncli.spec.jobs import BoundaryOptions
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 from sklearn.decomposition import PCA
 
 import knncli
-from knncli.console import Console
-from knncli.errors import InputError
-from knncli.model import learn
-from knncli.model.learn import LearnWeights
+from knncli.evaluation.runner import Runner
+from knncli.model import linear
 
 STEPS = [{"scale": "quantile"}, {"pca": 3}, {"learn": "weights"}, {"learn": "full"}]
 
@@ -35,6 +32,36 @@ def noisy_table(rows=300, noise=12, seed=0):
     table["colour"] = random.choice(["red", "green", "blue"], rows)
     table["label"] = np.where((table["a"] > 0) == table["kind"].isin(["p", "q"]), "yes", "no")
     return table
+
+
+@pytest.mark.parametrize(("scale", "unit"), [("standard", np.std), ("minmax", np.ptp)])
+def test_scales_are_accurate_and_the_same_in_any_row_order(scale, unit, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = rng.lognormal(0, 2, (300, 3)) * [1e-9, 1, 1e9] + [0, 1e6, 0]
+    labels, order = np.arange(300) % 2, rng.permutation(300)
+    found = distances((rows, labels), rows[:3], scale=scale)
+    expected = np.linalg.norm((rows[:3, None] - rows) / unit(rows, axis=0), axis=2)
+    np.testing.assert_allclose(found, expected, rtol=1e-11)
+    monkeypatch.setattr("knncli.model.pipeline.NUMERIC_CHUNK_VALUES", 100)
+    assert (distances((rows[order], labels), rows[:3], scale=scale) == found[:, order]).all()
+
+
+def test_a_missing_value_becomes_the_median_of_the_training_rows():
+    rng = np.random.default_rng(0)
+    rows = np.where(rng.random((19, 20)) < 0.2, np.nan, rng.normal(size=(19, 20)))
+    table = pd.DataFrame(rows).add_prefix("x")
+    filled = table.fillna(table[:15].median())
+    found = distances(table[:15].assign(label=list("abc") * 5), table[15:], scale="none")
+    assert found == pytest.approx(cdist(filled[15:], filled[:15]))
+
+
+def test_a_column_that_a_folds_training_rows_all_lack_counts_as_0():
+    table = pd.DataFrame({"x": [0.5, 9.5, 1.5, 8.5], "late": [None, None, 3.5, 4.5]})
+    options = {"time": "day", "test_size": 0.5, "k": 2, "weights": "distance", "scale": "none"}
+    table = table.assign(day=[1, 2, 3, 4], label=list("abab"))
+    found = knncli.evaluate(table, features="x,late", proba=True, **options).predictions
+    near, far = np.hypot([1, 8], 3.5)
+    assert found.proba_a[0] == pytest.approx(far / (near + far))
 
 
 def test_quantile_compares_ranks_and_places_new_values_between_them():
@@ -100,19 +127,19 @@ def test_the_gradient_is_that_of_the_stated_loss(has_classes):
     targets = np.arange(12) % 3 if has_classes else random.normal(size=12)
 
     def loss(points):
-        chances = np.exp(-cdist(points, points, "sqeuclidean")) * (1 - np.eye(12))
-        chances /= chances.sum(axis=1, keepdims=True)
+        picks = np.exp(-cdist(points, points, "sqeuclidean")) * (1 - np.eye(12))
+        picks /= picks.sum(axis=1, keepdims=True)
         if has_classes:
-            own = (chances * (targets[:, None] == targets)).sum(axis=1)
-            return -np.log(own + learn.LEAST_CHANCE).mean()
-        return np.log(np.square(chances @ targets - targets).mean()) / 2
+            own = (picks * (targets[:, None] == targets)).sum(axis=1)
+            return -np.log(own + linear.LEAST_PROBABILITY).mean()
+        return np.log(np.square(picks @ targets - targets).mean()) / 2
 
-    slopes = (learn._class_slopes if has_classes else learn._amount_slopes)(
-        learn._chances(points), targets
+    slopes = (linear._class_slopes if has_classes else linear._regression_slopes)(
+        linear._pick_probabilities(points), targets
     )
     nudges = 1e-6 * np.eye(36).reshape(36, 12, 3)
     expected = [(loss(points + nudge) - loss(points - nudge)) / 2e-6 for nudge in nudges]
-    assert learn._point_gradient(points, slopes).ravel() == pytest.approx(expected, abs=1e-5)
+    assert linear._point_gradient(points, slopes).ravel() == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("step", STEPS, ids=str)
@@ -158,22 +185,44 @@ SPLITS = [
 def test_no_row_is_scored_by_a_step_that_saw_its_label(job, k, split, monkeypatch):
     table = pd.DataFrame({"x": np.arange(30) + 0.5, "label": list("ab") * 15})
     table["person"], table["day"] = np.arange(30) // 5, np.arange(30) // 2
-    seen, checked, prepare = [], [], Runner.prepare
+    checked = []
 
     def fit(step, train):
-        seen.append(set(train.rows[:][:, 0]))
+        step.seen = set(train.rows[:][:, 0])
         return train.space
 
     def checking(runner, data, fold, model):
         rows, queries = prepare(runner, data, fold, model)
-        checked.append(bool(seen[-1]) and seen[-1].isdisjoint(queries[:, 0]))
+        checked.append(
+            bool(seen := rows.pipeline.steps[-1].seen) and seen.isdisjoint(queries[:, 0])
+        )
         return rows, queries
 
-    monkeypatch.setattr(LearnWeights, "fit", fit)
-    monkeypatch.setattr(LearnWeights, "transform", lambda step, rows: rows)
+    # No output says which rows a step was fitted on, so this one looks inside.
+    prepare = Runner.prepare
+    monkeypatch.setattr(linear.LearnWeights, "fit", fit)
+    monkeypatch.setattr(linear.LearnWeights, "transform", lambda step, rows: rows)
     monkeypatch.setattr(Runner, "prepare", checking)
     job(table, features="x", k=k, learn="weights", quiet=True, **split)
     assert checked and all(checked)
+
+
+@pytest.mark.parametrize("learn", ["weights", "full"])
+def test_a_fitted_step_holds_only_plain_values(learn, monkeypatch):
+    steps, prepare = [], Runner.prepare
+
+    def recording(*arguments):
+        rows, queries = prepare(*arguments)
+        steps.extend(rows.pipeline.steps)
+        return rows, queries
+
+    monkeypatch.setattr(Runner, "prepare", recording)
+    images = np.random.default_rng(0).integers(0, 256, (20, 6, 6)), np.arange(20) % 2
+    knncli.evaluate(images, folds=2, shift=1, edges=True, learn=learn)
+    table = noisy_table(40).assign(a=[None, *np.arange(39) % 7 / 2])
+    knncli.evaluate(table, folds=2, scale="quantile", pca=3)
+    assert len({type(step) for step in steps}) == 7
+    assert {np.asarray(v).dtype.kind for step in steps for v in vars(step).values()} <= set("biufU")
 
 
 @pytest.mark.parametrize("options", [{"folds": "loo"}, {"folds": 3, "k": "1..9"}], ids=str)
@@ -213,7 +262,7 @@ def test_constant_tiny_and_huge_columns_are_served(step, metric, size):
 )
 def test_what_cannot_work_is_refused(shape, options, message):
     data = np.random.RandomState(0).uniform(size=shape), np.arange(20) % 2
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(ValueError, match=message):
         knncli.evaluate(data, quiet=True, **options)
 
 
@@ -221,16 +270,19 @@ def test_what_cannot_work_is_refused(shape, options, message):
 def test_nan_in_an_array_is_refused_by_its_row(step):
     rows = np.random.RandomState(0).uniform(size=(80, 4))
     rows[57, 1] = np.nan
-    with pytest.raises(InputError, match="57"):
+    with pytest.raises(ValueError, match="57"):
         knncli.evaluate((rows, np.arange(80) % 2), quiet=True, **step)
 
 
-@pytest.mark.parametrize(("width", "pca"), [(40, None), (5, 2)])
-def test_decision_regions_of_wide_rows_lie_on_two_principal_directions(width, pca):
+@pytest.mark.parametrize(("width", "flags"), [(40, ""), (5, "--pca 2")])
+def test_decision_regions_of_wide_rows_lie_on_two_principal_components(knn, width, flags):
     labels = np.arange(80) % 2
     rows = np.random.RandomState(0).normal(size=(80, width)) + labels[:, None]
-    spec = BoundaryOptions((rows, labels), pca=pca)
-    regions, oracle = plan_boundary(spec, Console(quiet=True)).run(), PCA(2).fit(rows)
-    assert regions.plan.data.train.features == pytest.approx(oracle.transform(rows), abs=1e-7)
-    assert f"{oracle.explained_variance_ratio_[0]:.0%}" in regions.figure().axes[0].get_xlabel()
-    assert regions.predicted[0, 0, :, 0].mean() < 0.1 < 0.9 < regions.predicted[0, 0, :, -1].mean()
+    oracle = PCA(2).fit(rows)
+    np.savez("wide.npz", x_train=rows, y_train=labels)
+    np.savez("flat.npz", x_train=oracle.transform(rows), y_train=labels)
+    assert knn(f"plot boundary --dataset wide.npz --out wide.svg {flags}").code == 0
+    assert knn("plot boundary --dataset flat.npz --scale none --out flat.svg").code == 0
+    assert pd.read_csv("wide.csv").cells.tolist() == pd.read_csv("flat.csv").cells.tolist()
+    label = f"Principal component 1 ({oracle.explained_variance_ratio_[0]:.0%} of the variance)"
+    assert label in Path("wide.svg").read_text("utf-8")

@@ -22,20 +22,20 @@ from knncli.evaluation.runner import Runner, check_k, check_memory, open_runner
 from knncli.evaluation.scores import Score
 from knncli.evaluation.splits import Fold, each_row_from_the_others, is_training_data, make_split
 from knncli.io.options import DataOptions, TestSetOptions
-from knncli.model.copies import Copies, Spacing
 from knncli.model.findings import (
+    Copies,
     Findings,
-    doubt_classes,
-    doubt_targets,
+    Spacing,
+    class_issues,
     isolation,
-    middles_and_spreads,
+    medians_and_spreads,
     outlier_scores,
+    regression_issues,
 )
-from knncli.model.model import Model
+from knncli.model.model import Model, with_truth
 from knncli.model.neighbourhood import without_own_rows
 from knncli.model.options import ModelOptions
 from knncli.model.predictions import Predictions
-from knncli.model.tasks import with_truth
 from knncli.options import ONE_K, SWITCH, Option, Section, list_of, one_of
 from knncli.plots.rows import Example, RowLabels
 from knncli.search.api import open_searcher
@@ -118,19 +118,19 @@ class AuditOptions(
     )
 
 
-class Searched(NamedTuple):
+class SearchSummary(NamedTuple):
     """What an audit keeps of its searches, with an entry for each row of both parts.
 
     Args:
         lists: (rows, n) the nearest training rows, besides the row itself.
         predictions: The vote of k training rows.
-        middles: In regression, (2, rows) the median and the spread of those rows' targets.
+        medians: In regression, (2, rows) the median and the spread of those rows' targets.
         among_test: (test rows, n) each one's nearest other test rows, numbered from 0.
     """
 
     lists: Neighbours
     predictions: Predictions
-    middles: np.ndarray | None
+    medians: np.ndarray | None
     among_test: Neighbours | None
 
 
@@ -208,12 +208,12 @@ class AuditJob(Job):
         train, test = fold.training_positions(data), np.sort(fold.tested_positions(data))
         return replace(data, train=data.train.take(train), test=data.train.take(test))
 
-    def _search(self, runner: Runner) -> Searched:
+    def _search(self, runner: Runner) -> SearchSummary:
         """Search for each training row among the others, and then for each test row."""
         data, model, k, trained = self.data, self.model, self.k, self.rows.trained
         folds = each_row_from_the_others(data, model.reads_labels, self.options.seed)
         listed = min(LISTED, trained - 1)
-        places, distances, rows, middles, test_rows = [], [], [], [], []
+        places, distances, rows, medians, test_rows = [], [], [], [], []
         predictions: list[Predictions] = []
         for fold in [*folds, *([Fold(part="test")] if data.test else [])]:
             places.append(fold.tested_positions(data) + trained * (fold.part == "test"))
@@ -223,36 +223,36 @@ class AuditJob(Job):
                 predictions += model.predict(found, [k])
                 if data.target and not data.classes:
                     targets = data.train.targets[found.training_positions(k)]
-                    middles.append(middles_and_spreads(targets))
+                    medians.append(medians_and_spreads(targets))
                 if fold.part == "test":
                     test_rows.append(found.queries)
                 space = found.rows.pipeline.space
         order = np.argsort(np.concatenate(places))
-        return Searched(
+        return SearchSummary(
             Neighbours(np.concatenate(distances)[order], np.concatenate(rows)[order]),
             Predictions.joined(predictions).take(order),
-            np.hstack(middles)[:, order] if middles else None,
+            np.hstack(medians)[:, order] if medians else None,
             _among_themselves(runner, space, np.concatenate(test_rows)) if test_rows else None,
         )
 
-    def _labels(self, searched: Searched) -> Findings:
+    def _labels(self, searched: SearchSummary) -> Findings:
         targets, (distances, rows) = self.rows.targets, searched.lists
-        if searched.middles is None:
+        if searched.medians is None:
             assert searched.predictions.probabilities is not None
             apart = isolation(self._lengths(searched.lists), self.rows.trained)
-            doubts = doubt_classes(
+            issues = class_issues(
                 searched.predictions.probabilities, targets, apart, self.rows.trained
             )
         else:
-            doubts = doubt_targets(
-                searched.middles[0], searched.middles[1], targets, self.rows.trained
+            issues = regression_issues(
+                searched.medians[0], searched.medians[1], targets, self.rows.trained
             )
-        found = np.flatnonzero(doubts.is_doubted)
-        suggested = doubts.suggested[found].astype(float)
+        found = np.flatnonzero(issues.is_issue)
+        suggested = issues.suggested[found].astype(float)
         # The row to compare with is the nearest row of the suggested class, or else the nearest of all.
         is_suggested = (targets[rows[found]] == suggested[:, None]) & bool(self.data.classes)
         at = found, is_suggested.argmax(axis=1)
-        return Findings(found, doubts.scores[found], rows[at], distances[at], suggested)
+        return Findings(found, issues.scores[found], rows[at], distances[at], suggested)
 
     def _outliers(self, lists: Neighbours) -> Findings:
         scores, is_outlier = outlier_scores(self._lengths(lists).distances, self.rows.trained)
@@ -260,7 +260,7 @@ class AuditJob(Job):
         nearest = lists.rows[found, 0], lists.distances[found, 0]
         return Findings(found, scores[found], *nearest, np.full(len(found), np.nan))
 
-    def _copies(self, searched: Searched) -> tuple[dict[str, Findings], dict[str, int]]:
+    def _copies(self, searched: SearchSummary) -> tuple[dict[str, Findings], dict[str, int]]:
         """Find duplicates and leaks, and count the equal rows of each kind that chance explains."""
         train, test, start = self.data.train, self.data.test, self.rows.trained
         own = searched.lists.of(slice(start))
@@ -290,7 +290,7 @@ class AuditJob(Job):
         at, targets = (copies.positions, copies.places), self.rows.targets
         found, others = copies.positions + first_row, lists.rows[at] + first_other
         conflicting = np.where(targets[found] == targets[others], np.nan, targets[others])
-        return Findings(found, 1 - copies.gaps, others, lists.distances[at], conflicting)
+        return Findings(found, 1 - copies.ratios, others, lists.distances[at], conflicting)
 
     def _lengths(self, lists: Neighbours) -> Neighbours:
         """Make the distances grow in step with a small difference, as a length does."""

@@ -24,7 +24,7 @@ from knncli.model.linear import Pca
 from knncli.model.model import Model, task_of
 from knncli.model.options import GridOptions, ModelOptions
 from knncli.model.pipeline import fit_steps
-from knncli.model.scaling import check_ranges, medians
+from knncli.model.preprocessing import check_ranges, medians
 from knncli.options import KS, Option, Section, number_where
 from knncli.resources import usable_cores
 
@@ -239,8 +239,8 @@ def _two_components(data: Dataset, projection: Model, threads: int, console: Con
     )
     (pca,) = (step for step in fitted.steps if isinstance(step, Pca))
     names = tuple(
-        f"Principal component {number} ({share:z.0%} of the variance)"
-        for number, share in enumerate(pca.explained, start=1)
+        f"Principal component {number} ({fraction:z.0%} of the variance)"
+        for number, fraction in enumerate(pca.explained, start=1)
     )
     return _with_points(data, fitted.transform(train.features), names)
 

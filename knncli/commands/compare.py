@@ -15,10 +15,9 @@ from knncli.evaluation.experiment import scores_named, usual_columns
 from knncli.evaluation.options import QuietOptions, ScoreOptions
 from knncli.evaluation.scores import Score
 from knncli.evaluation.stats import SIGNIFICANCE, Difference, Estimate, paired_test
-from knncli.model.model import two_class_task
+from knncli.model.model import Classification, Regression, Task, two_class_task, with_truth
 from knncli.model.options import ModelOptions
 from knncli.model.predictions import LabelledPredictions, Predictions, Probabilities
-from knncli.model.tasks import Classification, Regression, Task, with_truth
 from knncli.options import INPUT, SWITCH, Option, Section
 
 DEFAULT_SCORES = {"classify": ("accuracy", "balanced-accuracy"), "regress": ("rmse",)}
@@ -124,11 +123,11 @@ class Comparison(Result):
 
     @property
     def verdict(self) -> str:
-        """It is "better" only if no deciding score is behind, even within chance."""
-        verdicts = {each.verdict for each in self._deciding}
-        if "worse" in verdicts:
-            return "mixed" if "better" in verdicts else "worse"
-        is_ahead = "better" in verdicts and all(each.gain >= 0 for each in self._deciding)
+        """The outcome: "better" only if no deciding score is behind, even within chance."""
+        outcomes = {each.verdict for each in self._deciding}
+        if "worse" in outcomes:
+            return "mixed" if "better" in outcomes else "worse"
+        is_ahead = "better" in outcomes and all(each.gain >= 0 for each in self._deciding)
         return "better" if is_ahead else UNCLEAR
 
     def document(self) -> dict:

@@ -20,9 +20,8 @@ from knncli.columns.dataset import Dataset, Part
 from knncli.errors import InputError, did_you_mean
 from knncli.evaluation.splits import Split
 from knncli.io.options import DataOptions
-from knncli.model.model import Model
+from knncli.model.model import Model, Task
 from knncli.model.options import GRID, ModelOptions
-from knncli.model.tasks import Task
 from knncli.options import INPUT, SWITCH, Option, Options, Section
 from knncli.resources import slices
 from knncli.search.duplicates import row_hashes

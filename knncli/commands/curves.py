@@ -124,7 +124,7 @@ def sweep_figure(
         cautions=cautions,
         baseline=baseline and _shown(baseline.row[score.column], options.errors),
         is_baseline_close=baseline is not None and baseline.standing != "better",
-        marks_best=x == "k",
+        rings_best=x == "k",
         style=options.style,
         colors=options.colors,
     )
@@ -139,18 +139,18 @@ def _line(series: Series, score: Score, x: str, errors: bool, overall: float) ->
 
     ys, lows, highs = map(values, (score.column, *score.interval_columns))
     assert ys is not None
-    marked = series.rows.index(best_row(series.rows, score)) if x == "k" else len(ys) - 1
-    value = f"{ys[marked]:z.2%}" if score.is_percentage else f"{ys[marked]:z,.{_digits(score)}g}"
-    where = series.rows[marked][x]
+    quoted = series.rows.index(best_row(series.rows, score)) if x == "k" else len(ys) - 1
+    value = f"{ys[quoted]:z.2%}" if score.is_percentage else f"{ys[quoted]:z,.{_digits(score)}g}"
+    where = series.rows[quoted][x]
     return Line(
         label=series.label,
         xs=[row[x] for row in series.rows],
         ys=ys,
         band=(lows, highs) if lows and highs else None,
         training=values(f"train_{score.column}"),
-        marked=marked,
+        quoted=quoted,
         result=f"{value} at k = {where}" if x == "k" else f"{value} at {where:,}",
-        is_best=score.loss(series.rows[marked][score.column]) == overall,
+        is_best=score.loss(series.rows[quoted][score.column]) == overall,
     )
 
 

@@ -30,9 +30,9 @@ from knncli.evaluation.runner import check_memory, open_runner
 from knncli.evaluation.scores import SCORES, Score
 from knncli.evaluation.selection import KChooser
 from knncli.evaluation.splits import DEFAULT_FOLDS, Split
+from knncli.model.model import Task
 from knncli.model.options import ModelOptions
 from knncli.model.predictions import Predictions
-from knncli.model.tasks import Task
 from knncli.options import SWITCH, Option, Options, Section
 from knncli.text import printable
 

@@ -31,7 +31,7 @@ from knncli.io.options import LoadOptions
 from knncli.io.registry import REGISTRY
 from knncli.model.model import Model
 from knncli.model.options import GRID, ModelOptions
-from knncli.model.scaling import automatic_scale
+from knncli.model.preprocessing import automatic_scale
 from knncli.options import OUTPUT, SWITCH, Option, Options, Section
 from knncli.resources import slices
 

@@ -169,7 +169,7 @@ class EvaluationChartOptions(EvaluateOptions):
 
 
 class EvaluationChartJob(Job):
-    """A subclass of this names each entry of `CHARTS`."""
+    """Evaluates a model and draws one of the `CHARTS`. Each has a subclass that names it."""
 
     options: EvaluationChartOptions
     default_ending = "png"

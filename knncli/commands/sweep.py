@@ -34,9 +34,8 @@ from knncli.evaluation.splits import Fold, Sample, Split
 from knncli.evaluation.stats import SIGNIFICANCE, t_quantile
 from knncli.io.options import DataOptions
 from knncli.model.exact import mean, root_mean_square
-from knncli.model.model import Model
+from knncli.model.model import Model, with_truth
 from knncli.model.options import GRID, GridOptions
-from knncli.model.tasks import with_truth
 from knncli.options import KS, SWITCH, Option, Section, whole_number
 from knncli.text import printable
 

@@ -10,9 +10,8 @@ from knncli.columns.dataset import Dataset
 from knncli.evaluation.experiment import Baseline, Experiment, Row
 from knncli.evaluation.scores import Score
 from knncli.evaluation.splits import OWN_ROWS
-from knncli.model.model import Model
+from knncli.model.model import Model, Task
 from knncli.model.options import GRID, ModelOptions
-from knncli.model.tasks import Task
 from knncli.search.metrics import parse_metric
 from knncli.text import counted, printable
 

@@ -16,10 +16,9 @@ from knncli.evaluation.scores import SCORES, Score
 from knncli.evaluation.splits import Sample, Split, make_split
 from knncli.evaluation.stats import SIGNIFICANCE
 from knncli.model import exact
-from knncli.model.model import Model, task_of
+from knncli.model.model import Model, Task, task_of, with_truth
 from knncli.model.options import GRID, ModelOptions, SharedModelOptions
 from knncli.model.predictions import LabelledPredictions, Predictions, Probabilities
-from knncli.model.tasks import Task, with_truth
 from knncli.search.metrics import check_method
 
 Row = dict[str, Any]

@@ -10,7 +10,7 @@ import numpy as np
 from knncli.evaluation import stats
 from knncli.evaluation.stats import Estimate, Interval, mean_of
 from knncli.model.exact import group_sums, mean, root_mean_square
-from knncli.model.predictions import SAME_SHARE, LabelledPredictions
+from knncli.model.predictions import SAME_PROBABILITY, LabelledPredictions
 
 ClassScore = Callable[[np.ndarray, np.ndarray, int, int], tuple[float, np.ndarray]]
 
@@ -23,7 +23,7 @@ def over_classes(score: ClassScore, found: LabelledPredictions) -> Estimate:
     missed = np.flatnonzero(found.probabilities.of_class(found.truths, count) == 0)
     rows = np.append(found.probabilities.rows, missed)
     classes = np.append(found.probabilities.classes, found.truths[missed])
-    shares = np.append(found.probabilities.values, np.zeros(len(missed)))
+    probabilities = np.append(found.probabilities.values, np.zeros(len(missed)))
     order = np.argsort(classes, kind="stable")
     starts = classes[order].searchsorted(np.arange(found.classes + 1))
 
@@ -35,7 +35,7 @@ def over_classes(score: ClassScore, found: LabelledPredictions) -> Estimate:
     for label in scored:
         listed = order[starts[label] : starts[label + 1]]
         is_member, members = found.truths[rows[listed]] == label, int(supports[label])
-        value, changes[listed] = score(shares[listed], is_member, members, count - members)
+        value, changes[listed] = score(probabilities[listed], is_member, members, count - members)
         values.append(value)
     influence = group_sums(changes, np.append(rows, count - 1)) * (count / len(scored))
     value, trials = (
@@ -46,10 +46,10 @@ def over_classes(score: ClassScore, found: LabelledPredictions) -> Estimate:
 
 
 def area_under_roc(
-    shares: np.ndarray, is_member: np.ndarray, members: int, others: int
+    probabilities: np.ndarray, is_member: np.ndarray, members: int, others: int
 ) -> tuple[float, np.ndarray]:
     """Give the chance that a member outranks another row, with DeLong's influences."""
-    level_of, members_at, others_at = _levels(shares, is_member, others)
+    level_of, members_at, others_at = _levels(probabilities, is_member, others)
     others_below = (others_at.cumsum() - others_at / 2) / others
     members_above = 1 - (members_at.cumsum() - members_at / 2) / members
     area = float((members_at * others_below).sum()) / members
@@ -58,10 +58,10 @@ def area_under_roc(
 
 
 def average_precision(
-    shares: np.ndarray, is_member: np.ndarray, members: int, others: int
+    probabilities: np.ndarray, is_member: np.ndarray, members: int, others: int
 ) -> tuple[float, np.ndarray]:
-    """Give the mean, over the members, of the precision at each one's share."""
-    level_of, members_at, others_at = _levels(shares, is_member, others)
+    """Give the mean, over the members, of the precision at each one's probability."""
+    level_of, members_at, others_at = _levels(probabilities, is_member, others)
     called = (members_at + others_at)[::-1].cumsum()[::-1]
     precisions = members_at[::-1].cumsum()[::-1] / called
     average = float((members_at * precisions).sum()) / members
@@ -72,11 +72,11 @@ def average_precision(
 
 
 def _levels(
-    shares: np.ndarray, is_member: np.ndarray, others: int
+    probabilities: np.ndarray, is_member: np.ndarray, others: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Number the distinct shares from 0 up, and count the members and the others at each."""
-    values, value_of = np.unique(np.append(shares, 0.0), return_inverse=True)
-    levels = np.append(0, np.cumsum(np.diff(values) > SAME_SHARE * values[1:]))
+    """Number the distinct probabilities from 0 up, and count the members and the others at each."""
+    values, value_of = np.unique(np.append(probabilities, 0.0), return_inverse=True)
+    levels = np.append(0, np.cumsum(np.diff(values) > SAME_PROBABILITY * values[1:]))
     level_of = levels[value_of[:-1]]
     members_at = np.bincount(level_of[is_member], minlength=levels[-1] + 1)
     others_at = np.bincount(level_of[~is_member], minlength=levels[-1] + 1)
@@ -89,16 +89,16 @@ TOP = 5
 
 @dataclass(frozen=True)
 class Score:
-    """One entry is one choice of `--score`.
+    """One choice of `--score`.
 
     Args:
         label: The name in a sentence.
         task: "classify" or "regress".
-        measure: It gives the value. For the mean of a number for each row, it ends in `mean_of`.
-        interval: It gives the 95% interval; see `stats.py`.
-        test: It gives the p-value that two models are equally good, from each one's `paired`.
+        measure: Gives the value. For the mean of a number for each row, it ends in `mean_of`.
+        interval: Gives the 95% interval; see `stats.py`.
+        test: Gives the p-value that two models are equally good, from each one's `paired`.
         is_loss: Lower is better.
-        needs_proba: It reads `LabelledPredictions.shares`.
+        needs_proba: It reads `LabelledPredictions.probabilities`.
         is_about_positive: Of two classes, it scores only the positive one.
         is_percentage: A chart shows it as one, and its complement is an error rate.
         bounds: The lowest and highest values that it can take.
@@ -176,7 +176,7 @@ def f1(found: LabelledPredictions) -> Estimate:
 
 
 def brier(found: LabelledPredictions) -> Estimate:
-    """Average the squared errors of the shares: of all classes, or of one where there are two."""
+    """Average the squared errors of the probabilities: of all classes, or of one of two."""
     assert found.probabilities is not None
     own = found.probabilities.of_class(found.truths, len(found))
     squares = group_sums(np.square(found.probabilities.values), found.probabilities.rows)
@@ -187,11 +187,11 @@ def brier(found: LabelledPredictions) -> Estimate:
 def top5(found: LabelledPredictions) -> Estimate:
     """Count the rows whose class is among the five with the most votes, and has some."""
     assert found.probabilities is not None
-    rows, classes, values = shares = found.probabilities
-    own = shares.of_class(found.truths, len(found))
+    rows, classes, values = proba = found.probabilities
+    own = proba.of_class(found.truths, len(found))
     places = np.arange(len(rows))
     own_places = np.bincount(rows, places * (classes == found.truths[rows]), len(found))
-    is_tied = np.abs(values - own[rows]) <= SAME_SHARE * values
+    is_tied = np.abs(values - own[rows]) <= SAME_PROBABILITY * values
     is_ahead = np.where(is_tied, places < own_places[rows], values > own[rows])
     return mean_of((own > 0) & (np.bincount(rows[is_ahead], minlength=len(found)) < TOP))
 
@@ -205,7 +205,7 @@ def mae(found: LabelledPredictions) -> Estimate:
 
 
 def r2(found: LabelledPredictions) -> Estimate:
-    """Give the share of the variance that is explained, which is NaN if the truths do not vary."""
+    """Give the fraction of the variance that is explained, which is NaN if the truths do not vary."""
     if found.truths.min() == found.truths.max():
         return Estimate(math.nan, np.zeros(len(found)))
     offsets = found.truths - mean(found.truths)
@@ -216,28 +216,28 @@ def r2(found: LabelledPredictions) -> Estimate:
     return Estimate(1 - ratio * ratio, 1 - ratio * ratio + influence)
 
 
-_share = partial(Score, task="classify", interval=stats.share_interval, bounds=(0.0, 1.0))
+_proportion = partial(Score, task="classify", interval=stats.wilson_interval, bounds=(0.0, 1.0))
 _error = partial(Score, task="regress", is_loss=True, bounds=(0.0, math.inf))
 
 SCORES = {
     score.name: score
     for score in (
-        _share("accuracy", "accuracy", measure=accuracy, is_percentage=True),
-        _share(
+        _proportion("accuracy", "accuracy", measure=accuracy, is_percentage=True),
+        _proportion(
             "balanced-accuracy",
             "balanced accuracy",
             measure=balanced_accuracy,
             test=stats.weighted_sign_test,
             is_percentage=True,
         ),
-        _share("f1", "F1", measure=f1, is_about_positive=True),
-        _share(
+        _proportion("f1", "F1", measure=f1, is_about_positive=True),
+        _proportion(
             "auc",
             "AUC",
             measure=partial(over_classes, area_under_roc),
             needs_proba=True,
         ),
-        _share(
+        _proportion(
             "average-precision",
             "average precision",
             measure=partial(over_classes, average_precision),
@@ -253,7 +253,7 @@ SCORES = {
             needs_proba=True,
             bounds=(0.0, 2.0),
         ),
-        _share("top5", "top-5 accuracy", measure=top5, needs_proba=True, is_percentage=True),
+        _proportion("top5", "top-5 accuracy", measure=top5, needs_proba=True, is_percentage=True),
         _error("rmse", "RMSE", measure=rmse, interval=stats.root_interval),
         _error("mae", "MAE", measure=mae),
         Score("r2", "R2", "regress", r2, bounds=(-math.inf, 1.0)),

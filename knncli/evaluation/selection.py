@@ -14,9 +14,8 @@ from knncli.evaluation import stats
 from knncli.evaluation.runner import Runner, check_k, check_memory
 from knncli.evaluation.scores import Score
 from knncli.evaluation.splits import Fold, Split, inner_split, strata, stratified_sample
-from knncli.model.model import Model
+from knncli.model.model import Model, with_truth
 from knncli.model.predictions import LabelledPredictions
-from knncli.model.tasks import with_truth
 
 
 @dataclass(frozen=True)

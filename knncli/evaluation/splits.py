@@ -320,9 +320,9 @@ def _check_test_is_later(train: Part, test: Part) -> None:
         )
 
 
-def held_out_rows(count: int, share: float, seed: int, groups: np.ndarray | None) -> np.ndarray:
+def held_out_rows(count: int, fraction: float, seed: int, groups: np.ndarray | None) -> np.ndarray:
     """Give the rows that scikit-learn's `train_test_split` tests, or enough whole groups."""
-    wanted = math.ceil(share * count)
+    wanted = math.ceil(fraction * count)
     if groups is None:
         return np.random.RandomState(seed).permutation(count)[:wanted]
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)

@@ -17,31 +17,31 @@ Interval = tuple[float, float]
 
 
 class Estimate(NamedTuple):
-    """This is a score, with what its uncertainty is worked out from.
+    """A score, with what its uncertainty is worked out from.
 
     Args:
         value: The score; NaN where the rows do not define it.
         terms: (rows,) values whose mean moves as the score does. For a score that is a mean, they
             are what it averages. For another, they are the score plus each row's influence on it.
         variance: A better figure than the terms give for independent rows, if there is one.
-        trials: How many rows a share of exactly 0 or 1 rests on, if not on all of them.
-        credits: (rows,) what each row adds to the score, if that suits a paired test better.
+        trials: How many rows a proportion of exactly 0 or 1 rests on, if not on all of them.
+        contributions: (rows,) what each row adds to the score, if a paired test needs that.
     """
 
     value: float
     terms: np.ndarray
     variance: float | None = None
     trials: int | None = None
-    credits: np.ndarray | None = None
+    contributions: np.ndarray | None = None
 
     @property
     def paired(self) -> np.ndarray:
         """Give the (rows,) values that a paired test compares."""
-        return self.terms if self.credits is None else self.credits
+        return self.terms if self.contributions is None else self.contributions
 
 
 class Difference(NamedTuple):
-    """This is the change in the mean of the terms, its 95% interval and its two-sided p-value."""
+    """The change in the mean of the terms, its 95% interval and its two-sided p-value."""
 
     change: float
     low: float
@@ -54,13 +54,13 @@ def mean_of(terms: np.ndarray) -> Estimate:
     return Estimate(int(terms.sum()) / len(terms) if terms.dtype == bool else mean(terms), terms)
 
 
-def share_interval(estimate: Estimate, groups: np.ndarray | None) -> Interval:
+def wilson_interval(estimate: Estimate, groups: np.ndarray | None) -> Interval:
     """Give Wilson's interval for a score from 0 to 1.
 
     Unless it counts independent rows, it takes the number of trials that would give the same
-    standard error, as Korn and Graubard (1998) do for surveys.
+    standard error, as Korn and Graubard (1998) do.
     """
-    share, terms = estimate.value, estimate.terms
+    proportion, terms = estimate.value, estimate.terms
     trials: float = len(terms)
     if terms.dtype != bool or groups is not None:
         error, units = standard_error(terms, groups)
@@ -68,16 +68,16 @@ def share_interval(estimate: Estimate, groups: np.ndarray | None) -> Interval:
             error = math.sqrt(estimate.variance)
         if units < 2:
             return 0.0, 1.0
-        if error > 1e-12 and 0 < share < 1:
-            trials = share * (1 - share) / error**2
+        if error > 1e-12 and 0 < proportion < 1:
+            trials = proportion * (1 - proportion) / error**2
             trials = min(trials, len(terms)) if terms.dtype == bool else trials
             trials *= 1 if groups is None else (Z_95 / t_quantile(units - 1)) ** 2
         else:  # rows that all agree show nothing of how much they could vary
             trials = min(units, estimate.trials or units)
-    hits, z_squared = share * trials, Z_95 * Z_95
+    hits, z_squared = proportion * trials, Z_95 * Z_95
     middle = (hits + z_squared / 2) / (trials + z_squared)
-    half = Z_95 * math.sqrt(hits * (1 - share) + z_squared / 4) / (trials + z_squared)
-    return middle - half if share > 0 else 0.0, middle + half if share < 1 else 1.0
+    half = Z_95 * math.sqrt(hits * (1 - proportion) + z_squared / 4) / (trials + z_squared)
+    return middle - half if proportion > 0 else 0.0, middle + half if proportion < 1 else 1.0
 
 
 def mean_interval(estimate: Estimate, groups: np.ndarray | None) -> Interval:
@@ -116,7 +116,7 @@ def p_value(before: np.ndarray, after: np.ndarray, groups: np.ndarray | None) ->
 
 
 def weighted_sign_test(before: np.ndarray, after: np.ndarray, groups: np.ndarray | None) -> float:
-    """Do as McNemar's test does for (rows,) credits, where some right rows count for more.
+    """Do as McNemar's test does for (rows,) contributions, where some right rows count for more.
 
     Student's test would see a clear difference in a handful of rare rows.
     """

@@ -14,13 +14,11 @@ from knncli.evaluation.scores import SCORES, Score, brier
 from knncli.evaluation.selection import InnerFolds, with_options
 from knncli.evaluation.splits import Fold, strata, stratified_sample
 from knncli.evaluation.stats import Estimate, mean_of
-from knncli.model.learn import LearnWeights
-from knncli.model.linear import coordinate_count
-from knncli.model.model import Model
+from knncli.model.linear import LearnWeights, coordinate_count
+from knncli.model.model import Model, Task, with_truth
 from knncli.model.options import ModelOptions
 from knncli.model.predictions import LabelledPredictions
-from knncli.model.scaling import FEWEST_VECTOR_VALUES
-from knncli.model.tasks import Task, with_truth
+from knncli.model.preprocessing import FEWEST_VECTOR_VALUES
 from knncli.model.votes import by_threshold
 
 KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 70)
@@ -36,7 +34,9 @@ THRESHOLDS = tuple(n / 100 for n in sorted(_PERCENTS, key=lambda n: abs(n - 50))
 
 MOST_PERMUTED = 20  # columns
 FEWEST_PERMUTED_ROWS = 200  # for each column; fewer rows than this are permuted several times
-PERMUTED_SHARE = 0.15  # of the rows, so that all the columns cost about as much as three candidates
+PERMUTED_FRACTION = (
+    0.15  # of the rows, so that all the columns cost about as much as three candidates
+)
 
 
 class Candidate(NamedTuple):
@@ -225,10 +225,10 @@ class Tuner:
         if positive is None or self.objective.margin is None:
             return None
         assert found.probabilities is not None
-        chances = found.probabilities.of_class(positive, len(found))
+        probabilities = found.probabilities.of_class(positive, len(found))
 
         def at(threshold: float) -> LabelledPredictions:
-            return replace(found, predicted=by_threshold(chances, threshold, positive))
+            return replace(found, predicted=by_threshold(probabilities, threshold, positive))
 
         best = min(THRESHOLDS, key=lambda tried: score.loss(score.measure(at(tried)).value))
         moved = with_options(model, positive=model.task.classes[positive], threshold=best)
@@ -278,7 +278,7 @@ def permutation_importance(
 
 
 def _permuted_rows(inner: InnerFolds) -> int:
-    return max(FEWEST_PERMUTED_ROWS, int(PERMUTED_SHARE * len(inner.positions)))
+    return max(FEWEST_PERMUTED_ROWS, int(PERMUTED_FRACTION * len(inner.positions)))
 
 
 def _worth_permuting(runner: Runner, data: Dataset, task: Task, train: np.ndarray) -> np.ndarray:
@@ -288,4 +288,4 @@ def _worth_permuting(runner: Runner, data: Dataset, task: Task, train: np.ndarra
     model = Model.of(ModelOptions(scale="standard", learn="weights"), data, task, train)
     rows, _ = runner.prepare(data, Fold(train, train[:1]), model)
     (learned,) = (step for step in rows.pipeline.steps if isinstance(step, LearnWeights))
-    return np.argsort(-learned.shares, kind="stable")[:MOST_PERMUTED]
+    return np.argsort(-learned.importances, kind="stable")[:MOST_PERMUTED]

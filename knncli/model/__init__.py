@@ -1,1 +1,1 @@
-"""The model: preparation steps, votes, scores and splits. Arrays go in, and arrays come out."""
+"""The model: preprocessing steps, neighbourhoods, votes and predictions, on plain arrays."""

@@ -1,72 +1,124 @@
-"""A model is its options, checked against a data set, and the steps that they call for."""
+"""A model: its options, checked against a data set, with its task and its preprocessing steps."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
 import numpy as np
 
 from knncli.columns.dataset import Dataset
 from knncli.errors import InputError, did_you_mean
-from knncli.model import plane
-from knncli.model.images import Deskew, Edges, Shift, require_images
-from knncli.model.learn import LearnMap, LearnWeights
-from knncli.model.linear import Pca
+from knncli.model.linear import LearnMap, LearnWeights, Pca
+from knncli.model.neighbourhood import VoteRule
+from knncli.model.options import ModelOptions, SharedModelOptions
 from knncli.model.pipeline import Step
-from knncli.model.predictions import Predictions
-from knncli.model.scaling import Impute, Rank, Scale, automatic_scale
-from knncli.model.tasks import Classification, Regression, Task
-from knncli.model.votes import SearchResult
-from knncli.model.weights import WEIGHTS, VoteRule, Weighting
+from knncli.model.predictions import LabelledPredictions, Predictions
+from knncli.model.preprocessing import (
+    SCALES,
+    Deskew,
+    Edges,
+    Impute,
+    Rank,
+    Scale,
+    Shift,
+    automatic_scale,
+    require_images,
+)
+from knncli.model.rules import RULES
+from knncli.model.votes import WEIGHTS, SearchResult, Weighting, class_votes, regression_votes
 from knncli.search.metrics import Space
+from knncli.search.searcher import Votes
+from knncli.text import RegressionTarget
 
-if TYPE_CHECKING:
-    from knncli.model.options import ModelOptions, SharedModelOptions
+CLASS_OPTIONS = ("class_weights", "positive", "threshold")
 
-STEPS: list[type[Step]] = [Deskew, Impute, Shift, Edges, Rank, Scale, Pca, LearnWeights, LearnMap]
+STEPS: list[Callable[[ModelOptions, Dataset], Step | None]] = [
+    lambda model, data: Deskew(data) if model.deskew else None,
+    lambda model, data: Impute(data) if len(data.columns_with_missing) else None,
+    lambda model, data: Shift(model.shift, data) if model.shift else None,
+    lambda model, data: Edges(model.metric, data) if model.edges else None,
+    lambda model, data: Rank() if _scales(model, data) and model.scale == "quantile" else None,
+    lambda model, data: Scale(model.scale, model.metric) if _scales(model, data) else None,
+    lambda model, data: Pca(model.pca, model.metric, data) if model.pca else None,
+    lambda model, data: LearnWeights(model.metric, data) if model.learn == "weights" else None,
+    lambda model, data: LearnMap(model.pca, model.metric, data) if model.learn == "full" else None,
+]
+"""The steps, in the order in which they run. Each entry makes its step, if that is called for."""
+
+
+def _scales(model: ModelOptions, data: Dataset) -> bool:
+    return model.scale in SCALES and len(data.feature_names) > data.categories
 
 
 @dataclass(frozen=True)
-class DecisionRule:
-    """One entry is one choice of `--rule`.
+class Classification:
+    """The targets are numbers of `classes`. Where there are two, one is `positive`."""
 
-    Args:
-        vote: It gives the verdicts for each of the rising ks. They are read only after the last
-            fold is searched, so what it returns must not hold on to the training rows.
-        check: It raises `InputError` for options that the rule cannot serve.
-    """
+    classes: tuple[str, ...]
+    positive: int | None = None
 
-    vote: Callable[[SearchResult, "Model", Sequence[int]], Iterator[Predictions]]
-    check: Callable[["ModelOptions"], None] = lambda options: None
+    name: ClassVar = "classify"
+    noun: ClassVar = "classification"
 
+    def __str__(self) -> str:
+        return f"classify ({len(self.classes):,} classes)"
 
-def _count_ballots(
-    around: SearchResult, model: "Model", ks: Sequence[int]
-) -> Iterator[Predictions]:
-    return model.task.vote(around.counter, model.weighting, ks)
+    def votes(self, targets: np.ndarray) -> Votes:
+        return class_votes(targets, len(self.classes))
 
-
-RULES = {
-    "vote": DecisionRule(_count_ballots),
-    "plane": DecisionRule(plane.vote, plane.check),
-}
+    def as_text(self, targets: np.ndarray) -> list:
+        """Give (rows,) targets as a file shows them."""
+        return [self.classes[code] for code in targets.tolist()]
 
 
-CLASS_OPTIONS = ("class_weights", "positive", "threshold")
+@dataclass(frozen=True)
+class Regression:
+    """The targets are numbers. The methods are those of `Classification`."""
+
+    classes: ClassVar[tuple[str, ...]] = ()
+    positive: ClassVar[None] = None
+    name: ClassVar = "regress"
+    noun: ClassVar = "regression"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def votes(self, targets: np.ndarray) -> Votes:
+        return regression_votes(targets)
+
+    def as_text(self, targets: np.ndarray) -> list:
+        return list(map(RegressionTarget, targets.tolist()))
+
+
+Task = Classification | Regression
+
+
+def with_truth(
+    task: Task, predictions: Predictions, truths: np.ndarray, groups: np.ndarray | None
+) -> LabelledPredictions:
+    """Pair predictions with the (rows,) truths and groups of the same rows, ready to be scored."""
+    return LabelledPredictions(
+        truths,
+        predictions.predicted,
+        predictions.probabilities,
+        groups,
+        len(task.classes),
+        task.positive,
+    )
 
 
 @dataclass(frozen=True)
 class Model:
-    """`options` never says "auto", and the `steps` are not yet fitted."""
+    """One model, ready to be fitted on any fold. Its `options` never say "auto"."""
 
-    options: "ModelOptions"
+    options: ModelOptions
     task: Task
     steps: tuple[Step, ...]
     space: Space
 
     @classmethod
     def of(
-        cls, options: "ModelOptions", data: Dataset, task: Task, train: np.ndarray | None
+        cls, options: ModelOptions, data: Dataset, task: Task, train: np.ndarray | None
     ) -> "Model":
         """Check the options. `train` holds the rows that may decide the scale; None means all."""
         metric = options.metric
@@ -78,10 +130,10 @@ class Model:
             )
         if metric.needs_images:
             require_images(data, f"--metric {metric}")
-        RULES[options.rule].check(options)
+        RULES[options.rule].check(options.weights, options.k)
         if options.scale == "auto":
             options = replace(options, scale=automatic_scale(data, metric, train))
-        steps = tuple(step(options, data) for step in STEPS if step.is_wanted(options, data))
+        steps = tuple(step for make in STEPS if (step := make(options, data)))
         return cls(options, task, steps, Space(metric, None, data.categories, data.image_shape))
 
     @property
@@ -94,7 +146,7 @@ class Model:
 
     def predict(self, found: SearchResult, ks: Sequence[int]) -> Iterator[Predictions]:
         """Yield the predictions for each of the rising `ks`."""
-        return RULES[self.options.rule].vote(found, self, ks)
+        return RULES[self.options.rule].predict(found, self.weighting, ks, bool(self.task.classes))
 
     def rule(self, targets: np.ndarray, *, needs_proba: bool, tapers: bool) -> VoteRule:
         """Fit the rule of the vote to the (rows,) training targets."""
@@ -113,7 +165,7 @@ class Model:
         )
 
 
-def task_of(options: "SharedModelOptions", data: Dataset, train: np.ndarray | None) -> Task:
+def task_of(options: SharedModelOptions, data: Dataset, train: np.ndarray | None) -> Task:
     """Give the data's task. Only the `train` rows decide which class is the positive one."""
     given = [f"--{name.replace('_', '-')}" for name in CLASS_OPTIONS if name in options.changed()]
     if not data.classes:

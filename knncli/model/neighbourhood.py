@@ -1,47 +1,86 @@
 """One search finds all that a vote needs, for every k up to the largest.
 
 Rows at the k-th distance share the last votes, so the lists run a little past k. A tie that
-reaches the end of its list is a *long tie*: it is searched again, and only a tally is kept.
+reaches the end of its list is a *long tie*: it is searched again, and only its vote counts
+are kept.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from knncli.model.weights import VoteRule
 from knncli.resources import slices
 from knncli.search.duplicates import distinct
 from knncli.search.searcher import Neighbours, Progress, Searcher, Votes
 
 NOT_TRAINED = -1  # stands in `own_rows` for a query that is no training row
 CHUNK_NEIGHBOURS = 2**17  # few enough for the vote's working arrays to stay in the cache
-MOST_TALLIED = 2**23  # totals that one search of long ties may return
+MOST_TIE_TOTALS = 2**23  # totals that one search of long ties may return
 RIVALS = 3  # leaving a row out can demote the first class, and a tied vote takes two more
 
+DEFAULT_TEMPERATURE = 0.07
+VOTE_TIES = ("nearest", "lowest", "highest")
+DISTANCE_TIES = ("share", "first")
 
-class Tallies(NamedTuple):
-    """The long tie of `queries[i]` casts `amounts[i]` in bin `bins[i]`. Each has shape (n,)."""
+
+@dataclass(frozen=True)
+class VoteRule:
+    """The settings of a vote, for one set of training rows.
+
+    Args:
+        class_sizes: (classes,) what each class's votes are divided by, to balance the classes.
+        positive: The class of interest, where there are two.
+        threshold: The probability from which `positive` is predicted.
+        needs_proba: Every class's probability is wanted, and not only the winner.
+        tapers: Some weighting needs the distance of the first row beyond the voters.
+    """
+
+    vote_tie: str = "nearest"
+    distance_tie: str = "share"
+    temperature: float = DEFAULT_TEMPERATURE
+    class_sizes: np.ndarray | None = None
+    positive: int | None = None
+    threshold: float | None = None
+    needs_proba: bool = False
+    tapers: bool = False
+
+    @property
+    def shares_ties(self) -> bool:
+        return self.distance_tie == "share"
+
+    def balanced(self, votes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Divide (n,) vote counts for (n,) classes by the classes' sizes, if asked to."""
+        return votes if self.class_sizes is None else votes / self.class_sizes[classes]
+
+    def precedence(self, classes: np.ndarray, count: int) -> np.ndarray:
+        """Rank (n,) of `count` classes by label, for a tie that nothing else settles."""
+        return count - 1 - classes if self.vote_tie == "highest" else classes
+
+
+class TieVotes(NamedTuple):
+    """The long tie of `queries[i]` adds `totals[i]` to bin `bins[i]`. Each has shape (n,)."""
 
     queries: np.ndarray
     bins: np.ndarray
-    amounts: np.ndarray
+    totals: np.ndarray
 
 
 class Neighbourhood(NamedTuple):
-    """This holds the neighbours of a run of queries.
+    """The neighbours of a batch of queries.
 
     Args:
         distances, rows: (queries, k or a little more), nearest first.
         tie_sizes: (queries,) how many rows are in a query's long tie; 0 where it has none.
-        tallies: The summed ballots of the long ties, in the order of the queries.
+        tie_votes: The summed votes of the long ties, in the order of the queries.
         beyond: (queries,) the distance of the first row past a long tie, if the rule tapers.
     """
 
     distances: np.ndarray
     rows: np.ndarray
     tie_sizes: np.ndarray
-    tallies: Tallies
+    tie_votes: TieVotes
     beyond: np.ndarray
 
     def voter_counts(self, k: int) -> np.ndarray:
@@ -56,19 +95,19 @@ def neighbourhoods(
     searcher: Searcher,
     queries: np.ndarray,
     k: int,
-    ballots: Votes,
+    votes: Votes,
     rule: VoteRule,
     own_rows: np.ndarray | None = None,
     progress: Progress | None = None,
 ) -> Iterator[Neighbourhood]:
-    """Search once, and yield the neighbourhoods of consecutive runs of queries.
+    """Search once, and yield the neighbourhoods of consecutive batches of queries.
 
     Args:
         queries: (queries, columns), prepared as the training rows are.
         own_rows: (queries, copies) the rows that may not vote on each query, for leave-one-out.
     """
     own_rows = np.empty((len(queries), 0), np.intp) if own_rows is None else own_rows
-    available = len(ballots.bins) - own_rows.shape[1]
+    available = len(votes.bins) - own_rows.shape[1]
     length = min(available, k + (3 + k // 8 if rule.shares_ties else 1))
     found = searcher.nearest(queries, length + own_rows.shape[1], progress)
     distances, rows = without_own_rows(found, own_rows, length)
@@ -76,20 +115,20 @@ def neighbourhoods(
     may_run_on = rule.shares_ties and (length < available or (own_rows == NOT_TRAINED).any())
     long = np.flatnonzero((distances[:, k - 1] == distances[:, -1]) & may_run_on)
     tie_sizes, beyond = np.zeros(len(queries), np.int64), np.full(len(queries), np.inf)
-    parts = [Tallies(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
-    for some in _in_batches(queries, long, distances[long, -1], ballots.width):
-        tie = _LongTies(searcher, queries[some], distances[some, -1], own_rows[some], ballots, rule)
-        tallies = tie.tallies(rows[some])
-        parts.append(tallies._replace(queries=some[tallies.queries]))
+    parts = [TieVotes(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
+    for some in _in_batches(queries, long, distances[long, -1], votes.width):
+        tie = _LongTies(searcher, queries[some], distances[some, -1], own_rows[some], votes, rule)
+        tie_votes = tie.votes_cast(rows[some])
+        parts.append(tie_votes._replace(queries=some[tie_votes.queries]))
         tie_sizes[some], beyond[some] = tie.sizes(), tie.beyond()
-    pooled = Tallies(*map(np.concatenate, zip(*parts, strict=True)))
+    pooled = TieVotes(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.argsort(pooled.queries, kind="stable")
-    tallied = pooled.queries[order]
+    sorted_queries = pooled.queries[order]
 
     for run in slices(len(queries), CHUNK_NEIGHBOURS // length):
-        own = order[slice(*tallied.searchsorted([run.start, run.stop]))]
-        tallies = Tallies(pooled.queries[own] - run.start, pooled.bins[own], pooled.amounts[own])
-        yield Neighbourhood(distances[run], rows[run], tie_sizes[run], tallies, beyond[run])
+        own = order[slice(*sorted_queries.searchsorted([run.start, run.stop]))]
+        tie_votes = TieVotes(pooled.queries[own] - run.start, pooled.bins[own], pooled.totals[own])
+        yield Neighbourhood(distances[run], rows[run], tie_sizes[run], tie_votes, beyond[run])
 
 
 def without_own_rows(found: Neighbours, own_rows: np.ndarray, length: int) -> Neighbours:
@@ -106,20 +145,20 @@ def without_own_rows(found: Neighbours, own_rows: np.ndarray, length: int) -> Ne
 def _in_batches(
     queries: np.ndarray, chosen: np.ndarray, radii: np.ndarray, width: int
 ) -> list[np.ndarray]:
-    """Divide the chosen queries so that tallies take bounded memory, keeping equal ones together."""
-    if len(chosen) * width <= MOST_TALLIED:
+    """Divide the chosen queries so that vote counts take bounded memory. Equal ones stay together."""
+    if len(chosen) * width <= MOST_TIE_TOTALS:
         return [chosen] if len(chosen) else []
-    batches = _questions(queries[chosen], radii)[1] // max(1, MOST_TALLIED // width)
+    batches = _distinct_searches(queries[chosen], radii)[1] // max(1, MOST_TIE_TOTALS // width)
     return np.split(chosen[np.argsort(batches)], np.bincount(batches).cumsum()[:-1])
 
 
-def _questions(queries: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _distinct_searches(queries: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the first of each distinct (query, radius), and for each query which of those it is."""
     return distinct(np.column_stack([distinct(queries)[1], radii]))
 
 
 class _LongTies:
-    """This searches for all the rows that lie exactly at each query's radius."""
+    """A search for all the rows that lie exactly at each query's radius."""
 
     def __init__(
         self,
@@ -127,47 +166,47 @@ class _LongTies:
         queries: np.ndarray,
         radii: np.ndarray,
         own_rows: np.ndarray,
-        ballots: Votes,
+        votes: Votes,
         rule: VoteRule,
     ) -> None:
-        self.own_rows, self.ballots, self.rule = own_rows, ballots, rule
+        self.own_rows, self.votes, self.rule = own_rows, votes, rule
         # Long ties come from repeated values, so the queries repeat too: ask once for each.
-        firsts, self.question_of = _questions(queries, radii)
+        firsts, self.search_of = _distinct_searches(queries, radii)
         rows_beyond = 1 + own_rows.shape[1] if rule.tapers else 0
-        self.ties = searcher.ties(queries[firsts], radii[firsts], ballots, rows_beyond)
-        self.questions, self.bins = np.divmod(self.ties.cells, ballots.width)
+        self.ties = searcher.ties(queries[firsts], radii[firsts], votes, rows_beyond)
+        self.searches, self.bins = np.divmod(self.ties.cells, votes.width)
         self.is_own_tied = own_rows != NOT_TRAINED
         if own_rows.size:
             self.is_own_tied &= searcher.measure(queries, own_rows.clip(0)) == radii[:, None]
 
     def sizes(self) -> np.ndarray:
-        """Count the rows of each query's tie, as (queries,). A ballot's first amount is 1."""
-        is_count = (self.bins == 0) | (self.ballots.bins.shape[1] == 1)
-        counts = np.bincount(self.questions, self.ties.amounts * is_count)
-        return counts[self.question_of] - self.is_own_tied.sum(axis=1)
+        """Count the rows of each query's tie, as (queries,). A row's first vote is 1."""
+        is_count = (self.bins == 0) | (self.votes.bins.shape[1] == 1)
+        counts = np.bincount(self.searches, self.ties.amounts * is_count)
+        return counts[self.search_of] - self.is_own_tied.sum(axis=1)
 
     def beyond(self) -> np.ndarray | float:
         """Give the distance of the first row past each tie, as (queries,)."""
         if not self.rule.tapers:
             return np.inf
-        found = self.ties.beyond.of(self.question_of)
+        found = self.ties.beyond.of(self.search_of)
         return without_own_rows(found, self.own_rows, 1).distances[:, 0]
 
-    def tallies(self, listed: np.ndarray) -> Tallies:
-        """Sum each tie's ballots, in the bins that matter beside its (queries, length) list."""
-        width = self.ballots.width
+    def votes_cast(self, listed: np.ndarray) -> TieVotes:
+        """Sum each tie's votes, in the bins that matter beside its (queries, length) list."""
+        width = self.votes.width
         cells = self._cells_that_matter(listed)
         queries, bins = np.divmod(cells, width)
-        sought = self.question_of[queries] * width + bins
+        sought = self.search_of[queries] * width + bins
         places = self.ties.cells.searchsorted(sought).clip(max=len(self.ties.cells) - 1)
-        amounts = np.where(self.ties.cells[places] == sought, self.ties.amounts[places], 0.0)
+        totals = np.where(self.ties.cells[places] == sought, self.ties.amounts[places], 0.0)
         tied, copy = np.nonzero(self.is_own_tied)
-        own = self.ballots.of(self.own_rows[tied, copy])
+        own = self.votes.of(self.own_rows[tied, copy])
         own_cells = (tied[:, None] * width + own.bins).ravel()
         places = cells.searchsorted(own_cells).clip(max=len(cells) - 1)
-        np.subtract.at(amounts, places, own.amounts.ravel() * (cells[places] == own_cells))
-        is_cast = amounts != 0
-        return Tallies(queries[is_cast], bins[is_cast], amounts[is_cast])
+        np.subtract.at(totals, places, own.amounts.ravel() * (cells[places] == own_cells))
+        is_cast = totals != 0
+        return TieVotes(queries[is_cast], bins[is_cast], totals[is_cast])
 
     def _cells_that_matter(self, listed: np.ndarray) -> np.ndarray:
         """Give sorted `query * width + bin`, leaving out the classes that cannot win.
@@ -175,20 +214,20 @@ class _LongTies:
         Only a listed class or one of the tie's strongest can. That keeps a vote cheap where
         thousands of classes tie.
         """
-        width, lengths = self.ballots.width, np.bincount(self.questions)
+        width, lengths = self.votes.width, np.bincount(self.searches)
         starts, bins = lengths.cumsum() - lengths, self.bins
-        has_classes = self.ballots.bins.shape[1] == 1
+        has_classes = self.votes.bins.shape[1] == 1
         is_trimmed = has_classes and not self.rule.needs_proba and lengths.max() > listed.shape[1]
         if is_trimmed:
             strengths = self.rule.balanced(self.ties.amounts, bins)
-            bins = bins[np.lexsort((self.rule.precedence(bins, width), -strengths, self.questions))]
+            bins = bins[np.lexsort((self.rule.precedence(bins, width), -strengths, self.searches))]
             lengths = np.minimum(lengths, RIVALS)
-        lengths, starts = lengths[self.question_of], starts[self.question_of]
+        lengths, starts = lengths[self.search_of], starts[self.search_of]
         queries = np.repeat(np.arange(len(lengths)), lengths)
         places = np.arange(len(queries)) + (starts - (lengths.cumsum() - lengths))[queries]
         cells = queries * width + bins[places]
         if not is_trimmed:
             return cells
-        in_lists = np.arange(len(listed))[:, None] * width + self.ballots.bins[listed, 0]
+        in_lists = np.arange(len(listed))[:, None] * width + self.votes.bins[listed, 0]
         cells = np.sort(np.append(cells, in_lists))
         return cells[np.diff(cells, prepend=-1) > 0]

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from knncli.model.model import RULES
-from knncli.model.scaling import SCALES
-from knncli.model.weights import DEFAULT_TEMPERATURE, DISTANCE_TIES, VOTE_TIES, WEIGHTS
+from knncli.model.neighbourhood import DEFAULT_TEMPERATURE, DISTANCE_TIES, VOTE_TIES
+from knncli.model.preprocessing import SCALES
+from knncli.model.rules import RULES
+from knncli.model.votes import WEIGHTS
 from knncli.options import (
     KS,
     SWITCH,
@@ -31,7 +32,7 @@ METRIC = ValueKind("NAME", lambda value: parse_metric(single(value)), METRICS)
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SharedModelOptions(Options):
-    """These options have one value for all the models of a job."""
+    """The options that have one value for all the models of a job."""
 
     k: Option[tuple[int, ...]] = Option(
         Section.COMMON,
@@ -68,9 +69,8 @@ class SharedModelOptions(Options):
     )
     threshold: Option[float | None] = Option(
         Section.MODEL,
-        number_where(lambda x: 0 <= x <= 1, "a share from 0 to 1, such as 0.3"),
-        "With two classes, predict the positive one when it has at least this share of the "
-        "vote, as in 0.3.",
+        number_where(lambda x: 0 <= x <= 1, "a probability from 0 to 1, such as 0.3"),
+        "With two classes, predict the positive one when its probability is at least X, as in 0.3.",
     )
     vote_tie: Option[str] = Option(
         Section.MODEL,
@@ -116,12 +116,12 @@ class SharedModelOptions(Options):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelOptions(SharedModelOptions):
-    """These options make one model."""
+    """The options of one model."""
 
     metric: Option[Metric] = Option(
         Section.COMMON,
         METRIC,
-        f"The distance: {METRIC_HELP}.",
+        f"The distance between rows. Give {METRIC_HELP}.",
         L2,
     )
     weights: Option[str] = Option(
@@ -134,7 +134,7 @@ class ModelOptions(SharedModelOptions):
     scale: Option[str] = Option(
         Section.COMMON,
         one_of(("auto", "none", *SCALES)),
-        "How to rescale the features, so that one with large values does not dominate the "
+        "How to rescale the features. Scaling keeps one with large values from dominating the "
         "distance. auto uses standard if their ranges differ widely, and else none.",
         "auto",
     )
@@ -154,7 +154,7 @@ def several(option: Option) -> Option[Any]:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GridOptions(SharedModelOptions):
-    """These options make a model for each combination of their values."""
+    """Options that make a model for each combination of their values."""
 
     metric: Option[tuple[Metric, ...]] = several(ModelOptions.declared()["metric"])
     weights: Option[tuple[str, ...]] = several(ModelOptions.declared()["weights"])

@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,28 +11,23 @@ from knncli.resources import slices
 from knncli.search.metrics import Space
 from knncli.search.searcher import Rows
 
-if TYPE_CHECKING:
-    from knncli.columns.dataset import Dataset
-    from knncli.model.options import ModelOptions
-
 NUMERIC_CHUNK_VALUES = 2**16
 
 
 @dataclass(frozen=True)
 class Training:
-    """This is what a step is fitted on.
+    """The training rows that a step is fitted on.
 
     Args:
         rows: (rows, columns) as the earlier steps left them, made on request: `rows[:]` gives all.
             The numbers come first, and then `space.categories` columns of category codes.
         space: How those rows are compared. `space.units` holds a scale that is not yet applied.
-        targets: (rows,) class numbers or amounts; None unless the step declares `reads_labels`.
+        targets: (rows,) class numbers or regression targets; None unless the step `reads_labels`.
     """
 
     rows: Rows
     space: Space
     targets: np.ndarray | None
-    threads: int
 
     def numeric_chunks(self) -> Iterator[np.ndarray]:
         """Yield the numeric columns as `float64`, a few rows at a time, in bounded memory."""
@@ -45,25 +39,20 @@ class Training:
 class Step:
     """A step learns from a fold's training rows in `fit`, and then changes any rows alike.
 
-    Each fold fits a copy of its own.
+    Its constructor raises `InputError` if it does not suit the data. Each fold fits a copy of its
+    own. Whatever it keeps is a plain array, number, string or tuple of numbers.
 
     Attributes:
         reads_labels: `fit` needs the targets. No row is then scored by a step that saw it.
         is_per_row: It learns nothing that a fold could leak, so it runs once for all folds.
         copies: How many training rows it makes of each one; see `augment`.
+        threads: How many it may use. `fit_steps` sets this, and it changes no result.
     """
 
     reads_labels = False
     is_per_row = False
     copies = 1
-
-    @staticmethod
-    def is_wanted(model: "ModelOptions", data: "Dataset") -> bool:
-        """Say whether the options, or the data, call for this step."""
-        raise NotImplementedError
-
-    def __init__(self, model: "ModelOptions", data: "Dataset") -> None:
-        """Keep the step's options, or raise `InputError` if they do not suit the data."""
+    threads = 1
 
     def fit(self, train: Training) -> Space:
         """Learn from the training rows, and say how the transformed rows are compared."""
@@ -83,7 +72,7 @@ CHUNK_VALUES = 2**19  # so that the temporaries of a shifted copy stay in the ca
 
 @dataclass(frozen=True)
 class Pipeline:
-    """These steps are fitted, and `space` says how the rows that leave them are compared."""
+    """Fitted steps, and the `space` in which the rows that leave them are compared."""
 
     steps: tuple[Step, ...]
     space: Space
@@ -107,7 +96,7 @@ class Pipeline:
 
 
 class PreparedRows:
-    """This reads as an array of the chosen rows, prepared, followed by any copies of them all.
+    """A lazy array of the chosen rows, preprocessed, followed by any augmented copies of them.
 
     Nothing is made until it is asked for, so that a search can go through it shard by shard.
     """
@@ -147,10 +136,10 @@ def fit_steps(
     """Fit a copy of each step on the `chosen` of the (rows, columns) and their (rows,) targets."""
     pipeline = Pipeline((), space)
     for step in map(copy.copy, steps):
-        labels = None
+        step.threads, labels = threads, None
         if step.reads_labels:
             labels = targets if chosen is None else targets[chosen]
         rows = PreparedRows(stored, chosen, pipeline)
-        space = step.fit(Training(rows, pipeline.space, labels, threads))
+        space = step.fit(Training(rows, pipeline.space, labels))
         pipeline = Pipeline((*pipeline.steps, step), space)
     return pipeline

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-SAME_SHARE = 2.0**-46  # equal shares differ by less than this part, however they were added up
+SAME_PROBABILITY = 2.0**-46  # the relative difference that the order of a sum can make
 
 
 class Probabilities(NamedTuple):
-    """Row `rows[i]` gives the share `values[i]` of its vote to class `classes[i]`.
+    """A sparse matrix: row `rows[i]` has the probability `values[i]` of class `classes[i]`.
 
-    Each has shape (n,). Probabilities of 0 are left out. They are sorted by row, and a row's are in the
+    Each has shape (n,), and zeros are left out. They are sorted by row, and a row's are in the
     order that settles a tied vote.
     """
 
@@ -23,29 +23,29 @@ class Probabilities(NamedTuple):
 
     @classmethod
     def of(cls, dense: np.ndarray) -> "Probabilities":
-        """Take the shares from a (rows, classes) matrix."""
+        """Take the entries of a (rows, classes) matrix."""
         rows, classes = np.nonzero(dense)
         return cls(rows, classes, dense[rows, classes])
 
     def of_class(self, chosen: int | np.ndarray, count: int) -> np.ndarray:
-        """Give the (count,) shares of one class, or of the (count,) class chosen for each row."""
+        """Give the (count,) probabilities of one class, or of a (count,) class for each row."""
         is_chosen = self.classes == np.broadcast_to(chosen, count)[self.rows]
         return np.bincount(self.rows[is_chosen], self.values[is_chosen], count).astype(float)
 
     def dense(self, count: int, classes: int) -> np.ndarray:
-        """Give the shares as a (count, classes) matrix."""
+        """Give a (count, classes) matrix."""
         matrix = np.zeros((count, classes))
         matrix[self.rows, self.classes] = self.values
         return matrix
 
 
 class Predictions(NamedTuple):
-    """These are the outcomes of the votes at one k.
+    """The predictions for some rows at one k.
 
     Args:
         predicted: (rows,) class numbers, or values in regression.
         is_tied: (rows,) whether the tie rule had to name the winner.
-        probabilities: The classes' shares of the vote, if the rule keeps them.
+        probabilities: Each class's fraction of the vote, if it was asked for.
     """
 
     predicted: np.ndarray
@@ -54,7 +54,7 @@ class Predictions(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
-        """Put the verdicts of several runs of rows end to end."""
+        """Put the predictions for several batches of rows end to end."""
         predicted, is_tied, _ = zip(*parts, strict=True)
         starts = np.cumsum([0, *map(len, predicted)])
         moved = [
@@ -62,29 +62,29 @@ class Predictions(NamedTuple):
             for part, start in zip(parts, starts, strict=False)
             if part.probabilities
         ]
-        shares = Probabilities(*map(np.concatenate, zip(*moved, strict=True))) if moved else None
-        return cls(np.concatenate(predicted), np.concatenate(is_tied), shares)
+        proba = Probabilities(*map(np.concatenate, zip(*moved, strict=True))) if moved else None
+        return cls(np.concatenate(predicted), np.concatenate(is_tied), proba)
 
     def take(self, chosen: np.ndarray) -> "Predictions":
         """Keep the rows at the (n,) distinct positions, in that order."""
-        shares = self.probabilities
-        if shares:
+        proba = self.probabilities
+        if proba:
             places = np.full(len(self.predicted), -1)
             places[chosen] = np.arange(len(chosen))
-            rows = places[shares.rows]
+            rows = places[proba.rows]
             kept = np.flatnonzero(rows >= 0)
             kept = kept[np.argsort(rows[kept], kind="stable")]
-            shares = Probabilities(rows[kept], shares.classes[kept], shares.values[kept])
-        return Predictions(self.predicted[chosen], self.is_tied[chosen], shares)
+            proba = Probabilities(rows[kept], proba.classes[kept], proba.values[kept])
+        return Predictions(self.predicted[chosen], self.is_tied[chosen], proba)
 
 
 @dataclass(frozen=True)
 class LabelledPredictions:
-    """These are predictions beside the truth.
+    """Predictions beside the true targets, ready to be scored.
 
     Args:
         truths, predicted: (rows,) class numbers, or values in regression.
-        probabilities: The classes' shares of the vote, where a score needs them.
+        probabilities: None unless a score needs them.
         groups: (rows,) the `--group` of each row. Intervals then count groups, not rows.
         classes: How many classes there are; 0 in regression.
         positive: The class of interest, where there are two.

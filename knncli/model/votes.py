@@ -1,53 +1,91 @@
 """From neighbours to predictions, for every k in one pass.
 
-Each training row casts a *ballot*: 1 for its class or, in regression, 1 and its target. A query
-has a *total* for each class among its neighbours, and for no other, so the cost of a vote does not
-grow with the number of classes. Each place in a tie casts the mean ballot of the whole tie. The
+Each training row casts a vote: 1 for its class or, in regression, 1 and its target. A query
+has a total for each class among its neighbours, and for no other, so the cost of a vote does not
+grow with the number of classes. Each place in a tie casts the mean vote of the whole tie. The
 totals for k are then the running sum over the first k places.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from knncli.errors import InputError
 from knncli.model.exact import exact_parts
-from knncli.model.neighbourhood import Neighbourhood
+from knncli.model.neighbourhood import Neighbourhood, VoteRule
 from knncli.model.pipeline import PreparedRows
 from knncli.model.predictions import Predictions, Probabilities
-from knncli.model.weights import VoteRule, Weighting
 from knncli.search.searcher import Votes
 
 LARGEST_TARGET = 1e150  # its square must fit a float
 TOLERANCE = 2.0**-40  # thirds do not add up exactly, yet three of them must tie with one vote
 
 
+@dataclass(frozen=True)
+class Weighting:
+    """One choice of `--weights`. Only the ratios of a query's weights matter.
+
+    Args:
+        weigh: Maps (queries, neighbours) distances, nearest first, and `--temperature` to
+            weights of the same shape. Equal distances must get equal weights.
+        tapers: The weights also fall in a straight line, to 0 at the first row beyond the voters.
+        has_temperature: It reads `--temperature`.
+    """
+
+    weigh: Callable[[np.ndarray, float], np.ndarray]
+    tapers: bool = False
+    has_temperature: bool = False
+
+
+def _equal(distances: np.ndarray, temperature: float) -> np.ndarray:
+    return np.ones(distances.shape)
+
+
+def _inverse(distances: np.ndarray, temperature: float) -> np.ndarray:
+    """Weigh in proportion to 1/d, with no overflow. Exact matches share the whole vote."""
+    return np.divide(distances[:, :1], distances, out=np.ones(distances.shape), where=distances > 0)
+
+
+def _softmax(distances: np.ndarray, temperature: float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.exp((distances[:, :1] - distances) / temperature)
+
+
+WEIGHTS = {
+    "uniform": Weighting(_equal),
+    "distance": Weighting(_inverse),
+    "triangular": Weighting(_equal, tapers=True),
+    "softmax": Weighting(_softmax, has_temperature=True),
+}
+
+
 def class_votes(labels: np.ndarray, classes: int) -> Votes:
-    """Make the ballots of (rows,) class numbers below `classes`."""
+    """Make the votes of (rows,) class numbers below `classes`."""
     return Votes(labels[:, None], np.ones((len(labels), 1)), classes)
 
 
 def regression_votes(targets: np.ndarray) -> Votes:
-    """Make the ballots of (rows,) values, each cut into parts that add up without rounding."""
+    """Make the votes of (rows,) values, each cut into parts that add up without rounding."""
     if not np.abs(targets).max() <= LARGEST_TARGET:
         raise InputError(f"The target has missing values, or values beyond {LARGEST_TARGET:g}.")
-    amounts = np.column_stack([np.ones(len(targets)), *exact_parts(targets, len(targets))])
-    width = amounts.shape[1]
-    return Votes(np.broadcast_to(np.arange(width), amounts.shape), amounts, width)
+    parts = np.column_stack([np.ones(len(targets)), *exact_parts(targets, len(targets))])
+    width = parts.shape[1]
+    return Votes(np.broadcast_to(np.arange(width), parts.shape), parts, width)
 
 
 class VoteCounter:
-    """The ballots of a neighbourhood, sorted so that any k and any weights can count them.
+    """The votes of a neighbourhood, sorted so that any k and any weights can count them.
 
     Attributes:
         queries, bins: (totals,) whose each total is, and of which class, in order of both.
     """
 
-    def __init__(self, near: Neighbourhood, ballots: Votes, rule: VoteRule) -> None:
-        self.near, self.rule, self.width = near, rule, ballots.width
+    def __init__(self, near: Neighbourhood, votes: Votes, rule: VoteRule) -> None:
+        self.near, self.rule, self.width = near, rule, votes.width
         count, length = near.distances.shape
-        each, tallies = np.arange(count), near.tallies
+        each, tie_votes = np.arange(count), near.tie_votes
         # From here on, the lists are (length, count), so that one place of all queries is a row.
         self.ranks = _first_equal_places(near.distances.T)
         in_turn = np.broadcast_to(np.arange(length)[:, None], self.ranks.shape)
@@ -57,13 +95,14 @@ class VoteCounter:
         sizes[firsts[-1, is_long] * count + each[is_long]] = near.tie_sizes[is_long]
         self.firsts, self.tie_sizes = firsts, sizes.reshape(length, count)
 
-        # The ballots in the lists, and then the tallies, which stand for every row of a long tie.
-        listed = ballots.of(near.rows.T)
+        # The votes in the lists, and then the sums that stand for every row of a long tie.
+        listed = votes.of(near.rows.T)
         listed.amounts[is_long & (firsts == firsts[-1])] = 0
-        amounts = np.append(listed.amounts, tallies.amounts)
-        places = np.append(firsts.repeat(listed.bins.shape[2]), firsts[-1, tallies.queries])
+        cast = np.append(listed.amounts, tie_votes.totals)
+        places = np.append(firsts.repeat(listed.bins.shape[2]), firsts[-1, tie_votes.queries])
         cells = np.append(
-            each[:, None] * self.width + listed.bins, tallies.queries * self.width + tallies.bins
+            each[:, None] * self.width + listed.bins,
+            tie_votes.queries * self.width + tie_votes.bins,
         )
         cells, totals = _numbered(cells, count * self.width)
         self.queries, self.bins = np.divmod(cells, self.width)
@@ -71,7 +110,7 @@ class VoteCounter:
         # One entry sums what one tie gives to one total. The entries are in order of place.
         entries, entry_of = _numbered(places * len(cells) + totals, length * len(cells))
         self.entry_places, self.entry_totals = np.divmod(entries, len(cells))
-        self.entry_amounts = np.bincount(entry_of, amounts)
+        self.entry_votes = np.bincount(entry_of, cast)
 
     def totals(self, weighting: Weighting, ks: Sequence[int]) -> Iterator[np.ndarray]:
         """Yield the (totals,) weighted votes for each of the rising `ks`."""
@@ -80,9 +119,9 @@ class VoteCounter:
         if not weighting.tapers:
             yield from self._running_sums(weights, ks)
             return
-        # The sum of w (1 - gap / reach) is that of w, less that of w gap over the reach.
-        gaps = distances - distances[:, :1]
-        sums = self._running_sums(weights, ks), self._running_sums(weights * gaps, ks)
+        # The sum of w (1 - excess / reach) is that of w, less that of w excess over the reach.
+        excess = distances - distances[:, :1]
+        sums = self._running_sums(weights, ks), self._running_sums(weights * excess, ks)
         for k, plain, moments in zip(ks, *sums, strict=True):
             reach = self._first_beyond(k) - distances[:, 0]
             yield plain - moments / np.where(reach > 0, reach, np.inf)[self.queries]
@@ -101,7 +140,7 @@ class VoteCounter:
     def _running_sums(self, weights: np.ndarray, ks: Sequence[int]) -> Iterator[np.ndarray]:
         places, queries = self.entry_places, self.queries[self.entry_totals]
         sizes = self.tie_sizes[places, queries]
-        each_place = self.entry_amounts * (weights[queries, places] / sizes)
+        each_place = self.entry_votes * (weights[queries, places] / sizes)
         ends, starts = places + sizes, places.searchsorted(np.arange(ks[-1] + 1))
         sums, casting, wanted = np.zeros(len(self.queries)), np.empty(0, np.intp), set(ks)
         for place in range(ks[-1]):
@@ -145,11 +184,13 @@ class SearchResult(NamedTuple):
         return originals if self.rows.chosen is None else self.rows.chosen[originals]
 
 
-def classify(poll: VoteCounter, weighting: Weighting, ks: Sequence[int]) -> Iterator[Predictions]:
+def classify(
+    counter: VoteCounter, weighting: Weighting, ks: Sequence[int]
+) -> Iterator[Predictions]:
     """Yield the winning classes for each of the rising `ks`."""
-    rule, count, order = poll.rule, len(poll.near.rows), poll.tie_order()
-    queries, classes = poll.queries[order], poll.bins[order]
-    for totals in poll.totals(weighting, ks):
+    rule, count, order = counter.rule, len(counter.near.rows), counter.tie_order()
+    queries, classes = counter.queries[order], counter.bins[order]
+    for totals in counter.totals(weighting, ks):
         yield decide(queries, classes, rule.balanced(totals[order], classes), count, rule)
 
 
@@ -170,22 +211,22 @@ def decide(
 
     cast = np.flatnonzero(votes > 0)
     values = votes[cast] / np.bincount(queries[cast], votes[cast])[queries[cast]]
-    shares = Probabilities(queries[cast], classes[cast], values)
+    proba = Probabilities(queries[cast], classes[cast], values)
     if rule.threshold is not None and rule.positive is not None:
-        winners = by_threshold(shares.of_class(rule.positive, count), rule.threshold, rule.positive)
+        winners = by_threshold(proba.of_class(rule.positive, count), rule.threshold, rule.positive)
         is_tied = np.zeros(count, bool)
-    return Predictions(winners, is_tied, shares)
+    return Predictions(winners, is_tied, proba)
 
 
-def by_threshold(shares: np.ndarray, threshold: float, positive: int) -> np.ndarray:
-    """Name the (queries,) winners of two classes, from the positive one's (queries,) shares."""
-    return np.where(shares >= threshold * (1 - TOLERANCE), positive, 1 - positive)
+def by_threshold(probabilities: np.ndarray, threshold: float, positive: int) -> np.ndarray:
+    """Name the (queries,) winners of two classes, from the positive one's probabilities."""
+    return np.where(probabilities >= threshold * (1 - TOLERANCE), positive, 1 - positive)
 
 
-def regress(poll: VoteCounter, weighting: Weighting, ks: Sequence[int]) -> Iterator[Predictions]:
+def regress(counter: VoteCounter, weighting: Weighting, ks: Sequence[int]) -> Iterator[Predictions]:
     """Yield the weighted means of the targets for each of the rising `ks`."""
-    for totals in poll.totals(weighting, ks):
-        weight, *parts = totals.reshape(-1, poll.width).T
+    for totals in counter.totals(weighting, ks):
+        weight, *parts = totals.reshape(-1, counter.width).T
         yield Predictions(sum(reversed(parts)) / weight, np.zeros(len(weight), bool), None)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.columns.dataset import Dataset, Part, Queries
-from knncli.model.scaling import FEWEST_VECTOR_VALUES
+from knncli.model.preprocessing import FEWEST_VECTOR_VALUES
 
 MOST_COLUMNS = 7
 SAMPLE_ROWS = 2000  # enough to judge a column's spread
@@ -124,7 +124,7 @@ class RowLabels:
         return sorted(np.argsort(-widest, kind="stable")[:MOST_COLUMNS].tolist())
 
     def stands_out(self, example: Example) -> np.ndarray:
-        """Mark the (columns,) in which a row is far from every one of its neighbours."""
+        """Flag the (columns,) in which a row is far from every one of its neighbours."""
         return self._differences(example) >= FAR_APART
 
     def _differences(self, example: Example) -> np.ndarray:

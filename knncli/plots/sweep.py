@@ -52,7 +52,7 @@ class Line(NamedTuple):
     Args:
         band: The lows and the highs of the 95% intervals.
         training: The score on the training rows.
-        marked, result: The place of the point that the legend quotes, and what it says.
+        quoted, result: The place of the point that the legend quotes, and what it says.
         is_best: That point is the best of the chart.
     """
 
@@ -61,7 +61,7 @@ class Line(NamedTuple):
     ys: list[float]
     band: tuple[list[float], list[float]] | None
     training: list[float] | None
-    marked: int
+    quoted: int
     result: str
     is_best: bool
 
@@ -75,13 +75,13 @@ def draw_sweep(
     cautions: Sequence[str] = (),
     baseline: float | None = None,
     is_baseline_close: bool = False,
-    marks_best: bool = True,
+    rings_best: bool = True,
     style: str = "line",
     colors: tuple[str, ...] = (),
 ) -> Chart:
     """Draw the lines with their intervals, and the baseline if it is near them or a close rival."""
     xs = sorted({x for line in lines for x in line.xs})
-    has_rings, has_all_bands = marks_best and len(xs) > 1, len(lines) <= _MOST_BANDS or len(xs) == 1
+    has_rings, has_all_bands = rings_best and len(xs) > 1, len(lines) <= _MOST_BANDS or len(xs) == 1
     banded = list(lines) if has_all_bands else [line for line in lines if line.is_best][:1]
     with blank_page([*title, *(line.label for line in lines)]) as figure:
         axes, colours = add_axes(figure, 0, 0, _WIDTH, _HEIGHT), palette(len(lines), colors)
@@ -92,7 +92,7 @@ def draw_sweep(
             places = np.add(line.xs, nudge)
             drawn = _draw_line(axes, places, line, style, colour, _MARKERS[index % len(_MARKERS)])
             if has_rings:
-                axes.plot(places[line.marked], line.ys[line.marked], mec=colour, zorder=4, **_RING)
+                axes.plot(places[line.quoted], line.ys[line.quoted], mec=colour, zorder=4, **_RING)
             if line.band and any(line is each for each in banded):
                 _draw_band(axes, places, line.band, style, colour)
             label = fitted(line.label or ("on new rows" if line.training else ""), 4.0, TEXT_SIZE)

@@ -1,6 +1,7 @@
-"""The plane rule: ask how well a flat surface through the neighbours rebuilds the query.
+"""The choices of `--rule`, which turn neighbours into predictions: a vote, or a plane.
 
-After Vincent and Bengio, "K-Local Hyperplane and Convex Distance Nearest Neighbor Algorithms", 2002.
+The plane rule asks how well a flat surface through the neighbours rebuilds the query. It follows
+Vincent and Bengio, "K-Local Hyperplane and Convex Distance Nearest Neighbor Algorithms", 2002.
 
 Take the offsets from the query to one class's neighbours, and weights w that sum to 1. The cost of
 the rebuilding is w'Gw, where G holds the offsets' dot products, with its diagonal raised a little
@@ -11,24 +12,27 @@ adds its own z² to the *fit* of its class.
 In regression all the neighbours make one plane, and the best weights average their targets.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from knncli.errors import InputError
-from knncli.model.images import edges
 from knncli.model.pipeline import PreparedRows
 from knncli.model.predictions import Predictions
-from knncli.model.votes import SearchResult, VoteCounter, decide, regress
-from knncli.model.weights import WEIGHTS
+from knncli.model.preprocessing import edges
+from knncli.model.votes import (
+    WEIGHTS,
+    SearchResult,
+    VoteCounter,
+    Weighting,
+    classify,
+    decide,
+    regress,
+)
 from knncli.resources import in_threads, single_threaded_blas, slices
 from knncli.search.metrics import Space
-
-if TYPE_CHECKING:
-    from knncli.model.model import Model
-    from knncli.model.options import ModelOptions
 
 PENALTY = 0.3  # on a neighbour's squared weight, in units of its own squared distance
 LARGEST_K = 1000  # the time for a query grows with the cube of k
@@ -38,45 +42,63 @@ PAIRS_AT_ONCE = 2**19
 _WITHOUT_A_PLANE = WEIGHTS["distance"]
 
 
-def check(options: "ModelOptions") -> None:
-    """Refuse the options that a plane cannot serve."""
-    if options.weights != "uniform":
+class DecisionRule(NamedTuple):
+    """One choice of `--rule`.
+
+    Args:
+        predict: Gives the predictions for each of the rising ks. They are read only after the last
+            fold is searched, so what it returns must not hold on to the training rows.
+        check: Raises `InputError` for `--weights` and ks that the rule cannot serve.
+    """
+
+    predict: Callable[[SearchResult, Weighting, Sequence[int], bool], Iterator[Predictions]]
+    check: Callable[[str, Sequence[int]], None] = lambda weights, ks: None
+
+
+def _by_vote(
+    found: SearchResult, weighting: Weighting, ks: Sequence[int], has_classes: bool
+) -> Iterator[Predictions]:
+    return (classify if has_classes else regress)(found.counter, weighting, ks)
+
+
+def _check_planes(weights: str, ks: Sequence[int]) -> None:
+    if weights != "uniform":
         raise InputError(
-            f"--rule plane finds its own weights for the neighbours. Leave out --weights {options.weights}."
+            f"--rule plane finds its own weights for the neighbours. Leave out --weights {weights}."
         )
-    if options.k and options.k[-1] > LARGEST_K:
+    if ks and ks[-1] > LARGEST_K:
         raise InputError(
             f"--rule plane takes a k of at most {LARGEST_K:,}, since its time grows with the cube "
             "of k. Values from 20 to 100 usually do best."
         )
 
 
-def vote(around: "SearchResult", model: "Model", ks: Sequence[int]) -> Iterator[Predictions]:
-    """Fit the planes at once, and give the verdicts for each of the rising `ks` on request.
-
-    What is returned holds no training rows, so that those of a finished fold can be freed.
-    """
-    poll, has_classes = around.counter, bool(model.task.classes)
-    targets = around.targets[poll.near.rows[:, : ks[-1]] % around.rows.originals]
-    solve = partial(_solve, around, targets, has_classes)
+def _by_planes(
+    found: SearchResult, weighting: Weighting, ks: Sequence[int], has_classes: bool
+) -> Iterator[Predictions]:
+    """Fit the planes at once, and give the predictions for each of the rising `ks` on request."""
+    counter = found.counter
+    targets = found.targets[counter.near.rows[:, : ks[-1]] % found.rows.originals]
+    solve = partial(_solve, found, targets, has_classes)
     with single_threaded_blas():
         batches = slices(len(targets), PAIRS_AT_ONCE // ks[-1] ** 2)
-        solved = np.concatenate(list(in_threads(solve, batches, around.threads)), axis=1)
+        solved = np.concatenate(list(in_threads(solve, batches, found.threads)), axis=1)
     if has_classes:
-        return _classify(poll, targets, solved[0] ** 2, _sharpness(around.rows.shape[1]), ks)
-    return _regress(poll, solved[0] ** 2, solved[0] * solved[1], targets[:, 0], ks)
+        return _classify(counter, targets, solved[0] ** 2, _sharpness(found.rows.shape[1]), ks)
+    return _regress(counter, solved[0] ** 2, solved[0] * solved[1], targets[:, 0], ks)
 
 
-def _solve(
-    around: "SearchResult", targets: np.ndarray, has_classes: bool, batch: slice
-) -> np.ndarray:
+RULES = {"vote": DecisionRule(_by_vote), "plane": DecisionRule(_by_planes, _check_planes)}
+
+
+def _solve(found: SearchResult, targets: np.ndarray, has_classes: bool, batch: slice) -> np.ndarray:
     """Give z as (1, batch, k). In regression, L⁻¹ of the targets less the nearest's follows it."""
     targets = targets[batch]
     chosen, places = (
-        around.counter.near.rows[batch, : targets.shape[1]],
+        found.counter.near.rows[batch, : targets.shape[1]],
         np.arange(targets.shape[1]),
     )
-    products, lengths = offsets_of(around.rows, chosen, around.queries[batch])
+    products, lengths = offsets_of(found.rows, chosen, found.queries[batch])
     products[:, places, places] = 1 + PENALTY
     # Each offset is measured in its own length, so that no range of distances can overflow.
     # That turns G into cosines, and the vector of ones into this.
@@ -111,19 +133,19 @@ def _substituted(lower: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return solved
 
 
-def _in_plane(poll: VoteCounter, k: int) -> np.ndarray:
+def _in_plane(counter: VoteCounter, k: int) -> np.ndarray:
     """Count the neighbours that make each query's planes, as (queries,).
 
     A tie that k would cut is left out whole, since only row order could choose among its rows. A
     query with an exact match has no planes. Where the count is 0, the nearest rows simply vote.
     """
-    start = poll.firsts[k - 1]
-    end = start + poll.tie_sizes[start, np.arange(len(start))]
-    return np.where(poll.near.distances[:, 0] > 0, np.where(end > k, start, k), 0)
+    start = counter.firsts[k - 1]
+    end = start + counter.tie_sizes[start, np.arange(len(start))]
+    return np.where(counter.near.distances[:, 0] > 0, np.where(end > k, start, k), 0)
 
 
 def _sharpness(columns: int) -> float:
-    """Give the power of its fit that a class's share of the vote goes with.
+    """Give the power of its fit that a class's probability goes with.
 
     It never changes which fit is best. The more columns there are, the more alike all distances
     become, and the more a small lead means. This root kept the Brier score near its least both on
@@ -133,30 +155,38 @@ def _sharpness(columns: int) -> float:
 
 
 def _classify(
-    poll: VoteCounter, classes: np.ndarray, gains: np.ndarray, sharpness: float, ks: Sequence[int]
+    counter: VoteCounter,
+    classes: np.ndarray,
+    gains: np.ndarray,
+    sharpness: float,
+    ks: Sequence[int],
 ) -> Iterator[Predictions]:
-    """Yield the verdicts, given what each of the (queries, k) neighbours adds to its class's fit."""
-    count, places, order = len(classes), np.arange(classes.shape[1]), poll.tie_order()
-    cells = np.arange(count)[:, None] * poll.width + classes
-    totals = (poll.queries * poll.width + poll.bins).searchsorted(cells)
-    queries, bins = poll.queries[order], poll.bins[order]
-    for k, plain_votes in zip(ks, poll.totals(_WITHOUT_A_PLANE, ks), strict=True):
-        is_used = places < _in_plane(poll, k)[:, None]
+    """Yield the predictions, from what each of the (queries, k) neighbours adds to its fit."""
+    count, places, order = len(classes), np.arange(classes.shape[1]), counter.tie_order()
+    cells = np.arange(count)[:, None] * counter.width + classes
+    totals = (counter.queries * counter.width + counter.bins).searchsorted(cells)
+    queries, bins = counter.queries[order], counter.bins[order]
+    for k, plain_votes in zip(ks, counter.totals(_WITHOUT_A_PLANE, ks), strict=True):
+        is_used = places < _in_plane(counter, k)[:, None]
         fits = np.bincount(totals[is_used], gains[is_used], len(order))
-        sums = np.bincount(poll.queries, fits, count)[poll.queries]
+        sums = np.bincount(counter.queries, fits, count)[counter.queries]
         sharpened = (fits / np.where(sums > 0, sums, 1)) ** sharpness
         votes = np.where(sums > 0, sharpened, plain_votes)[order]
-        yield decide(queries, bins, poll.rule.balanced(votes, bins), count, poll.rule)
+        yield decide(queries, bins, counter.rule.balanced(votes, bins), count, counter.rule)
 
 
 def _regress(
-    poll: VoteCounter, gains: np.ndarray, pulls: np.ndarray, nearest: np.ndarray, ks: Sequence[int]
+    counter: VoteCounter,
+    gains: np.ndarray,
+    pulls: np.ndarray,
+    nearest: np.ndarray,
+    ks: Sequence[int],
 ) -> Iterator[Predictions]:
     """Yield the (queries,) `nearest` targets, moved by the (queries, k) `pulls` over the `gains`."""
     each = np.arange(len(nearest))
     fits, moves = (np.pad(terms.cumsum(axis=1), [(0, 0), (1, 0)]) for terms in (gains, pulls))
-    for k, plain in zip(ks, regress(poll, _WITHOUT_A_PLANE, ks), strict=True):
-        used = _in_plane(poll, k)
+    for k, plain in zip(ks, regress(counter, _WITHOUT_A_PLANE, ks), strict=True):
+        used = _in_plane(counter, k)
         fit, move = fits[each, used], moves[each, used]
         on_plane = nearest + move / np.where(fit > 0, fit, 1)
         yield plain._replace(predicted=np.where(fit > 0, on_plane, plain.predicted))
@@ -167,7 +197,7 @@ LARGEST_WHOLE_FLOAT32 = 2**24
 
 
 class Offsets(NamedTuple):
-    """These are Euclidean, whichever metric found the neighbours.
+    """From queries to their neighbours; Euclidean, whichever metric found the neighbours.
 
     Args:
         cosines: (queries, k, k) between each two offsets; 0 where either has no length.

@@ -22,8 +22,8 @@ def pictures(figure):
 
 
 def nearest(images, query, count):
-    gaps = np.linalg.norm((images.astype(float) - query).reshape(len(images), -1), axis=1)
-    return np.argsort(gaps, kind="stable")[:count]
+    distances = np.linalg.norm((images.astype(float) - query).reshape(len(images), -1), axis=1)
+    return np.argsort(distances, kind="stable")[:count]
 
 
 @pytest.fixture(scope="module")
