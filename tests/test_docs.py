@@ -4,9 +4,11 @@ import inspect
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -20,12 +22,17 @@ TOP = Path(__file__).parent.parent
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
 PREFACE = """# Commands
 
-`knn COMMAND -h` shows a command's everyday options, and `--help` all of them. This page is made from the same texts.
-Each command lists its own options, and then the [shared ones](#shared-options) that it takes.
+To look up an option, use `knn COMMAND -h` for the everyday ones and `--help` for all. This page is made from the same
+texts. An option that several commands take is under [shared options](#shared-options).
 
 For completion of commands, data sets and metrics in bash, add `eval "$(_KNN_COMPLETE=bash_source knn)"` to `~/.bashrc`.
 `zsh_source` and `fish_source` serve those shells.
 """
+
+
+SHARED = """## Shared options
+
+Every command that takes `--dataset` takes these, unless the last column says otherwise."""
 
 
 def contexts(command=root, parent=None):
@@ -35,52 +42,68 @@ def contexts(command=root, parent=None):
         yield from contexts(command.get_command(context, name), context)
 
 
-def flags_of(context):
-    """Each flag's usage and help, with its section."""
-    declared = getattr(context.command, "declared", {})
-    return {
-        record: declared[param.name].section if declared else None
-        for param in context.command.params
-        if (record := param.get_help_record(context))
+def uses_of_flags(commands):
+    """Map each flag to the commands that take it, with its usage, sentences and section in each."""
+    uses = defaultdict(dict)
+    for name, context in commands.items():
+        declared = getattr(context.command, "declared", {})
+        for param in context.command.params:
+            if isinstance(param, click.Option):
+                usage, text = param.get_help_record(context)
+                sentences = tuple(re.split(r"(?<=\.)\s+", text))
+                section = declared[param.name].section if declared else Section.OUTPUT
+                uses[param.opts[0]][name] = usage, sentences, section
+    return uses
+
+
+def described(uses):
+    """Give a flag's usual usage and help, and then only what some commands say besides."""
+    (usage, usual, _), _ = Counter(uses.values()).most_common(1)[0]
+    added = defaultdict(list)
+    for name, (_, sentences, _) in uses.items():
+        added[" ".join(each for each in sentences if each not in usual)].append(name)
+    others = (f"<br>**{', '.join(names)}:** {text}" for text, names in added.items() if text)
+    return [f"`{usage}`", " ".join(usual) + "".join(others)]
+
+
+def takers(names, usual):
+    """Say in the fewest words how the commands that take a flag differ from the `usual` ones."""
+    lists = {
+        "Not": [n for n in usual if n not in names],
+        "Also": [n for n in names if n not in usual],
     }
+    exceptions = ". ".join(f"{word} {', '.join(each)}" for word, each in lists.items() if each)
+    return min(exceptions, f"Only {', '.join(names)}", key=len)
 
 
-def as_table(records):
-    rows = [f"| `{usage}` | {' '.join(text.split())} |" for usage, text in records]
-    rows = [re.sub(r"(?<=\S)\|(?=\S)", r"\\|", row) for row in rows]
-    return "\n".join(["| Option | Does |", "|---|---|", *rows])
-
-
-def which_of(shared, own):
-    """Name the shared options of a section that a command takes, or those that it does not."""
-    taken, left = (
-        ", ".join(
-            f"`{usage.split()[0]}`" for usage, text in shared if ((usage, text) in own) == has
-        )
-        for has in (True, False)
-    )
-    return taken if len(taken) <= len(left) else f"all but {left}" if left else "all"
+def as_table(header, rows):
+    lines = [" | ".join(cell.replace("|", r"\|") for cell in row) for row in (header, *rows)]
+    first, *others = (f"| {line} |" for line in lines)
+    return "\n".join([first, "|---" * len(header) + "|", *others])
 
 
 def reference():
-    """Describe each option once: under its command, or among the shared ones if many have it."""
-    commands = [each for each in contexts() if not isinstance(each.command, click.Group)]
-    uses = Counter(pair for each in commands for pair in flags_of(each).items() if pair[1])
-    shared = {s: [r for (r, at), n in uses.items() if n > 2 and at == s] for s in Section}
-    parts = [PREFACE.strip()]
-    for context in commands:
+    """Describe each option once: under its command or, if several take it, in its section."""
+    leaves = (each for each in contexts() if not isinstance(each.command, click.Group))
+    commands = {each.command_path.removeprefix("knn "): each for each in leaves}
+    flags, parts = uses_of_flags(commands), [PREFACE.strip()]
+    for name, context in commands.items():
         *about, example = inspect.cleandoc(context.command.help).split("\n\n")
-        flags = flags_of(context)
-        parts += [f"## {context.command_path}", " ".join(" ".join(about).split())]
+        parts += [f"## knn {name}", " ".join(" ".join(about).split())]
         parts.append(f"```shell\n{example.splitlines()[-1].strip()}\n```")
-        if own := [record for record, at in flags.items() if record not in shared.get(at, ())]:
-            parts.append(as_table(own))
-        takes = [(section, which_of(records, flags)) for section, records in shared.items()]
-        links = [f"[{s}](#{s.lower().replace(' ', '-')}): {which}" for s, which in takes if which]
-        parts += [f"Shared: {'; '.join(links)}."] if any(flags.values()) else []
-    parts.append("## Shared options")
-    for section, records in shared.items():
-        parts += [f"### {section}", as_table(records)]
+        if own := [described(uses) for uses in flags.values() if list(uses) == [name]]:
+            parts.append(as_table(["Option", "Does"], own))
+    shared = {section: [] for section in Section}
+    for uses in flags.values():
+        if len(uses) > 1:
+            section = statistics.mode(section for _, _, section in uses.values())
+            shared[section].append([*described(uses), takers(uses, flags["--dataset"])])
+    parts.append(SHARED)
+    for section, rows in shared.items():
+        for above, row in reversed(list(pairwise(rows))):
+            row[-1] = "As above" if row[-1] and row[-1] == above[-1] else row[-1]
+        header = ["Option", "Does", "Commands"][: 2 + any(row[-1] for row in rows)]
+        parts += [f"### {section}", as_table(header, [row[: len(header)] for row in rows])]
     return "\n\n".join(parts) + "\n"
 
 
@@ -92,7 +115,7 @@ def test_the_reference_is_current():
     assert (TOP / "docs/commands.md").read_text("utf-8") == reference()
 
 
-@pytest.mark.parametrize("context", contexts(), ids=lambda context: context.command_path)
+@pytest.mark.parametrize("context", list(contexts()), ids=lambda context: context.command_path)
 def test_short_help_fits_a_screen_and_long_help_has_everything(knn, monkeypatch, context):
     monkeypatch.setenv("COLUMNS", "80")
     short, long = (knn(f"{context.command_path[3:]} {flag}").out for flag in ("-h", "--help"))

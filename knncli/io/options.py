@@ -30,9 +30,8 @@ class DataOptions(Options):
     data: Option[Any] = Option(
         Section.COMMON,
         DATASET,
-        "The data to train on: a built-in name such as iris (see `knn fetch --list`), a table "
-        "such as data.csv, a file or folder of arrays, a folder of images, or - for standard "
-        "input.",
+        "The data: a built-in name, a file or a folder. `knn fetch --list` has the names. A "
+        "path may hold a table, arrays or images, and - is standard input.",
         flag="dataset",
         is_required=True,
     )
