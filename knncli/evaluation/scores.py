@@ -205,7 +205,7 @@ def mae(found: LabelledPredictions) -> Estimate:
 
 
 def r2(found: LabelledPredictions) -> Estimate:
-    """Give the fraction of the variance that is explained, which is NaN if the truths do not vary."""
+    """Give the fraction of the variance that is explained; NaN if the truths do not vary."""
     if found.truths.min() == found.truths.max():
         return Estimate(math.nan, np.zeros(len(found)))
     offsets = found.truths - mean(found.truths)

@@ -88,7 +88,7 @@ def class_issues(
 def _usual_probabilities(
     proba: Probabilities, labels: np.ndarray, rivals: np.ndarray, against: np.ndarray, trained: int
 ) -> np.ndarray:
-    """Give the (rows,) mean probability of each row's rival, in the other training rows of its class."""
+    """Give the (rows,) mean probability of each row's rival among its class's other rows."""
     width = int(max(labels.max(), proba.classes.max(initial=0))) + 1
     starts = labels.astype(np.int64) * width
     cast = np.flatnonzero(proba.rows < trained)
@@ -249,7 +249,7 @@ class Spacing:
         if length < SHORTEST_LIST:
             return 0.0
         stretch = max(1.5, CHANCE_GROWTH ** (1 / self.dimensions))
-        # The rule of growth holds only for the rarer ratios, so a stretch must end before the median.
+        # The rule of growth holds only for rare ratios, so a stretch must end before the median.
         median = (math.log(2) / length) ** (1 / self.dimensions)
         ratios = np.sort(nearest[nearest > 0])
         tried = ratios[ratios <= min(LARGEST_RATIO, median / stretch)]

@@ -199,7 +199,7 @@ class _Learn(LinearStep):
 
 
 class LearnWeights(_Learn):
-    """A weight for each coordinate. `importances` holds the (columns,) fractions of the variance."""
+    """A weight for each coordinate. `importances` has the (columns,) fractions of the variance."""
 
     def fit(self, train: Training) -> Space:
         (points, targets), metric = self._sample(train), train.space.metric
@@ -334,7 +334,7 @@ def _whitening(points: np.ndarray, targets: np.ndarray, has_classes: bool) -> np
     """Give a (width, width) matrix that evens out how (rows, width) points vary within a class.
 
     A full map starts from it, since gradients do not find a telling direction that is thin. The
-    fewer the rows for each column, the less it changes. A regression target is first cut into classes.
+    fewer the rows for each column, the less it changes. A regression target is first binned.
     """
     count, width = points.shape
     if not has_classes:

@@ -145,7 +145,7 @@ def without_own_rows(found: Neighbours, own_rows: np.ndarray, length: int) -> Ne
 def _in_batches(
     queries: np.ndarray, chosen: np.ndarray, radii: np.ndarray, width: int
 ) -> list[np.ndarray]:
-    """Divide the chosen queries so that vote counts take bounded memory. Equal ones stay together."""
+    """Divide the chosen queries, keeping equal ones together, to bound the votes' memory."""
     if len(chosen) * width <= MOST_TIE_TOTALS:
         return [chosen] if len(chosen) else []
     batches = _distinct_searches(queries[chosen], radii)[1] // max(1, MOST_TIE_TOTALS // width)
