@@ -1,26 +1,31 @@
-"""A column knows what kind of thing it holds, and where in its file each cell is."""
+"""One column of a table, seen as text, as numbers or as vectors; and a table's columns by name."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
-from knncli.columns import cells
-from knncli.errors import InputError
-from knncli.text import quoted
+from knncli.errors import InputError, did_you_mean
+from knncli.io import cells
+from knncli.io.cells import folded
+from knncli.io.source import Table
+from knncli.text import listed, quoted
 
 NUMERIC_SHARE = 0.9  # of the filled cells; past this, a word is a slip and not a category
 MANY_CLASSES = 30
 SAMPLE_SIZE = 500
-RECORDS = "records, or lists that are not numbers"
-
-Selection = slice | np.ndarray
+NESTED = (list, tuple, dict, set, np.ndarray)
+_WRITTEN_VECTOR = re.compile(r"(?:(\[)|\()\s*[-+\d.][-+\d.eE]*[,\s][-+\d.eE,\s]*\d\.?\s*(?(1)]|\))")
 
 
 class Texts(NamedTuple):
-    """Each value is held once: row i is `values[codes[i]]`."""
+    """Text with each value held once: row i is `values[codes[i]]`.
+
+    A `pandas.Categorical` would do, but arrays and images load without waiting for pandas.
+    """
 
     values: list[str]
     codes: np.ndarray
@@ -34,14 +39,13 @@ class Texts(NamedTuple):
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.values))
 
-    def take(self, rows: Selection) -> "Texts":
-        """Keep those rows, and only the values that they hold."""
-        codes = self.codes[rows]
-        is_used = np.bincount(codes, minlength=len(self.values)) > 0
+    def used(self) -> "Texts":
+        """Drop the values that no row holds."""
+        is_used = self.counts() > 0
         values = [self.values[code] for code in np.flatnonzero(is_used).tolist()]
-        return Texts(values, (np.cumsum(is_used) - 1)[codes])
+        return Texts(values, (np.cumsum(is_used) - 1)[self.codes])
 
-    def map(self, respell: Callable[[str], str]) -> "Texts":
+    def map(self, respell: Callable[[Any], str]) -> "Texts":
         """Respell each value, and merge those that become the same."""
         respelt = list(map(respell, self.values))
         if respelt == self.values:
@@ -62,106 +66,110 @@ class Texts(NamedTuple):
         return np.array(self.values, dtype=object)[self.codes]
 
     def sample(self) -> list[str]:
-        """Pick some of the values, evenly spread."""
-        return self.values[:: 1 + len(self.values) // SAMPLE_SIZE]
+        """Some of the values that are not missing, evenly spread."""
+        spread = self.values[:: 1 + len(self.values) // SAMPLE_SIZE]
+        return [value for value in spread if value.casefold() not in cells.NO_NUMBER]
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """These are some of the data rows of one source."""
-
-    source: str  # how messages name the file
-    numbers: np.ndarray  # each row's place in the whole source, from 0
-    lines: Sequence[int] | None = None  # the line of each row of the whole source, if it has lines
-
-    @classmethod
-    def all_of(cls, source: str, count: int, lines: Sequence[int] | None = None) -> "Rows":
-        return cls(source, np.arange(count), lines)
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def take(self, rows: Selection) -> "Rows":
-        return replace(self, numbers=self.numbers[rows])
-
-    def place(self, at: int) -> str:
-        number = self.numbers[at]
-        if self.lines is None:
-            return f"{self.source}, row {number} (counting from 0)"
-        return f"{self.source}, line {self.lines[number]}"
-
-
-@dataclass(eq=False)
 class Column:
-    """A column holds text, or an array of numbers (rows,), dates (rows,) or vectors (rows, ...).
+    """A column of a `Table`. Each way of seeing it is worked out when it is first asked for.
 
     Attributes:
-        is_coded: The format says that these are categories, even if they are numbers.
-        aside: What the format says this column holds, if it is not meant as data: an index, say.
-        fault: Why the column cannot be a feature, if it cannot.
-        gap_marks: The words, such as `na`, that the reader took for missing values.
+        values: Text, or an array (rows,) of numbers, of dates or of nested objects.
+        parsed: The values, if the reader found them to be plain numbers.
     """
 
-    name: str
-    values: np.ndarray | Texts
-    rows: Rows
-    decimal: str = "."
-    is_coded: bool = False
-    aside: str = ""
-    fault: str = ""
-    gap_marks: frozenset[str] = frozenset()
+    def __init__(self, table: Table, index: int, values: Texts | None = None) -> None:
+        self.table, self.index, self.name = table, index, table.names[index]
+        self.values = held = values or _values_of(table.cells(index))
+        self.parsed = held if isinstance(held, np.ndarray) and held.dtype.kind in "buif" else None
 
     def __len__(self) -> int:
-        return len(self.rows)
-
-    def take(self, selection: Selection, rows: Rows | None = None) -> "Column":
-        """Keep some rows. `rows` lets the columns of a table share their record of which."""
-        values = self.values
-        kept = values.take(selection) if isinstance(values, Texts) else values[selection]
-        return replace(self, values=kept, rows=rows or self.rows.take(selection))
+        return len(self.table)
 
     @property
-    def parsed(self) -> np.ndarray | None:
-        """This is the array of a column that its reader found to be plain numbers."""
-        values = self.values
-        if isinstance(values, Texts) or values.ndim > 1 or values.dtype.kind == "M":
-            return None
-        return values
+    def heading(self) -> str:
+        """The file and the column, for a message."""
+        return f"{self.table.source}, column {quoted(self.name)}"
+
+    def first(self, mask: np.ndarray) -> tuple[str, str]:
+        """The place and the text of the first cell in a mask, for a message."""
+        at, texts = int(mask.argmax()), self.typed.texts
+        return f"{self.table.place(at)}, column {quoted(self.name)}", texts.values[texts.codes[at]]
 
     @property
-    def vectors(self) -> np.ndarray | None:
-        values = self.values
-        return None if isinstance(values, Texts) or values.ndim == 1 else values
+    def is_declared_categorical(self) -> bool:
+        return self.index in self.table.declared.categorical
+
+    def has_type(self, kinds: str) -> bool:
+        """Whether the values are an array of one of NumPy's kinds, such as "M" for dates."""
+        return isinstance(self.values, np.ndarray) and self.values.dtype.kind in kinds
+
+    # As text
+
+    @cached_property
+    def typed(self) -> "Column":
+        """The column as it was typed, which parsing forgets: `01` became 1."""
+        if self.parsed is None or self.table.reread is None:
+            return self
+        whole = self.table.reread([self.index])[0]
+        return Column(self.table, self.index, _texts_of(whole.iloc[self.table.rows]))
 
     @cached_property
     def texts(self) -> Texts:
         if isinstance(self.values, Texts):
             return self.values
-        if self.values.ndim > 1:
-            return Texts.of(str(vector.tolist()) for vector in self.values)
+        if self.has_type("O"):
+            return Texts.of(str(cell)[:200] for cell in self.values)
         values, codes = np.unique(self.values, return_inverse=True)
         texts = Texts([str(value) for value in values], codes)
         return texts.map(lambda text: "" if text in ("nan", "NaT") else text)
 
-    @cached_property
-    def labels(self) -> Texts:
-        return self.texts.map(lambda cell: cells.label(cell, self.decimal))
+    def labels(self, as_numbers: bool | None = None) -> Texts:
+        """The text, with one spelling for each accented letter, and maybe for each number.
 
-    @cached_property
-    def categories(self) -> Texts:
-        """These are the labels, with every spelling of a missing value as the empty one."""
-        return self.labels.map(lambda label: "" if label.casefold() in cells.MISSING else label)
+        By default `1` and `1.0` are one label only among numbers: beside `V10`, the codes `250.1`
+        and `250.10` differ.
+        """
+        if as_numbers is None:
+            as_numbers = self.number_share == 1
+        texts, decimal = self.texts, self.table.layout.decimal
+        if as_numbers or self.parsed is not None:
+            texts = texts.map(lambda cell: cells.as_number_label(cell, decimal))
+        return texts.map(lambda cell: normalize("NFC", cell))
+
+    def is_missing(self, cell: str) -> bool:
+        if self.index in self.table.declared.literal:
+            return cell in ("", "?")
+        return cell.casefold() in cells.MISSING
+
+    @property
+    def is_empty(self) -> bool:
+        if self.parsed is None:
+            return all(map(self.is_missing, self.texts.values))
+        first = self.parsed.item(0)
+        return first != first and bool(np.isnan(self.parsed).all())
+
+    @property
+    def is_free_text(self) -> bool:
+        """Names and remarks differ on most rows. A handful of rows cannot show that."""
+        if not isinstance(self.values, Texts) or self.is_numeric:
+            return False
+        return len(self.values.values) > max(10, len(self) / 2)
+
+    # As numbers
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """These are `float64`, with NaN where a cell is missing or is a word."""
+        """(rows,) `float64`, with NaN where a cell is missing or is a word."""
         if self.parsed is not None:
             return self.parsed.astype(np.float64, copy=False)
-        values = [cells.number(cell, self.decimal) for cell in self.texts.values]
+        values = [cells.number(cell, self.table.layout.decimal) for cell in self.texts.values]
         return np.array(values, dtype=np.float64)[self.texts.codes]
 
     @cached_property
     def is_word(self) -> np.ndarray:
+        """(rows,) whether each cell is neither a number nor missing."""
         if self.parsed is not None:
             return np.zeros(len(self), bool)
         is_filled = self.texts.where(lambda cell: cell.casefold() not in cells.NO_NUMBER)
@@ -169,21 +177,18 @@ class Column:
 
     @cached_property
     def number_share(self) -> float:
-        """This is the share of numbers among the cells that are not missing."""
-        if self.parsed is not None:
-            return 1.0
+        """The share of numbers among the cells that are not missing."""
         if not isinstance(self.values, Texts):
-            return 0.0
-        if len(self.values.values) > max(SAMPLE_SIZE, len(self) / 2) and not any(
-            map(cells.is_number, self.values.sample())
-        ):
-            return 0.0  # this saves trying every name in a long list
+            return float(self.parsed is not None)
+        is_long_list = len(self.values.values) > max(SAMPLE_SIZE, len(self) / 2)
+        if is_long_list and not any(map(cells.is_number, self.values.sample())):
+            return 0.0  # this saves trying every name
         numbers = int(np.count_nonzero(~np.isnan(self.numbers)))
         return numbers / max(1, numbers + int(np.count_nonzero(self.is_word)))
 
     @property
     def is_numeric(self) -> bool:
-        return self.number_share > NUMERIC_SHARE and not self.is_graded
+        return self.parsed is not None or (self.number_share > NUMERIC_SHARE and not self.is_graded)
 
     @cached_property
     def is_graded(self) -> bool:
@@ -193,60 +198,190 @@ class Column:
         is_word = np.array([cells.is_word(value) for value in self.values.values])
         return bool(is_word.any() and self.values.counts()[is_word].min() >= 10)
 
-    @property
-    def is_empty(self) -> bool:
-        if isinstance(self.values, Texts):
-            return all(cell.casefold() in cells.MISSING for cell in self.values.values)
-        first = self.values.item(0)
-        return first != first and bool(np.isnan(self.values).all())
-
-    @property
-    def is_free_text(self) -> bool:
-        """Names and remarks differ on most rows. A handful of rows cannot show that."""
-        if not isinstance(self.values, Texts) or self.is_numeric:
-            return False
-        return len(self.values.values) > max(10, len(self) / 2)
-
     @cached_property
     def has_fractions(self) -> bool:
-        return bool((np.floor(self.numbers) < self.numbers).any())
+        return self.is_numeric and bool((np.floor(self.numbers) < self.numbers).any())
 
     @cached_property
-    def tally(self) -> tuple[np.ndarray, np.ndarray]:
-        """These are the distinct values that are not missing, in order, and the count of each."""
+    def value_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct values that are not missing, in order, and the count of each."""
         if self.is_numeric:
             return np.unique(self.numbers[~np.isnan(self.numbers)], return_counts=True)
-        values = np.array(self.categories.values, dtype=object)
-        order = [place for place in np.argsort(values) if values[place]]
-        return values[order], self.categories.counts()[order]
+        labels = self.labels()
+        values = np.array(labels.values, dtype=object)
+        order = [place for place in np.argsort(values) if not self.is_missing(values[place])]
+        return values[order], labels.counts()[order]
 
-    @property
-    def is_count(self) -> bool:
-        """Counts take many whole values with a thin tail, while class codes are few or even."""
-        if not self.is_numeric or self.has_fractions or self.is_coded:
-            return False
-        counts = self.tally[1]
-        return len(counts) > 10 and 4 * counts.min() <= counts.max()
-
-    def checked_numbers(self, advice: str) -> np.ndarray:
-        """Give the numbers, or refuse the first word or infinity."""
+    def checked_numbers(self, advice: str = "") -> np.ndarray:
+        """The numbers. The first word or infinity is an error."""
         faults = self.is_word | np.isinf(self.numbers)
         if not faults.any():
             return self.numbers
-        place, cell = self.first(faults)
-        other_mark = cells.OTHER_MARK[self.decimal]
-        if cells.number(cell, self.decimal) is not None:
+        (place, cell), table = self.first(faults), self.table
+        other_mark = cells.OTHER_MARK[table.layout.decimal]
+        if not self.is_word[faults.argmax()]:
             raise InputError(f"{place}: {quoted(cell)} is infinite. Correct it or leave it blank.")
         if cells.number(cell, other_mark) is not None:
             advice += f" If {other_mark!r} is the decimal mark, pass --decimal {other_mark!r}."
-        elif advice and self.rows.lines and not self.rows.numbers[faults].any():
-            advice += f" If that line is the header, pass --skip-rows {self.rows.lines[0] - 1}."
+        elif advice and table.lines and not table.rows[faults].any():
+            advice += f" If that line is the header, pass --skip-rows {table.lines[0] - 1}."
         raise InputError(
             f"{place}: {quoted(cell)} is not a number. Correct it or leave it blank. {advice}".strip()
         )
 
-    def first(self, mask: np.ndarray) -> tuple[str, str]:
-        """Give the place and the text of the first cell in a mask."""
-        at = int(mask.argmax())
-        cell = self.take(slice(at, at + 1)).texts.values[0]
-        return f"{self.rows.place(at)}, column {quoted(self.name)}", cell
+    # As vectors
+
+    @cached_property
+    def lists(self) -> Sequence[Any] | None:
+        """The cells, if they hold lists of numbers: as objects, or written as `[0.1, 0.2]`."""
+        if self.has_type("O"):
+            first = next(cell for cell in self.values if isinstance(cell, NESTED) and len(cell))
+            return list(self.values) if _stacked([first]) is not None else None
+        if not isinstance(self.values, Texts) or not (sample := self.values.sample()):
+            return None
+        if not all(map(_WRITTEN_VECTOR.fullmatch, sample[:20])):
+            return None
+        parsed = list(map(_written_numbers, self.values.values))
+        lengths = np.array(list(map(len, parsed)))[self.values.codes]
+        if np.bincount(lengths).max() < NUMERIC_SHARE * len(self):
+            return None  # lists of any length, such as the items of an order
+        return [parsed[code] for code in self.values.codes.tolist()]
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        """(rows, ...) the lists as one array. A row of another length is an error."""
+        lists = self.lists or []
+        if (stacked := _stacked(lists)) is not None:
+            return stacked
+        lengths = np.array([len(cell) if isinstance(cell, NESTED) else 0 for cell in lists] or [0])
+        is_odd = lengths != np.bincount(lengths).argmax()
+        if not is_odd.any():
+            raise InputError(f"{self.heading} must hold a list of numbers on each row.")
+        at = int(is_odd.argmax())
+        raise InputError(
+            f"{self.table.place(at)}, column {quoted(self.name)} holds {lengths[at]:,} values, "
+            f"where most rows hold {lengths[is_odd.argmin()]:,}. Correct it, or leave the column "
+            f"out with --ignore {Columns(self.table).as_argument(self.index)}."
+        )
+
+
+def _values_of(column: Any) -> Texts | np.ndarray:
+    """Take the values of a NumPy array or of a pandas series, of any type."""
+    kind = column.dtype.kind
+    if isinstance(column, np.ndarray):
+        if kind not in "SU":
+            return column
+        labels, codes = np.unique(column, return_inverse=True)
+        return Texts(labels.tolist(), codes).map(cells.cell_text)
+    if kind == "f" or (kind in "iu" and not column.hasnans):
+        missing = {"na_value": np.nan} if kind == "f" else {}
+        return np.asarray(column.to_numpy(getattr(column.dtype, "numpy_dtype", None), **missing))
+    if kind == "M":
+        return column.dt.tz_localize(None).to_numpy()
+    if kind == "O" and column.dtype.name not in ("category", "str", "string"):
+        objects = column.to_numpy(object)
+        if any(issubclass(each, NESTED) for each in set(map(type, objects))):
+            is_filled = any(isinstance(cell, NESTED) and len(cell) for cell in objects)
+            return objects if is_filled else Texts([""], np.zeros(len(objects), np.intp))
+    return _texts_of(column)
+
+
+def _texts_of(series: Any) -> Texts:
+    codes, distinct = series.factorize()
+    values = distinct.tolist()
+    if codes.min() < 0:  # this is how pandas codes a missing value
+        codes, values = np.where(codes < 0, len(values), codes), [*values, None]
+    return Texts(values, codes).map(cells.cell_text)
+
+
+def _written_numbers(cell: str) -> np.ndarray:
+    try:
+        return np.array(cell[1:-1].replace(",", " ").split(), np.float64)
+    except ValueError:
+        return np.empty(0)
+
+
+def _stacked(lists: Sequence[Any]) -> np.ndarray | None:
+    """One array of numbers (rows, ...), if the lists make one."""
+    try:
+        stacked = np.array(lists)
+    except (ValueError, TypeError):
+        return None
+    if stacked.dtype == object and stacked.size and isinstance(stacked.flat[0], np.ndarray):
+        inner = _stacked(list(stacked.flat))  # Arrow gives a list of lists as an array of arrays
+        return None if inner is None else inner.reshape(*stacked.shape, *inner.shape[1:])
+    return stacked if stacked.size and stacked.dtype.kind in "buif" else None
+
+
+class Columns:
+    """The columns of a `Table`, by their place from 0 or by name."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.names = table, table.names
+        self._made: dict[int, Column] = {}
+
+    def __len__(self) -> int:
+        return self.table.width
+
+    def __getitem__(self, index: int) -> Column:
+        if index not in self._made:
+            self._made[index] = Column(self.table, index)
+        return self._made[index]
+
+    def __iter__(self) -> Iterator[Column]:
+        return map(self.__getitem__, range(len(self)))
+
+    def take(self, chosen: slice | np.ndarray | None) -> "Columns":
+        """Keep some rows. None keeps all."""
+        return self if chosen is None else Columns(self.table.take(chosen))
+
+    def target(self, index: int | None) -> Column | None:
+        """The column at that place, or else the labels that came apart from the features."""
+        if index is not None:
+            return self[index]
+        return self.table.labels and Column(self.table.labels, 0)
+
+    def reread(self, indices: Iterable[int]) -> None:
+        """Have `Column.typed` ready for these columns after one pass over the file."""
+        if self.table.reread:
+            self.table.reread([index for index in indices if self[index].parsed is not None])
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[int]]:
+        indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            indices.setdefault(folded(name), []).append(index)
+        return indices
+
+    def named(self, name: str) -> int | None:
+        """Find the column of that name, whatever the letter case. An exact match comes first."""
+        matches = self._by_folded_name.get(folded(name), [])
+        return min(matches, key=lambda index: self.names[index] != name, default=None)
+
+    def find(self, name: str, option: str) -> int:
+        """Find the column that an option gives by name, or by number from 1."""
+        index = self.named(name)
+        if index is not None:
+            return index
+        if name.isdecimal() and len(name) < 10 and 1 <= int(name) <= len(self):
+            return int(name) - 1
+        problem = f"{option}: {self.table.source} has no column {quoted(name)}."
+        for whole in self.names:
+            if folded(name) in map(folded, whole.split(",")):
+                typed = quoted('"' + whole.replace('"', '""') + '"', 200)
+                raise InputError(
+                    f"{problem} In a list, a name with a comma needs double quotes: {typed}."
+                )
+        raise InputError(
+            f"{problem}{did_you_mean(name, filter(str.isprintable, self.names))} Give a column "
+            f"number from 1 to {len(self)}, or one of {listed(self.names, 12)}."
+        )
+
+    def as_argument(self, index: int) -> str:
+        """What to type, in any shell, for an option to find this column."""
+        name, number = self.names[index], str(index + 1)
+        if self.table.header and re.fullmatch(r"\w[\w.-]*", name):
+            return name
+        if self.table.header and re.fullmatch(r"\w[\w. ()/:-]*", name):
+            return f'"{name}"'
+        return number if self.named(number) is None else quoted(name, 200)

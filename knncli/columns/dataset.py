@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from knncli.columns.schema import Schema
+from knncli.columns.encoder import Encoder
 from knncli.errors import ResourceError
 from knncli.files import MappedFile
 
 
 @dataclass(frozen=True)
 class Part:
-    """A part holds the training rows or the test rows.
+    """The training rows or the test rows.
 
     Attributes:
         features: (rows, columns). Numbers come first, with NaN where a table's cell is missing,
@@ -44,7 +44,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Queries:
-    """These are the rows to predict, in the columns and codes of the training part."""
+    """The rows to predict, in the columns and codes of the training part."""
 
     features: np.ndarray
     kept: dict[str, list[str]] = field(default_factory=dict)  # `--keep` columns, as typed
@@ -53,7 +53,7 @@ class Queries:
 
 @dataclass(frozen=True)
 class Dataset:
-    """A data set holds its parts, and the names that their codes and columns stand for."""
+    """The parts of a data set, and the names that their codes and columns stand for."""
 
     name: str  # the registry name, or the file's name without its folder
     train: Part
@@ -67,29 +67,29 @@ class Dataset:
     vector_width: int = 0  # the most features that came from one array or vector column
     queries: Queries | None = None
     id_name: str | None = None  # the heading for `Part.ids`
-    schema: Schema | None = field(default=None, repr=False)  # how to read more rows like these
+    encoder: Encoder | None = field(default=None, repr=False)  # how to read more rows like these
     mapped: tuple[MappedFile, ...] = field(default=(), repr=False)
 
     @property
     def category_names(self) -> list[Sequence[str]]:
         """For each column of categories, the text of each code. The missing one's is empty."""
-        columns = self.schema.categories.values() if self.schema and self.categories else ()
-        return [column.by_code for column in columns]
+        kinds = self.encoder.categories if self.encoder and self.categories else ()
+        return [kind.by_code for kind in kinds]
 
     @property
     def has_target_column(self) -> bool:
         """The target is a column of the table, so `--target` can name it."""
-        target = self.schema and self.schema.target
+        target = self.encoder and self.encoder.target
         return bool(self.is_table and target and target.column is not None)
 
     @cached_property
     def columns_with_missing(self) -> np.ndarray:
-        """List the columns with a gap in any part of a table. In arrays, NaN is an error instead."""
-        has_gap = np.zeros(len(self.feature_names), bool)
+        """The columns with a missing value in any part of a table. In arrays, NaN is an error."""
+        has_missing = np.zeros(len(self.feature_names), bool)
         for part in (self.train, self.test, self.queries):
             if self.is_table and part is not None and part.features.dtype.kind == "f":
-                has_gap |= np.isnan(part.features).any(axis=0)
-        return np.flatnonzero(has_gap)
+                has_missing |= np.isnan(part.features).any(axis=0)
+        return np.flatnonzero(has_missing)
 
     def check_unchanged(self) -> None:
         """Raise `ResourceError` if a memory-mapped source was rewritten since it was loaded."""

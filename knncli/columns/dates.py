@@ -5,9 +5,9 @@ import warnings
 
 import numpy as np
 
-from knncli.columns import cells
 from knncli.columns.column import NUMERIC_SHARE, Column, Texts
 from knncli.errors import InputError
+from knncli.io import cells
 from knncli.text import quoted
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -37,19 +37,19 @@ _CLOCKS = {
 
 
 def is_dates(column: Column) -> bool:
-    if column.parsed is None and not isinstance(column.values, Texts):
-        return column.values.dtype.kind == "M"
-    if column.parsed is None and not column.is_numeric:
-        filled = [cell for cell in column.texts.sample() if cell.casefold() not in cells.NO_NUMBER]
-        return sum(bool(_DATE.fullmatch(cell)) for cell in filled) > NUMERIC_SHARE * len(filled)
-    return _number_range(column) is not None
+    if column.is_numeric:
+        return _number_range(column) is not None
+    if not isinstance(column.values, Texts):
+        return column.has_type("M")
+    sample = column.values.sample()
+    return sum(bool(_DATE.fullmatch(cell)) for cell in sample) > NUMERIC_SHARE * len(sample)
 
 
 def _number_range(column: Column) -> tuple[float, float] | None:
     """Numbers are dates only under a name that says so, and in a range that dates take."""
     if not _DATE_NAME.search(column.name) or not column.is_numeric or column.is_empty:
         return None
-    least, most = column.tally[0][[0, -1]]
+    least, most = column.value_counts[0][[0, -1]]
     return next((span for span in (_PACKED, *_CLOCKS) if span[0] <= least <= most <= span[1]), None)
 
 
@@ -81,10 +81,10 @@ def days(column: Column, day_first: bool | None) -> np.ndarray:
         return _in_days(column.values)
     if (span := _number_range(column)) in _CLOCKS:
         per_day, at_start = _CLOCKS[span]
-        return (column.checked_numbers("") - at_start) / per_day
+        return (column.checked_numbers() - at_start) / per_day
     import pandas as pd
 
-    texts = column.labels
+    texts = column.labels()
     typed = pd.Series(texts.values, dtype=object)
     is_date = np.array([bool(re.fullmatch(r"\d{8}" if span else _DATE, cell)) for cell in typed])
     # Dates with dots have the day first everywhere, and those with the year first never do.
@@ -107,6 +107,11 @@ def days(column: Column, day_first: bool | None) -> np.ndarray:
         place, cell = column.first(faults)
         raise InputError(f"{place}: {quoted(cell)} is not a date. Write it as in 2024-01-31.")
     return counts[texts.codes]
+
+
+def from_days(counts: np.ndarray) -> np.ndarray:
+    """Undo `days`."""
+    return np.datetime64(0, "us") + counts * np.timedelta64(86_400_000_000, "us")
 
 
 def _in_days(moments: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from knncli.columns.column import MANY_CLASSES, Column
-from knncli.columns.table import Table
 
-ENOUGH_ROWS = 20  # fewer cannot show a pattern
+ENOUGH_ROWS = 20  # fewer cannot show a count
+ENOUGH_RISING = 10  # so many rows are in order by chance once in millions
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|level_0")  # pandas gives these to an index
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?([gu]u)?id(entifier)?([ _.-].*|num(ber)?|no)?)|.*[a-z]I[dD]|I[dD][A-Z][a-z].*"
@@ -23,19 +23,17 @@ _COUNT_NAME = re.compile(
 _AXIS_NAME = re.compile(r"[xt]|(?i:.*(time|year|quarter|month|week|day|hour|period|age).*)")
 
 
-def is_named_id(table: Table, index: int) -> bool:
-    """Say whether a column's name marks it as an ID or an index, and its values agree."""
-    column = table.columns[index]
-    if table.header is None or column.vectors is not None:
+def is_named_id(column: Column) -> bool:
+    """Whether a column's name marks it as an ID or an index, and its values agree."""
+    header = column.table.header
+    if header is None or column.has_type("O"):
         return False
-    if is_unnamed(table, index):
+    if _UNNAMED.fullmatch(column.name) or not (column.index or header[0]):
         return _is_saved_index(column)
     is_id = bool(_ID_NAME.fullmatch(column.name))
-    if not (is_id or _COUNT_NAME.fullmatch(column.name)) or column.is_empty:
+    if not (is_id or _COUNT_NAME.fullmatch(column.name)) or column.has_fractions:
         return False
-    if column.is_numeric and column.has_fractions:
-        return False
-    distinct, counts = column.tally
+    distinct, counts = column.value_counts
     if is_id and len(distinct) > MANY_CLASSES:
         return True  # it may name patients or shops, each with several rows
     if not len(distinct) or len(distinct) < 0.9 * counts.sum():
@@ -48,61 +46,57 @@ def is_named_id(table: Table, index: int) -> bool:
     return len(column) >= ENOUGH_ROWS and (is_id or bool(np.ptp(distinct) < 2 * len(distinct)))
 
 
-def is_unnamed(table: Table, index: int) -> bool:
-    if table.header is None:
-        return False
-    name = table.header[index]
-    return (not name and index == 0) or bool(_UNNAMED.fullmatch(name))
-
-
 def is_counter(column: Column) -> bool:
     """A counter goes up or down by 1 on nearly every row, or is the row numbers shuffled."""
-    if not _starts_distinct_and_whole(column):
+    if not _starts_distinct_and_whole(column, ENOUGH_ROWS + 1):
         return False
     with np.errstate(over="ignore", invalid="ignore"):
-        steps = np.diff(column.numbers) / np.diff(column.rows.numbers)  # a slice may skip rows
+        steps = np.diff(column.numbers) / np.diff(column.table.rows)  # a slice may skip rows
+    distinct = column.value_counts[0]
     if max(np.count_nonzero(steps == 1), np.count_nonzero(steps == -1)) >= 0.8 * len(column):
-        return len(column.tally[0]) >= 0.9 * len(column)  # the hours of a day also go up by 1
-    first = column.numbers.min()
-    if first not in (0, 1) or column.numbers.max() - first != len(column) - 1:
+        return len(distinct) >= 0.9 * len(column)  # the hours of a day also go up by 1
+    return distinct[0] in (0, 1) and len(distinct) == len(column) == np.ptp(distinct) + 1
+
+
+def is_in_order(column: Column) -> bool:
+    """Whether the column holds whole numbers that always rise, or always fall."""
+    if not _starts_distinct_and_whole(column, ENOUGH_RISING):
         return False
-    return len(column.tally[0]) == len(column)
+    steps = _steps(column)
+    return bool((steps > 0).all() or (steps < 0).all())
 
 
-def numbers_the_rows(table: Table, index: int) -> bool:
+def numbers_the_rows(column: Column) -> bool:
     """A regression's counter may be a year or a position. One that leads several columns is not."""
-    if index or table.header is None:
-        return index == 0
-    column = table.columns[0]
+    if column.index or column.table.header is None:
+        return column.index == 0
     starts_low = column.is_numeric and column.numbers[0] in (0, 1)
-    return starts_low and table.width > 4 and not _AXIS_NAME.fullmatch(column.name)
+    return starts_low and column.table.width > 4 and not _AXIS_NAME.fullmatch(column.name)
 
 
-def may_be_codes(table: Table, index: int) -> bool:
+def may_be_codes(column: Column) -> bool:
     """With no header to go by, long and distinct whole numbers in the first column may be IDs."""
-    column = table.columns[index]
-    if table.header is not None or index or not _starts_distinct_and_whole(column):
+    if column.table.header or column.index:
         return False
-    distinct = column.tally[0]
+    if not _starts_distinct_and_whole(column, ENOUGH_ROWS + 1):
+        return False
+    distinct = column.value_counts[0]
     return bool(len(distinct) >= 0.85 * len(column) and distinct[0] >= 1000)
 
 
-def is_codes(table: Table, index: int, target: int | None) -> bool:
+def is_codes(column: Column, target: int | None) -> bool:
     """They are taken for IDs if they mostly rise, are millions, or stand before the target."""
-    if not may_be_codes(table, index):
+    if column.table.width <= 2 or not may_be_codes(column):
         return False
-    column = table.columns[index]
     rises = np.mean(_steps(column) > 0) >= 0.75
-    return bool(rises or np.median(column.tally[0]) >= 1e6 or target == 1)
+    return bool(rises or np.median(column.value_counts[0]) >= 1e6 or target == 1)
 
 
 def _is_saved_index(column: Column) -> bool:
     """A pandas index may be the labels. One of joined frames repeats too, but counts up."""
-    if column.is_empty or (
-        column.is_numeric and column.has_fractions and column.name != "column_1"
-    ):
+    if column.is_empty or (column.has_fractions and column.name != "column_1"):
         return False
-    distinct = len(column.tally[0])
+    distinct = len(column.value_counts[0])
     if 2 * distinct > len(column):
         return True
     if not column.is_numeric:
@@ -111,14 +105,14 @@ def _is_saved_index(column: Column) -> bool:
     return counts_up or column.has_fractions or not 1 < distinct <= MANY_CLASSES
 
 
-def _starts_distinct_and_whole(column: Column) -> bool:
-    """This rules out most columns by their first rows, which matters in a wide table."""
-    if column.parsed is None and not column.is_numeric:
+def _starts_distinct_and_whole(column: Column, rows: int) -> bool:
+    """Rule out most columns by their first rows, which matters in a wide table."""
+    if len(column) < rows or not column.is_numeric:
         return False
-    start = (column.numbers if column.parsed is None else column.parsed)[: ENOUGH_ROWS + 1]
-    if len(start) <= ENOUGH_ROWS or start.item(0) % 1 > 0:
+    start = (column.numbers if column.parsed is None else column.parsed)[:rows].tolist()
+    if start[0] % 1 > 0 or len({value for value in start if value == value}) < 0.8 * rows:
         return False
-    return len(set(start.tolist())) >= 0.85 * ENOUGH_ROWS and not column.has_fractions
+    return not column.has_fractions
 
 
 def _steps(column: Column) -> np.ndarray:

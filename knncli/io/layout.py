@@ -1,16 +1,19 @@
-"""The first lines of a table show its separator, its title rows and its header."""
+"""The first rows of a table show its separator, title rows, header and decimal mark.
 
+The sniffers of `csv`, pandas and DuckDB misread title rows and decimal commas, so this is our own.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from knncli.columns.cells import TARGET_NAMES, is_number, is_word
-from knncli.columns.table import folded
 from knncli.errors import InputError
-from knncli.io.records import Record, Shape, cells_of, is_blank, split_records
+from knncli.io.cells import OTHER_MARK, TARGET_NAMES, folded, is_number, is_word, number
 from knncli.io.source import Request
+from knncli.io.textfile import Record, cells_of, is_blank, split_records
 from knncli.text import counted, quoted
 
 Row = list[str]
@@ -20,6 +23,22 @@ SEPARATORS = "\t;|, "  # the first wins a tie: a comma is the likeliest to be pa
 HEAD_ROWS = 200
 HEAD_CHARACTERS = 100_000
 JUDGED_COLUMNS = 100  # at each end of a wide table
+ENOUGH_VOTES = 300  # for a decimal mark
+
+
+class Shape(NamedTuple):
+    """Where a table's rows start, and what each must look like.
+
+    Attributes:
+        model: The line that shows the width, for messages.
+        header: The header's cells, if rows that repeat it are to be left out.
+    """
+
+    separator: str
+    width: int
+    first_line: int
+    model: str
+    header: list[str] | None = None
 
 
 def head_of(records: Iterable[Record], separator: str) -> list[Record]:
@@ -85,6 +104,10 @@ def find_shape(
     rows = [cells_of(record, separator) for record in head]
     known = _known_header(rows, training.header or ()) if training else None
     start = _count_titles(rows) if known is None and skipped is None else known or 0
+    has_header = True if known is not None else request.spec.header
+    # A header such as `letter,,,,` looks like a title.
+    if known is None and has_header is not False and start and _names_only_labels(rows, start - 1):
+        start, has_header = start - 1, True
     if start:
         request.note(
             f"{source}: skipped {counted(start, 'title row')} above the table. Use --skip-rows "
@@ -92,28 +115,56 @@ def find_shape(
         )
     first, *below = rows[start:]
     line = head[start].line
-    has_header = True if known is not None else request.spec.header
     if has_header is None:
         has_header = _guess_header(first, below, f"{source}, line {line}", request)
 
     names = _column_names(first, below) if has_header else first
     width = min(len(names), max(map(used_width, [names, *below])))
-    is_input = request.option == "--input"
-    if has_header:
-        repeated = first if any(map(is_word, first)) else None
-        below_header = line + 1 + head[start].text.count("\n")
-        shape = Shape(
-            separator, width, below_header, f"the header on line {line}", repeated, is_input
+    if not has_header:
+        top = line if start or request.option != "--input" else (skipped or 0) + 1
+        return None, Shape(separator, width, top, f"line {line}")
+    if len(below) > 1:
+        _check_header(names, below, source, line, head[start + 1].line)
+    repeated = first if any(map(is_word, first)) else None
+    top = line + 1 + head[start].text.count("\n")
+    return names[:width], Shape(separator, width, top, f"the header on line {line}", repeated)
+
+
+def _names_only_labels(rows: list[Row], index: int) -> bool:
+    """Tell whether a row is as wide as the data below it, and names only a column of labels."""
+    row, first, *later = rows[index:]
+    if len(row) != len(first) or used_width(row) != 1 or row[0].startswith("#"):
+        return False
+    labels = _column([first, *later], 0)
+    are_labels = all(is_word(cell) or cell.isdecimal() for cell in labels)
+    is_data = any(map(is_number, first)) and not _names_numbers(first, later)
+    return is_data and are_labels and 2 * len(set(labels)) <= len(labels)
+
+
+def _check_header(names: Row, below: list[Row], source: str, line: int, next_line: int) -> None:
+    """Name a fault of the header, which would otherwise be blamed on the rows below it."""
+    if min(map(used_width, below)) > len(names):
+        raise InputError(
+            f"{source}: the header on line {line} has {counted(len(names), 'name')}, but line "
+            f"{next_line} has {len(below[0]):,} cells, and no row below fits it either. Add the "
+            f"missing name, or pass --skip-rows {line} --no-header."
         )
-        return names[:width], shape
-    top = line if start or not is_input else (skipped or 0) + 1
-    return None, Shape(separator, width, top, f"line {line}", None, is_input)
+    second, *data = below
+    if len(data) < 10 or second == names or any(map(is_number, second)):
+        return
+    numeric = [at for at in judged_columns(len(second)) if _holds_numbers(data, at)]
+    if len(numeric) > 1 and all(is_word(second[at]) for at in numeric):
+        raise InputError(
+            f"{source} has two header rows, on lines {line} and {next_line}. Pass --skip-rows "
+            f"{next_line - 1} to use the second, or remove one."
+        )
 
 
 def _guess_header(first: Row, below: list[Row], place: str, request: Request) -> bool:
     training = request.training
     # An input may be too short for its values to recur, but the training table has them.
-    familiar = sum(cell in training.words and is_word(cell) for cell in first) if training else 0
+    known = set(training.words if training else ())
+    familiar = sum(cell in known and is_word(cell) for cell in first)
     may_be_numbered = training is None or "0" in (training.header or ())
     has_header = 2 * familiar <= len(first) and _is_header(first, below, place, may_be_numbered)
     if not has_header:
@@ -195,6 +246,11 @@ def _is_header(row: Row, below: list[Row], place: str, may_be_numbered: bool) ->
     least = 2 if may_be_numbered and not words else 3
     if _names_numbers(row, below) or (is_from_pandas and len(first_numbers) >= least):
         return True
+    # Columns may also be numbered from 1 beside a named one, as in `kind,1,2,3`.
+    counts_from_one = first_numbers == [str(place + 1) for place in range(len(first_numbers))]
+    names_labels = any(2 * len(set(_column(below, column))) <= len(below) for column in words)
+    if counts_from_one and names_labels and len(first_numbers) >= 3 and len(below) >= 10:
+        return True
     for column, cell in words.items():
         values = Counter(_column(below, column))
         is_stray = folded(cell).rstrip(".") in map(folded, values)
@@ -222,13 +278,12 @@ def _holds_cells(cell: str) -> bool:
 
 def _names_numbers(row: Row, below: list[Row]) -> bool:
     """Say whether the row has a word at the top of a column of numbers."""
-    for column in judged_columns(len(row)):
-        if is_word(row[column]):
-            cells = _column(below[:20], column)
-            numbers = sum(map(is_number, cells))
-            if numbers > 4 * sum(map(is_word, cells)):
-                return True
-    return False
+    return any(is_word(row[at]) and _holds_numbers(below, at) for at in judged_columns(len(row)))
+
+
+def _holds_numbers(rows: list[Row], column: int) -> bool:
+    cells = _column(rows[:20], column)
+    return sum(map(is_number, cells)) > 4 * sum(map(is_word, cells))
 
 
 def _column(rows: list[Row], column: int) -> list[str]:
@@ -241,3 +296,60 @@ def _filled(row: Row) -> int:
 
 def _commonest(widths: Iterable[int]) -> int:
     return max(Counter(widths).items(), key=lambda item: (item[1], item[0]))[0]
+
+
+def find_decimal(
+    records: Callable[[], Iterable[Record]], marks: set[str], separator: str, request: Request
+) -> str:
+    """Choose the decimal mark by the numbers that only one mark explains.
+
+    `records` gives the data rows afresh, and `marks` holds the punctuation that they may have.
+    """
+
+    def cells_with(mark: str, most_rows: int | None = None) -> Iterator[tuple[int, int, str]]:
+        marked = (
+            record for record in islice(records(), most_rows) if _is_in_a_cell(record, mark, separator)
+        )
+        for record in islice(marked, HEAD_ROWS):
+            for column, cell in enumerate(cells_of(record, separator)):
+                if mark in cell:
+                    yield record.line, column, cell
+
+    # A file with another separator was saved with other settings, so its mark may differ too.
+    training = request.training
+    is_like_training = training and (training.decimal, training.separator) == (",", separator)
+    votes: Counter[str] = Counter()
+    doubt = None
+    pointed: dict[int, tuple[int, str]] = {}  # by column, the first cell like 1.234
+    for mark, other in OTHER_MARK.items():
+        most_rows = HEAD_ROWS if votes["."] > HEAD_ROWS / 2 else None
+        for line, column, cell in cells_with(mark, most_rows) if mark in marks else ():
+            if number(cell, mark) is None:
+                continue
+            if number(cell, other) is None:
+                votes[mark] += 1
+            elif mark == "," or separator == ";" or is_like_training:
+                doubt = doubt or (line, cell)
+            elif separator != ",":
+                pointed.setdefault(column, (line, cell))
+            if votes[mark] > ENOUGH_VOTES:
+                break
+    if votes:
+        return "," if votes[","] > votes["."] and not (votes["."] and separator == ",") else "."
+    if pointed and not doubt:  # 1.184 is an ordinary fraction, unless its column also has 692
+        whole = (column for _, column, cell in cells_with("") if re.fullmatch("[1-9][0-9]{2}", cell))
+        doubt = next((pointed[column] for column in whole if column in pointed), None)
+    if doubt and not is_like_training:
+        line, cell = doubt
+        raise InputError(
+            f"{request.source}, line {line}: {quoted(cell)} could be {re.sub('[.,]', '', cell)} "
+            "or a fraction. Save it without thousands marks, or name the decimal mark of all your "
+            "tables: --decimal . or --decimal ,"
+        )
+    return "," if doubt else "."
+
+
+def _is_in_a_cell(record: Record, mark: str, separator: str) -> bool:
+    """Say whether the mark stands within a cell, and not just between cells."""
+    between = record.width - 1 if mark == separator else 0
+    return mark in record.text and record.text.count(mark) > between

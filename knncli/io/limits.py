@@ -4,6 +4,7 @@ from knncli.errors import InputError
 
 MAX_ROWS = 20_000_000
 MAX_CELLS = 500_000_000
+MAX_SPARSE_COLUMNS = 2_000_000
 MAX_SHEET_CELLS = 20_000_000
 MAX_TEXT_BYTES = 4_000_000_000
 MAX_LINE_BYTES = 10_000_000
@@ -37,6 +38,11 @@ def check_sparse(source: str, rows: int, columns: int) -> None:
         raise InputError(
             f"{source} would have {rows:,} x {columns:,} cells with its zeros filled in, which "
             f"is past the limit of {MAX_CELLS:,}. Keep fewer rows or features."
+        )
+    if columns > MAX_SPARSE_COLUMNS:
+        raise InputError(
+            f"{source} has {columns:,} columns, which is past the limit of "
+            f"{MAX_SPARSE_COLUMNS:,}. Number the features without gaps, or keep fewer."
         )
 
 

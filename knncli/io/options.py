@@ -25,7 +25,7 @@ DATASET = replace(DATA, name="NAME|PATH", words=REGISTRY)
 
 @dataclass(frozen=True, eq=False)
 class DataOptions(Options):
-    """These options describe the training data."""
+    """The training data."""
 
     data: Option[Any] = Option(
         Section.COMMON,
@@ -39,8 +39,9 @@ class DataOptions(Options):
     target: Option[str | None] = Option(
         Section.COMMON,
         COLUMN,
-        "The column to predict, by name or by number from 1. By default, one named label, "
-        "target or class, or else the last.",
+        "The column to predict, by name or by number from 1. By default, the one that the "
+        "format declares, that is named label, target or class, or that --input lacks; else one "
+        "at either end with a name like outcome or price; else the last. In doubt, knn asks.",
     )
     labels: Option[Any] = Option(
         Section.COLUMNS,
@@ -78,7 +79,7 @@ class DataOptions(Options):
         Section.COLUMNS,
         SWITCH,
         "Keep labels and categories as they are written. By default, a rare variant such as "
-        "'Cat' among many 'cat' is merged with the usual spelling.",
+        "'Cat' among many 'cat' is merged with the usual spelling, and 1.0 with 1.",
         False,
     )
     task: Option[str | None] = Option(
@@ -136,7 +137,7 @@ class DataOptions(Options):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TestSetOptions(Options):
-    """These options describe a separate test set."""
+    """A separate test set."""
 
     test: Option[Any] = Option(
         Section.SPLIT,
@@ -156,7 +157,7 @@ class TestSetOptions(Options):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class InputOptions(Options):
-    """These options describe new rows, which need no target."""
+    """New rows, which need no target."""
 
     input: Option[Any] = Option(
         Section.COMMON,
@@ -171,4 +172,4 @@ class InputOptions(Options):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LoadOptions(InputOptions, TestSetOptions, DataOptions):
-    """This is all that the loader needs."""
+    """All that the loader needs."""

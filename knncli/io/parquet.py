@@ -1,22 +1,23 @@
-"""A Parquet file, or a folder of them, is read through a pandas data frame."""
+"""A Parquet file, or a folder of them, with what pandas and Hugging Face declare in it."""
 
 import json
-import re
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from knncli.columns.column import Column
-from knncli.columns.evidence import conventional_target
-from knncli.columns.table import Table
+import numpy as np
+
 from knncli.errors import MissingExtraError
 from knncli.files import record_reads
-from knncli.io import frames, limits
-from knncli.io.source import Request, Source, in_natural_order
-from knncli.io.streams import IMAGE_START, unreadable_as
+from knncli.io import limits
+from knncli.io.arrays import held_out_part, part_of
+from knncli.io.cells import TARGET_NAMES, folded
+from knncli.io.images import grey_pixels, is_image_bytes
+from knncli.io.source import Request, Source, Table, from_frame, in_natural_order, unreadable_as
 from knncli.text import counted
 
 ENDINGS = (".parquet", ".pq")
+HIDDEN_LABEL = -1  # Hugging Face writes this where a benchmark keeps a row's label secret
 
 
 def is_parquet(request: Request) -> bool:
@@ -26,34 +27,38 @@ def is_parquet(request: Request) -> bool:
 
 
 def read_parquet(request: Request) -> Source:
-    """A folder is one table, unless its files or sub-folders are named `train` and `test`."""
+    """A folder is one table, unless its files or sub-folders are named `train`, `test` or `val`."""
     if not request.path.is_dir():
         return Source(_read([request.path], request.source, request))
     files = _files_in(request.path)
-
-    def named(part: str) -> list[Path]:
-        pattern = re.compile(rf"(?i)(?<![a-z=]){part}(?![a-z])")
-        return [file for file in files if pattern.search(str(file.relative_to(request.path)))]
-
-    train, test = named("train"), named("test")
-    if not train or set(train) & set(test):
+    parts: dict[str, list[Path]] = {}
+    for file in files:
+        parts.setdefault(part_of(file.relative_to(request.path).as_posix()), []).append(file)
+    if "train" not in parts:
         return Source(_read(files, request.source, request))
-    if others := len(files) - len(train) - len(test):
+    if others := parts.pop("", None):
         request.note(
-            f"{request.source}: left out {counted(others, 'file')} not named train or test."
+            f"{request.source}: left out {counted(len(others), 'file')} not named train or test."
         )
-    main = _read(train, f"the train files of {request.source}", request)
-    tested = _read(test, f"the test files of {request.source}", request) if test else None
-    if tested and request.option == "--dataset" and _hides_labels(tested):
-        request.note(f"Left out {tested.source}, whose labels are all -1 and so cannot be scored.")
-        return Source(main)
-    return Source(main, tested)
+
+    def read(part: str) -> Table:
+        return _read(parts[part], f"the {part} files of {request.source}", request)
+
+    main, test = read("train"), read("test") if "test" in parts else None
+    if test and request.option == "--dataset" and _hides_labels(test):
+        request.note(f"Left out {test.source}, whose labels are all -1 and so cannot be scored.")
+        del parts["test"]
+    chosen = held_out_part(parts, request)
+    return Source(main, test if chosen == "test" else read(chosen) if chosen else None)
 
 
 def _hides_labels(table: Table) -> bool:
-    """Hugging Face writes -1 for each label of a benchmark's test rows."""
-    index = conventional_target(table)
-    return index is not None and table.columns[index].labels.values == ["-1"]
+    names = list(map(folded, table.names))
+    named = (names.index(name) for name in TARGET_NAMES if name in names)
+    index = next(named, None) if table.declared.target is None else table.declared.target
+    if index is None or not isinstance(labels := table.cells(index), np.ndarray):
+        return False
+    return bool(((labels == HIDDEN_LABEL) | np.isnan(labels)).all())
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -69,63 +74,82 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _read(files: list[Path], source: str, request: Request) -> Table:
+    record_reads(files)
+    with unreadable_as(source):
+        frame, schema = _read_frame(files, source, request)
+        labels = _class_labels((schema.metadata or {}).get(b"huggingface", b"{}"))
+        # Arrow stores whole-number categoricals as plain numbers, and only pandas' notes say more.
+        described = (schema.pandas_metadata or {}).get("columns", ())
+        coded = {entry["name"] for entry in described if entry["pandas_type"] == "categorical"}
+    target = labels[0] if len(labels) == 1 and labels[0] in frame else None
+    if target is not None:
+        frame[target] = frame[target].mask(frame[target] == HIDDEN_LABEL)
+        if request.spec.target is None:
+            coded.add(target)
+    table = _with_pixels(from_frame(frame, source), request)
+    declared = replace(
+        table.declared,
+        target=None if target is None else list(frame).index(target),
+        categorical=frozenset(at for at, name in enumerate(table.names) if name in coded),
+    )
+    return replace(table, declared=declared)
+
+
+def _read_frame(files: list[Path], source: str, request: Request) -> tuple[Any, Any]:
+    """The rows of all the files as one data frame, and the Arrow schema of the first."""
     try:
         from pyarrow import dataset, parquet, types, unify_schemas
     except ImportError as error:
         raise MissingExtraError("Reading Parquet", "formats") from error
-    record_reads(files)
-    with unreadable_as(source):
-        footers = [parquet.read_metadata(file) for file in files]
-        groups = [footer.row_group(at) for footer in footers for at in range(footer.num_row_groups)]
-        limits.check_table(
-            source,
-            rows=sum(footer.num_rows for footer in footers),
-            cells=sum(g.column(at).num_values for g in groups for at in range(g.num_columns)),
-            size=sum(group.total_byte_size for group in groups),
-        )
-        schema = footers[0].schema.to_arrow_schema()
-        # As dictionaries, long texts that repeat take no more memory than they do in the file.
-        texts = [f.name for f in schema if types.is_string(f.type) or types.is_large_string(f.type)]
-        stored = dataset.dataset(
-            list(map(str, files)),
-            format=dataset.ParquetFileFormat(dictionary_columns=texts),
-            partitioning="hive" if request.path.is_dir() else None,
-            partition_base_dir=str(request.path),
-        )
-        # Left alone, Arrow would drop any column that the first file lacks.
-        schemas = [stored.schema, *(part.physical_schema for part in stored.get_fragments())]
-        table = stored.replace_schema(
-            unify_schemas(schemas, promote_options="permissive")
-        ).to_table()
-        table.validate(full=True)
-        frame = table.to_pandas(integer_object_nulls=True)
-        labels = _class_labels((schema.metadata or {}).get(b"huggingface", b"{}"))
-    # Arrow stores whole-number categoricals as plain numbers, and only pandas' notes say more.
-    described = (schema.pandas_metadata or {}).get("columns", ())
-    coded = {entry["name"] for entry in described if entry["pandas_type"] == "categorical"}
-    found = frames.table_of(frame, source, coded)
-    pictured = [at for at, cell in enumerate(frame.head(1).to_numpy(object)[0]) if _is_image(cell)]
-    if len(pictured) == 1 and all(column.vectors is None for column in found.columns):
-        at = pictured[0]
-        found.columns[at] = _pixels(frame.iloc[:, at], found.columns[at], request)
-    return replace(found, declared_target=found.named(labels[0])) if len(labels) == 1 else found
+    footers = [parquet.read_metadata(file) for file in files]
+    groups = [footer.row_group(at) for footer in footers for at in range(footer.num_row_groups)]
+    limits.check_table(
+        source,
+        rows=sum(footer.num_rows for footer in footers),
+        cells=sum(g.column(at).num_values for g in groups for at in range(g.num_columns)),
+        size=sum(group.total_byte_size for group in groups),
+    )
+    schema = footers[0].schema.to_arrow_schema()
+    # As dictionaries, long texts that repeat take no more memory than they do in the file.
+    texts = [f.name for f in schema if types.is_string(f.type) or types.is_large_string(f.type)]
+    stored = dataset.dataset(
+        list(map(str, files)),
+        format=dataset.ParquetFileFormat(dictionary_columns=texts),
+        partitioning="hive" if request.path.is_dir() else None,
+        partition_base_dir=str(request.path),
+    )
+    # Left alone, Arrow would drop any column that the first file lacks.
+    schemas = [stored.schema, *(part.physical_schema for part in stored.get_fragments())]
+    table = stored.replace_schema(unify_schemas(schemas, promote_options="permissive")).to_table()
+    table.validate(full=True)
+    return table.to_pandas(integer_object_nulls=True), schema
 
 
-def _is_image(cell: object) -> bool:
+def _with_pixels(table: Table, request: Request) -> Table:
+    """Decode the one column of image files, unless there is a column of vectors to go by."""
+    frame: Any = table.values
+    first_row = frame.head(1).to_numpy(object)[0]
+    pictured = [at for at, cell in enumerate(first_row) if is_image_bytes(_content(cell))]
+    has_vectors = any(isinstance(cell, np.ndarray) and _is_numbers(cell) for cell in first_row)
+    if len(pictured) != 1 or has_vectors:
+        return table
+    records = enumerate(frame.iloc[:, pictured[0]])
+    stored = [(table.place(at), _content(record)) for at, record in records]
+    pixels = grey_pixels(stored, request.spec.image_shape, table.source, request.note)
+    frame[frame.columns[pictured[0]]] = list(pixels)
+    return table
+
+
+def _content(cell: object) -> bytes:
+    """Hugging Face stores an image as a record of its `bytes` and its `path`."""
     content = cell.get("bytes") if isinstance(cell, dict) else None
-    return isinstance(content, bytes) and bool(re.match(IMAGE_START, content, re.DOTALL))
+    return content if isinstance(content, bytes) else b""
 
 
-def _pixels(records: Iterable[dict | None], column: Column, request: Request) -> Column:
-    """Decode a column in which each row holds the bytes of an image file."""
-    from knncli.io.images import grey_pixels
-
-    stored = [
-        (column.rows.place(at), (record or {}).get("bytes") or b"")
-        for at, record in enumerate(records)
-    ]
-    pixels = grey_pixels(stored, request.spec.image_shape, column.rows.source, request.note)
-    return Column(column.name, pixels, column.rows)
+def _is_numbers(cell: np.ndarray) -> bool:
+    if cell.dtype == object and cell.size and isinstance(cell[0], np.ndarray):
+        return _is_numbers(cell[0])
+    return cell.size > 0 and cell.dtype.kind in "buif"
 
 
 def _class_labels(notes: bytes) -> list[str]:

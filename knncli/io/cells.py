@@ -1,7 +1,9 @@
-"""The text of one cell is a number, a gap or a label."""
+"""The text of one cell: a number, a missing value, a label or a name."""
 
 import re
 from unicodedata import normalize
+
+import numpy as np
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "<null>", "?", "\\n"})
 # Among words these are ordinary values: "None" is a kind of garage, and "-" a test result.
@@ -50,9 +52,25 @@ def is_word(cell: str) -> bool:
     return cell.casefold() not in NO_NUMBER and not is_number(cell)
 
 
-def label(cell: str, decimal: str = ".") -> str:
+def as_number_label(cell: str, decimal: str = ".") -> str:
     """Give `1`, `1.0` and `1.00` one spelling. A code such as `01` stays as it is."""
     pointed = cell.replace(decimal, ".")
     if not _FRACTION.fullmatch(pointed):
-        return normalize("NFC", cell)  # an accent may be stored apart from its letter
+        return cell
     return repr(float(pointed) + 0.0).removesuffix(".0")  # adding zero turns -0.0 into 0.0
+
+
+def cell_text(value: object) -> str:
+    """The text of a value from a sheet or a data frame. A missing one's is empty."""
+    if isinstance(value, str):
+        return value.strip().removeprefix("\ufeff")
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()  # as a spreadsheet shows and exports it
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace").strip()
+    return "" if value is None else str(value)
+
+
+def folded(name: str) -> str:
+    """Drop the differences that people do not mean: case, width, quotes, and `_` for a space."""
+    return " ".join(normalize("NFKC", name).casefold().replace("_", " ").strip("'").split())

@@ -1,31 +1,37 @@
-"""A file, a compressed file or standard input becomes UTF-8 text that can be read many times."""
+"""A file, a compressed file or standard input as checked UTF-8 text, and its lines as records.
+
+pandas can unpack a file too, but only whole: here the limits are checked while it streams.
+"""
 
 import codecs
+import csv
 import io
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from functools import cached_property, partial
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from knncli.errors import InputError, KnnError
+from knncli.errors import InputError
+from knncli.files import record_reads
 from knncli.io import limits
+from knncli.io.source import COMPRESSIONS, unreadable_as
 from knncli.text import quoted
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zip": "zipfile"}
 CHUNK_BYTES = 1 << 18
 LARGE_BYTES = 1 << 27
-IMAGE_START = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*"
+_QUOTED_CELL = r'"(?:[^"]++|"")*+"'
+_TABBED_ROW = re.compile(rf'(?: *+(?:{_QUOTED_CELL} *|[^"\t\n][^\t\n]*+)?[\t\n])*+')
 _SAVE_AS_TABLE = "Save the table as CSV, xlsx or Parquet"
 _NOT_TEXT = {
-    IMAGE_START: (
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*": (
         "an image (PNG, JPEG or the like), not a table. Give a folder of images, with a sub-folder "
         "for each class"
     ),
@@ -35,8 +41,10 @@ _NOT_TEXT = {
     rb"\x1f\x8b": "compressed with gzip. End its name with .gz, or pipe it through zcat",
     rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "compressed. Unpack it first",
     rb"\x93NUMPY": "a NumPy array. End its name with .npy",
-    rb"\xd0\xcf\x11\xe0": f"an old Excel or Office file. {_SAVE_AS_TABLE}",
-    rb"\x89HDF|MATLAB \d": "an HDF5 or MATLAB file. Save its arrays with numpy.savez",
+    rb"\xd0\xcf\x11\xe0": "an old Office file. If it is a workbook, end its name with .xls",
+    rb"\x89HDF": "an HDF5 file. Save its arrays with numpy.savez",
+    rb"MATLAB \d": "a MATLAB file. End its name with .mat",
+    rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"[^"\n]*"\s*:': f"JSON, which is not read. {_SAVE_AS_TABLE}",
     rb"SQLite format 3": f"an SQLite database. {_SAVE_AS_TABLE}",
     rb"ARROW1\0": f"an Arrow or Feather file. {_SAVE_AS_TABLE}",
     rb"\x80[\x02-\x05]": f"a pickle, which could run code and is never loaded. {_SAVE_AS_TABLE}",
@@ -46,13 +54,17 @@ _NOT_TEXT = {
 
 
 class TextFile:
-    """Opening one checks its encoding and its size. Only a plain UTF-8 file stays on disk."""
+    """Text that can be read many times. Only a plain UTF-8 file stays on disk.
+
+    Opening one checks its encoding and its size. A `path` of None is standard input.
+    """
 
     def __init__(self, path: Path | None, source: str, encoding: str | None) -> None:
         self.path, self.source, self.encoding = path, source, encoding
         self.line_count = self.size = 0  # blank lines at the end are not counted
         self.punctuation: set[str] = set()  # which of the quote, point and comma occur
         self._content: bytes | None = None
+        record_reads([path] if path else [])
         with unreadable_as(source):
             is_file = path is not None and path.is_file()  # a pipe can be read only once
             if path and is_file:
@@ -77,17 +89,22 @@ class TextFile:
 
     @cached_property
     def first_lines(self) -> list[str]:
-        """These few lines are enough to tell one text format from another."""
+        """Enough lines to tell one text format from another."""
         with self._open() as stream:
-            return stream.read(1 << 16).decode("utf-8-sig", "ignore").splitlines()
+            return re.split(r"\r\n?|\n", stream.read(1 << 16).decode("utf-8-sig", "ignore"))
 
-    def count_separators(self, separator: str, skipped_lines: int) -> int:
-        """Count those that are not within quotes."""
+    def count_separators(self, separator: str, skipped_lines: int) -> int | None:
+        """Count those that are not within quotes. None if a quote between tabs may be text."""
         count, starts_quoted = 0, False
         for chunk in self._chunks_after(skipped_lines):
             found = _marks(chunk, separator)
             if '"' in self.punctuation:
-                is_quoted = np.logical_xor.accumulate(_marks(chunk, '"')) ^ starts_quoted
+                is_quote = _marks(chunk, '"')
+                is_quoted = np.logical_xor.accumulate(is_quote) ^ starts_quoted
+                if separator == "\t":
+                    after_closing = np.frombuffer(chunk, np.uint8)[1:][(is_quote & ~is_quoted)[:-1]]
+                    if after_closing.tobytes().translate(None, b'\t\r\n"'):
+                        return None
                 found, starts_quoted = found & ~is_quoted, is_quoted[-1]
             count += int(np.count_nonzero(found))
         return count
@@ -160,30 +177,10 @@ class TextFile:
     def _not_text(self, lines_before: int) -> InputError:
         return InputError(
             f"{self.source}, line {lines_before + 1} is not {quoted(self.encoding or 'UTF-8')} "
-            "text. Save it as CSV in UTF-8, or name its encoding, such as --encoding cp1252 or "
-            "--encoding utf-16."
+            "text. Save it as CSV in UTF-8, or name its encoding, such as --encoding cp1252 "
+            "(Western European), cp1251 (Cyrillic), gbk (Chinese), shift_jis (Japanese), cp949 "
+            "(Korean) or utf-16."
         )
-
-
-class FormatError(Exception):
-    """A file breaks its format. The message says how, and `unreadable_as` adds the file's name."""
-
-
-@contextmanager
-def unreadable_as(source: str) -> Iterator[None]:
-    """Blame the file for whatever a library raises, since each has error classes of its own."""
-    try:
-        yield
-    except (KnnError, MemoryError):
-        raise
-    except FormatError as error:
-        raise InputError(f"Cannot read {source}: {error}.") from error
-    except Exception as error:
-        reason = getattr(error, "strerror", None) or str(error) or "it is cut short"
-        raise InputError(
-            f"Cannot read {source}: {quoted(reason, 200)[1:-1]}. "
-            "Check that the file is whole and readable, and that its ending names its format."
-        ) from error
 
 
 def _decoder(encoding: str) -> codecs.IncrementalDecoder:
@@ -222,3 +219,124 @@ def _unpacked(path: Path | None, stack: ExitStack) -> IO[bytes]:
     if len(members) != 1:
         raise InputError(f"{str(path)!r} holds {len(members)} files. Unpack it and name the table.")
     return stack.enter_context(archive.open(members[0]))
+
+
+class Record(NamedTuple):
+    """The text of one row, which a quoted cell may carry over several lines."""
+
+    line: int  # where it starts
+    text: str  # without the line end
+    width: int  # how many cells it has
+
+
+def split_records(
+    lines: Iterable[str], separator: str, source: str, first_line: int = 1
+) -> Iterator[Record]:
+    """Blank lines give no record. A space as the separator is any run of spaces and tabs."""
+    if separator == " ":
+        lines = (" ".join(line.split()) + "\n" for line in lines)
+    ahead = _Lookahead(lines)
+    number, width = first_line, 0
+    for line in ahead:
+        text = line.removesuffix("\n")
+        if '"' not in line:
+            if separator in line or line.strip():
+                width = line.count(separator) + 1
+                yield Record(number, text, width)
+            number += 1
+            continue
+        spanned, cells = _quoted_row(text + "\n", ahead, separator)
+        if separator == "\t" and _quotes_are_text(spanned, cells, width):
+            ahead.put_back(spanned[1:])
+            spanned = [line]
+            record = record_of(number, list(map(_unwrapped, text.split("\t"))), "\t")
+        elif cells is None:
+            raise InputError(
+                f"{source}, line {number}: a quote is not closed, or a quoted cell is over "
+                f"{csv.field_size_limit():,} characters: {quoted(line.strip())}. "
+                'Close the quote, and write "" for a quote within a cell.'
+            )
+        else:
+            record = Record(number, "".join(spanned).removesuffix("\n"), len(cells))
+        yield record
+        number, width = number + len(spanned), record.width
+
+
+class _Lookahead:
+    """Lines, of which those that were read too early can be put back."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._lines = iter(lines)
+        self._returned: deque[str] = deque()
+
+    def __iter__(self) -> Iterator[str]:
+        while self._returned:
+            yield self._returned.popleft()
+        for line in self._lines:
+            yield line
+            while self._returned:
+                yield self._returned.popleft()
+
+    def put_back(self, lines: list[str]) -> None:
+        self._returned.extendleft(reversed(lines))
+
+
+def _quoted_row(
+    line: str, later: Iterable[str], separator: str
+) -> tuple[list[str], list[str] | None]:
+    """The lines of the row that starts on this one, and its cells; None if a quote stays open."""
+    spanned = [line]
+
+    def lines() -> Iterator[str]:
+        yield line
+        for following in later:
+            spanned.append(following)
+            yield following
+
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        if cells[-1].endswith("\n"):
+            # The quote runs on. Be strict now, or a stray one would swallow the rows after it.
+            reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
+            cells = next(reader)
+    except csv.Error:
+        return spanned, None
+    return spanned, cells
+
+
+def _quotes_are_text(spanned: list[str], cells: list[str] | None, width_above: int) -> bool:
+    """Many programs write tab-separated text with no quoting, so a quote may be just a quote."""
+    if cells is None:
+        return True
+    if len(spanned) == 1:
+        return not _TABBED_ROW.fullmatch(spanned[0])
+    # A cell that runs over lines leaves only a part of its row on the first line, or on the last.
+    first, last = spanned[0].count("\t") + 1, spanned[-1].count("\t") + 1
+    return 1 < first == last and (first >= len(cells) or first == width_above)
+
+
+def _unwrapped(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"') if re.fullmatch(_QUOTED_CELL, cell) else cell
+
+
+def cells_of(record: Record, separator: str) -> list[str]:
+    if '"' not in record.text:
+        return list(map(str.strip, record.text.split(separator)))
+    cells = next(csv.reader([record.text], delimiter=separator, skipinitialspace=True))
+    return list(map(str.strip, cells))
+
+
+def record_of(line: int, cells: list[str], separator: str = ",") -> Record:
+    def written(cell: str) -> str:
+        is_plain = cell.isprintable() and separator not in cell and '"' not in cell
+        return (
+            cell if is_plain and (cell or separator != " ") else '"' + cell.replace('"', '""') + '"'
+        )
+
+    return Record(line, separator.join(map(written, cells)), len(cells))
+
+
+def is_blank(record: Record, separator: str) -> bool:
+    start = record.text.lstrip(separator + ' "')[:1]
+    return not start.strip() and not any(cells_of(record, separator))
