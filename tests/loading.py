@@ -2,12 +2,15 @@
 
 import re
 import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from knncli.columns.load import _load as load
+from knncli.columns.load import load as load_options
+from knncli.console import Console
 from knncli.errors import InputError
 from knncli.io.options import LoadOptions
 
@@ -15,6 +18,21 @@ from knncli.io.options import LoadOptions
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@dataclass(frozen=True)
+class Listener(Console):
+    hear: Callable = print
+
+    def note(self, line):
+        self.hear(line)
+
+
+def load(options, note, ask=None, needs_target=True):
+    """Load with a function that hears the notes, and one that answers questions."""
+    return load_options(
+        options, Listener(ask=ask, hear=note), "required" if needs_target else "named"
+    )
 
 
 def read(data, *, notes=None, ask=None, needs_target=True, **options):

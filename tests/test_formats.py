@@ -223,7 +223,8 @@ def test_parquet_types(arrow):
         seen=pd.to_datetime(np.arange(12) + 10**18),
         kind=[label.encode() for label in FRAME.kind],
     ).to_parquet("a.parquet")
-    dataset = read("a.parquet", target="kind")
+    assert read("a.parquet", target="kind", ignore="ward").feature_names == ("a", "b", "beds")
+    dataset = read("a.parquet", target="kind", features="a,b,beds,ward")
     assert (dataset.classes, dataset.categories) == (("p", "q", "r"), 1)
     assert dataset.feature_names == ("a", "b", "beds", "ward")
     np.testing.assert_array_equal(dataset.train.features[:2, 2:], [[np.nan, 0], [0, 1]])

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from loading import load
 
-from knncli.columns.load import _load as load
 from knncli.errors import InputError
 from knncli.io.options import LoadOptions
 from knncli.io.registry import REGISTRY
@@ -126,7 +126,7 @@ def test_the_features_show_that_a_marker_means_missing(read, notes):
         (
             table(year=range(1990, 2020), x="1" * 30, label="ab" * 15),
             {},
-            "'year', which holds .* a row counter",
+            "'year', which holds IDs or row numbers",
         ),
     ],
 )
@@ -175,7 +175,7 @@ def test_counters_and_free_text(read):
     ],
 )
 def test_ids_go_and_measurements_stay(read, name, values, is_kept):
-    dataset = read(table(**{name: values}, x="12" * 20, label="ab" * 20))
+    dataset = read(table(**{name: values}, x="1234" * 10, label="aabb" * 10))
     assert set(dataset.feature_names) == ({name, "x"} if is_kept else {"x"})
 
 

@@ -42,15 +42,15 @@ TAKEN_WITH_NO_HEADER = {
     "adult": dict(age=whole(17, 90), work=pick("Private State Self ?"), weight=whole(12000, 1400000), PAY=pick("<=50K >50K")),
     "breast-cancer-wisconsin": dict(_code=whole(61634, 8000000), a=whole(1, 10), b=whole(1, 10), KIND=pick("24")),
     "glass": dict(_id=COUNTER, ri=amounts(), na=amounts(), TYPE=np.sort(pick("123567"))),
-    "zoo": dict(_name=names(), hair=pick("01"), feathers=pick("01"), eggs=pick("01"), legs=pick("0246"), TYPE=pick("1234567")),
     "ecoli": dict(_name=names(), mcg=amounts(), gvh=amounts(), SITE=np.sort(pick("cp im om pp"))),
     "pima": dict(times=counts(), glucose=whole(50, 199), bmi=amounts(), OUTCOME=pick("01")),
-    "car": dict(buying=np.repeat(list("vhml"), 30), upkeep=np.tile(np.repeat(list("vhml"), 10), 3), doors=pick("2 3 5more"), GRADE=pick("unacc acc good vgood")),
     "ionosphere": dict(a=pick("01"), b=amounts(), c=amounts(), ECHO=pick("gb")),
     "housing": dict(crime=amounts(), river=pick("01"), rooms=amounts(), VALUE=amounts()),
     "dating": dict(miles=whole(1000, 91000), games=amounts(), ice=amounts(), LIKING=pick("123")),
 }  # fmt: skip
 ASKED_WITH_NO_HEADER = {
+    "car": dict(buying=np.repeat(list("vhml"), 30), upkeep=np.tile(np.repeat(list("vhml"), 10), 3), doors=pick("2 3 5more"), GRADE=pick("unacc acc good vgood")),
+    "zoo": dict(_name=names(), hair=pick("01"), feathers=pick("01"), eggs=pick("01"), legs=pick("0246"), TYPE=pick("1234567")),
     "wine": dict(CULTIVAR=np.sort(pick("123")), alcohol=amounts(), ash=amounts(), proline=whole(278, 1680)),
     "abalone": dict(sex=pick("MFI"), length=amounts(), weight=amounts(), RINGS=counts()),
     "mushroom": dict(EDIBLE=pick("ep"), cap=pick("bcxf"), root=pick("bce?"), habitat=pick("glmpuwd")),
@@ -71,7 +71,6 @@ TAKEN = {
     "kaggle-cancer": {"_id": whole(8670, 900000), "DIAGNOSIS": pick("MB"), "radius_mean": amounts(), "area": amounts(), "_Unnamed: 32": [""] * ROWS},
     "bank-churn": dict(_RowNumber=COUNTER, _CustomerId=whole(15565701, 15815690), _Surname=names(), Age=whole(18, 92), HasCard=pick("01"), IsActive=pick("01"), EXITED=pick("01")),
     "insurance": dict(age=whole(18, 64), sex=pick("male female"), bmi=amounts(), CHARGES=amounts()),
-    "students": dict(gender=pick("male female"), lunch=pick("free standard"), MARK=amounts()),
     "wine-quality": dict(acidity=amounts(), alcohol=amounts(), QUALITY=pick("345678"), _Id=np.sort(random.choice(200, ROWS, replace=False))),
     "weather": dict(_Date=DAYS, Location=pick("Albury Perth Sale"), Rain=amounts(), RAIN_TOMORROW=pick("Yes No")),
     "stamped": dict(a=amounts(), b=amounts(), FAULT=pick("abc"), _logged=DAYS),
@@ -80,13 +79,14 @@ TAKEN = {
     "counter-last": dict(a=amounts(), b=amounts(), KIND=np.sort(pick("ab")), _n=random.permutation(ROWS)),
     "trend": dict(year=COUNTER + 1900, rain=amounts(), HARVEST=amounts()),
     "r-titanic": {"class": pick("1st 2nd 3rd"), "age": pick("adult child"), "SURVIVED": pick("yes no")},
-    "bikes": dict(_instant=COUNTER, season=pick("1234"), temp=amounts(), wind=amounts(), CNT=whole(22, 8714)),
-    "forest-fires": dict(x=pick("123456789"), wind=amounts(), rain=amounts(), AREA=amounts()),
     "loans": dict(_Loan_ID=names("LP"), Dependents=["3+"] * 10 + [*whole(0, 2)[10:]], STATUS=pick("YN")),
     "series": dict(DIGIT=whole(0, 9), p1=amounts(), p2=amounts(), p3=amounts(), p4=amounts()),
     "only-a-counter": dict(x=COUNTER, SIDE=np.sort(pick("ab"))),
 }  # fmt: skip
 ASKED = {
+    "forest-fires": dict(x=pick("123456789"), wind=amounts(), rain=amounts(), AREA=amounts()),
+    "bikes": dict(_instant=COUNTER, season=pick("1234"), temp=amounts(), wind=amounts(), CNT=whole(22, 8714)),
+    "students": dict(gender=pick("male female"), lunch=pick("free standard"), MARK=amounts()),
     "king-county": dict(_id=whole(10**6, 10**9), _date=DAYS, PRICE=whole(75, 7700) * 1000, bedrooms=pick("2345"), lot=whole(500, 90000)),
     "diamonds": dict(carat=amounts(), cut=pick("Fair Good Ideal"), PRICE=whole(326, 18823), x=amounts(), y=amounts(), z=amounts()),
     "attrition": dict(Age=whole(18, 60), ATTRITION=pick("Yes No"), Rate=whole(100, 1500), Years=counts()),
@@ -108,7 +108,7 @@ def check_layout(columns, header, is_asked):
     (target,) = [name for name, marked in roles.items() if marked.isupper()]
     if is_asked:
         offered = [read(path, **options) for options in advice(refusal(path))]
-        dataset = offered[0] if offered[0].target == target else offered[1]
+        (dataset,) = [each for each in offered if each.target == target]
     else:
         dataset = read(path)
     assert dataset.target == target
@@ -149,7 +149,7 @@ def test_whole_numbers_with_gaps_and_few_repeats_are_amounts(values):
 
 
 def test_an_id_is_no_target():
-    assert "No other column looks like a target" in refusal(
+    assert "No column of the data looks like a target" in refusal(
         pd.DataFrame(dict(id=COUNTER, vector=[[1.0, 2]] * ROWS))
     )
 

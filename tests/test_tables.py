@@ -11,11 +11,10 @@ import zipfile
 
 import numpy as np
 import pytest
+from loading import load
 
-from knncli.columns import cells
-from knncli.columns.load import _load as load
 from knncli.errors import InputError, MissingExtraError
-from knncli.io import limits
+from knncli.io import cells, limits
 from knncli.io.options import LoadOptions
 from knncli.io.registry import REGISTRY
 
@@ -192,7 +191,10 @@ def test_formats(read, tmp_path, name, monkeypatch):
         (IRIS.replace("4.7,3.2,1.3", "4.7,3.2", 1), "line 4 has 4 cells.*'4.7,3.2,0.2,setosa'"),
         (IRIS.replace("4.7,3.2,1.3", "4,7,3.2,1.3", 1), "line 4 has 6 cells"),
         (IRIS.replace("5.1,3.5,", "5.1,", 1), "line 2 has 4 cells"),
-        (BODY.replace("5.1,3.5,", "5.1,", 1), "line 2 has 5 cells, but .*line 1 has 4"),
+        (
+            BODY.replace("5.1,3.5,", "5.1,", 1),
+            "header on line 1 has 4 names, but line 2 has 5 cells",
+        ),
         (IRIS.replace("sepal_width,", ""), "line 2 has 5 cells"),
         (IRIS.replace("4.7,3.2", "4.7,oops", 1), "line 4, column 'sepal_width': 'oops' is not a"),
         (BODY.replace("3.5", "oops", 1), "line 1, column 'column_2': 'oops' is not a"),
@@ -209,8 +211,8 @@ def test_formats(read, tmp_path, name, monkeypatch):
         ("x;label\n1,234;a\n2,500;b\n", "'1,234' could be 1234.*--decimal"),
         ("x;label\n1.234;a\n2.500;b\n", "'1.234' could be 1234.*--decimal"),
         ("x\tlabel\n1.184\ta\n692\tb\n", "'1.184' could be 1184.*--decimal"),
-        ("Site,Gaspe,Year,1935,,\n" + IRIS, "line 2.*--skip-rows 1"),
-        ("Sepal,Sepal,Petal,Petal,Kind\n" + IRIS, "both named.*--skip-rows"),
+        ("Site,Gaspe,Year,1935,,\n" + IRIS, "two header rows.*--skip-rows 1"),
+        ("Sepal,Sepal,Petal,Petal,Kind\n" + IRIS, "two header rows.*--skip-rows 1"),
         ("400,410,420,430,species\n" + BODY, "--header if it holds names, or --no-header"),
     ],
     ids=lambda value: repr(value[:25]),
@@ -312,8 +314,7 @@ def test_a_late_cell_decides_the_type(read, cell, value):
 def test_arrays_need_no_heavy_import(tmp_path):
     np.savez(tmp_path / "set.npz", X=np.eye(4), y=list("abab"))
     script = (
-        "import sys; from knncli.columns.load import _load as load, LoadOptions;"
-        "load(LoadOptions('mnist'), len); load(LoadOptions(sys.argv[1], input=[[1, 0, 0, 0]]), len);"
+        "import sys, knncli; knncli.load('mnist'); knncli.load(sys.argv[1], test=sys.argv[1]);"
         "print({'pandas', 'pyarrow', 'openpyxl', 'pooch'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, tmp_path / "set.npz"]

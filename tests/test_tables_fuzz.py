@@ -4,8 +4,8 @@ import os
 from random import Random
 
 import numpy as np
+from loading import load
 
-from knncli.columns.load import _load as load
 from knncli.errors import KnnError
 from knncli.io.options import LoadOptions
 from knncli.io.registry import REGISTRY

@@ -339,7 +339,7 @@ class Columns:
         """The column at that place, or else the labels that came apart from the features."""
         if index is not None:
             return self[index]
-        return self.table.labels and Column(self.table.labels, 0)
+        return Column(self.table.labels, 0) if self.table.labels else None
 
     def reread(self, indices: Iterable[int]) -> None:
         """Have `Column.typed` ready for these columns after one pass over the file."""

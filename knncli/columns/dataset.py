@@ -79,8 +79,7 @@ class Dataset:
     @property
     def has_target_column(self) -> bool:
         """The target is a column of the table, so `--target` can name it."""
-        target = self.encoder and self.encoder.target
-        return bool(self.is_table and target and target.column is not None)
+        return self.encoder is not None and self.encoder.target_column is not None
 
     @cached_property
     def columns_with_missing(self) -> np.ndarray:

@@ -123,6 +123,10 @@ class Encoder:
         return tuple(name for names in self.names_by_column.values() for name in names)
 
     @property
+    def target_column(self) -> int | None:
+        return self.target.column if self.target else None
+
+    @property
     def categories(self) -> list[Category]:
         return [kind for kind in self.features.values() if isinstance(kind, Category)]
 
@@ -225,7 +229,7 @@ class Encoder:
     @classmethod
     def from_json(cls, state: dict[str, Any]) -> "Encoder":
         layout = {k: tuple(v) if isinstance(v, list) else v for k, v in state["layout"].items()}
-        rebuilt = {
+        rebuilt: dict[str, Any] = {
             "layout": Layout(**layout),  # type: ignore[arg-type]
             "names": tuple(state["names"]),
             "features": {index: kinds.from_json(kind) for index, kind in state["features"]},

@@ -17,7 +17,7 @@ from knncli.console import Note
 from knncli.errors import InputError
 from knncli.text import counted, listed, quoted
 
-ENOUGH_ROWS = 20
+ENOUGH_ROWS = 12  # so many agree with two classes by chance once in 2,000 times
 
 
 @dataclass(frozen=True)

@@ -168,7 +168,9 @@ class Loader:
         places = {index: index for index in [*encoder.features, *encoder.metadata.values()]}
         features = encoder.encode(columns, places, note)
         values = np.zeros(len(features)) if values is None else values
-        part = Part(features, values, columns.table.rows, **encoder.encode_metadata(columns, places))
+        part = Part(
+            features, values, columns.table.rows, **encoder.encode_metadata(columns, places)
+        )
         dataset = _dataset(readers.name_of(options.data), part, encoder, whole.table)
         if target is None or labels is None:
             return dataset
@@ -187,7 +189,7 @@ class Loader:
         elif not self.needs_target:
             index = targets.conventional_target(columns, roles.taken)
         elif (index := table.declared.target) is None:
-            lacking = new_rows and Columns(new_rows)
+            lacking = Columns(new_rows) if new_rows else None
             index = targets.choose_target(columns, roles.taken, lacking, self.console)
         if (column := columns.target(index)) is None:
             return None
@@ -240,7 +242,7 @@ class Loader:
         narrowed = replace(dataset, train=train, test=test)
         if dataset.classes is None or (options.train_rows is None and test_rows is None):
             return narrowed
-        trained, tested = _labels_in(dataset, train), test and _labels_in(dataset, test)
+        trained, tested = _labels_in(dataset, train), _labels_in(dataset, test) if test else None
         if target and self.needs_target:
             whole = _labels_in(dataset, dataset.train)
             target.note_lost_classes(whole, trained, "--train-rows", note)

@@ -41,7 +41,7 @@ def match_columns(
     """
     if encoder.takes_as_is(other.table):
         return {}, None
-    target, spare = encoder.target and encoder.target.column, None
+    target, spare = encoder.target_column, None
     if target is None and other.table.labels is None:
         spare = _own_target(other, encoder, target_name, needs_target)
     needed = [*encoder.features, *([target] if needs_target and target is not None else [])]
@@ -97,7 +97,7 @@ def _by_position(
     note: Note,
 ) -> Places:
     """Try the likely choices of the training columns, and take the first of the right width."""
-    source, target = other.table.source, encoder.target and encoder.target.column
+    source, target = other.table.source, encoder.target_column
     features, everything = list(encoder.features), list(range(len(encoder.names)))
     with_target = [everything, sorted([*features, target])] if target is not None else []
     without = [[index for index in everything if index != target], sorted(features)]

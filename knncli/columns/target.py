@@ -68,6 +68,8 @@ def choose_target(
     if index is not None and not any(_holds_classes(c) for c in telling if c.index != index):
         return index
     telling = [column for column in telling if column.index != index]
+    indexes = (columns[at] for at in columns.table.declared.not_features if at not in taken)
+    rivals = [*telling, *filter(_holds_classes, indexes)]
 
     first, last = free[0], free[-1]
     if len(telling) == 1 and (telling == [last] or (telling == [first] and _holds_classes(first))):
@@ -75,13 +77,17 @@ def choose_target(
         reason = "its name suggests it"
     else:
         guess, reason = last, "it is the last column that could be one"
-        doubt = "another column's name suggests a target" if telling else _doubt(free)
-    candidates = _candidates(free, telling)
+        doubt = (
+            "another column is a likely target"
+            if rivals
+            else _doubt(free, columns[len(columns) - 1])
+        )
+    candidates = _candidates(free, rivals)
     if (lacked := _lacked(free, new_rows)) is not None:
         # An input may also lack a feature by mistake.
         if _signs(lacked) >= _signs(guess):
             guess, reason, doubt = lacked, "it is the one column that the input lacks", ""
-        else:
+        elif guess not in telling:
             doubt = f"the input has it, and lacks {quoted(lacked.name)}"
             candidates.insert(1, lacked)
     if doubt:
@@ -130,7 +136,7 @@ def _words(name: str) -> str:
 
 
 def _holds_classes(column: Column) -> bool:
-    if column.has_fractions:
+    if column.has_fractions or column.has_type("OM"):
         return False
     count = len(column.value_counts[0])
     is_few = count <= MANY_CLASSES or not (column.is_numeric and column.table.header)
@@ -143,7 +149,8 @@ def _signs(column: Column) -> tuple[bool, bool]:
 
 def _why_unfit(column: Column) -> str:
     if column.is_numeric:
-        is_missing, count = np.isnan(column.numbers), len(column.value_counts[0])
+        is_missing = np.isnan(column.numbers)
+        count = len(column.value_counts[0]) + column.is_word.any()
     else:  # among words, `NA` may be a label, and even the commonest
         is_missing, count = column.texts.where({"", "?"}.__contains__), len(column.labels().values)
     if 2 * np.count_nonzero(is_missing) > len(column):
@@ -155,26 +162,41 @@ def _why_unfit(column: Column) -> str:
     return ""
 
 
-def _doubt(free: list[Column]) -> str:
+def _doubt(free: list[Column], very_last: Column) -> str:
     """What speaks against the last of these columns as the target, if anything does."""
     *others, last = free
     if (unfit := _why_unfit(last)) or not others:
         return unfit
     values, first = last.value_counts[0], others[0]
-    if last.index < last.table.width - 1 and Column(last.table, last.table.width - 1).is_free_text:
+    if very_last.is_free_text and very_last is not last and not dates.is_dates(very_last):
         return "text follows it"
-    if _holds_classes(first) and len(first.value_counts[0]) < len(values):
+    if _holds_classes(first) and (
+        len(first.value_counts[0]) < len(values) or _is_sorted(first) or _is_lopsided(last)
+    ):
         return f"the first, {quoted(first.name)}, may hold classes"
     if not _holds_classes(last):
         return ""
     for other in reversed(others):
         if _may_hold_only(other, values) and np.array_equal(other.value_counts[0], values):
             return f"it holds the same values as {quoted(other.name)}"
-    if not last.is_numeric and len(values) > 2 and not all(c.is_numeric for c in others):
-        for other in reversed(others[-3:]):
-            if _holds_classes(other) and len(other.value_counts[0]) == 2:
-                return f"{quoted(other.name)}, just before it, may hold two classes"
+    if not last.is_numeric and len(values) > 2 and sum(not c.is_numeric for c in others) > 1:
+        for other in filter(_holds_classes, reversed(others)):
+            if len(other.value_counts[0]) == 2:
+                return (
+                    f"it is one of several columns of text, and {quoted(other.name)} has 2 values"
+                )
     return ""
+
+
+def _is_sorted(column: Column) -> bool:
+    codes = column.texts.codes
+    return np.count_nonzero(codes[1:] != codes[:-1]) < len(column.texts.values) <= len(codes) / 10
+
+
+def _is_lopsided(column: Column) -> bool:
+    """With no name to go by, numbers that are nearly all the same may be a corner pixel."""
+    is_nameless = column.is_numeric and column.table.header is None
+    return is_nameless and column.value_counts[1].max() > 0.9 * len(column)
 
 
 def _may_hold_only(column: Column, values: np.ndarray) -> bool:
@@ -191,15 +213,16 @@ def _lacked(free: list[Column], new_rows: Columns | None) -> Column | None:
     return lacked[0] if len(lacked) == 1 else None
 
 
-def _candidates(free: list[Column], telling: list[Column]) -> list[Column]:
+def _candidates(free: list[Column], rivals: list[Column]) -> list[Column]:
     """The columns that are worth offering, the likeliest first."""
     first, last = free[0], free[-1]
     near_ends = free if len(free) <= 50 else [*free[:3], *free[-4:]]
     classes = sorted(filter(_holds_classes, near_ends), key=lambda c: len(c.value_counts[0]))
     # Tables often end in a count to predict, and begin with a description such as the sex.
-    is_first_likelier = first in classes and not (_is_count(last) and not first.is_numeric)
-    ends = [first, last] if is_first_likelier else [last, *free[-2:-1] * bool(_why_unfit(last))]
-    ranked = [*sorted(telling, key=_signs, reverse=True), *ends, *classes, first]
+    is_description = not first.is_numeric and len(first.value_counts[0]) <= 3 and _is_count(last)
+    is_first_likelier = first in classes and not is_description
+    ends = [first, last] if is_first_likelier else [last]
+    ranked = [*sorted(rivals, key=_signs, reverse=True), *ends, *classes, first, *free[-2:]]
     return [column for column in ranked if not _why_unfit(column)]
 
 
@@ -262,7 +285,9 @@ def likely_task(target: Column) -> str | None:
     if is_few or (rows_each >= ROWS_PER_CLASS and (are_codes or np.mean(counts == 1) < 0.05)):
         # Marks and ages are rare at both ends of their range. Codes have no such order.
         is_bell = _is_count(target) and 3 * max(*counts[:2], *counts[-2:]) < counts.max()
-        return None if is_bell and cells.folded(target.name) not in ("label", "class") else "classify"
+        return (
+            None if is_bell and cells.folded(target.name) not in ("label", "class") else "classify"
+        )
     may_be_codes = span == len(distinct) or (starts_low and span <= 2 * len(distinct))
     return None if may_be_codes else "regress"
 
@@ -434,7 +459,8 @@ class Target:
 
     @classmethod
     def from_json(cls, state: dict[str, Any]) -> "Target":
-        return cls(**state | {"kind": kinds.from_json(state["kind"], (Labels, Number))})
+        kind: Any = kinds.from_json(state["kind"], (Labels, Number))
+        return replace(cls(**state), kind=kind)
 
 
 def missing_spellings(target: Column, features: Iterable[Column], task: str | None) -> list[str]:
@@ -457,7 +483,8 @@ def missing_spellings(target: Column, features: Iterable[Column], task: str | No
         marks.discard("na")  # it is one more code, as beside EU and AS
     if not marks:
         return [""]
-    used, count = set(), 0
+    used: set[str] = set()
+    count = 0
     for feature in features:
         if feature is not target and isinstance(feature.values, Texts):
             meant = cells.MISSING if feature.is_numeric else {"?"}

@@ -20,7 +20,7 @@ import numpy as np
 
 from knncli import __version__
 from knncli.columns.dataset import Dataset
-from knncli.columns.load import Target, load
+from knncli.columns.load import TargetUse, load
 from knncli.commands.config import blaming_config
 from knncli.commands.formats import Columns, as_csv, as_frame, as_json
 from knncli.console import Console
@@ -143,7 +143,7 @@ class Job:
 
 
 def load_data(
-    options: Options, console: Console, target: Target = "required", **changes: Any
+    options: Options, console: Console, target: TargetUse = "required", **changes: Any
 ) -> Dataset:
     """Load the data that a command's options name."""
     with blaming_config(options):

@@ -86,7 +86,7 @@ def held_out_part(parts: Collection[str], request: Request) -> str | None:
     chosen = next((part for part in ("test", "validation") if part in parts), None)
     if "validation" not in parts or request.option != "--dataset":
         return chosen
-    if chosen == "validation" and request.spec.test is None:
+    if chosen == "validation" and request.options.test is None:
         request.note(f"{request.source}: the validation part serves as the test set.")
         return chosen
     request.note(f"{request.source}: left out the validation part, since there is a test set.")
@@ -247,7 +247,7 @@ def _read_parts(arrays: list[NamedArray], request: Request) -> Source:
 
 def _named_pair(arrays: list[NamedArray], request: Request) -> Pair | None:
     """Follow --arrays. A test set or an input may have other names, or the features alone."""
-    names = [name.lower().removesuffix(".npy") for name in request.spec.arrays]
+    names = [name.lower().removesuffix(".npy") for name in request.options.arrays]
     if len(names) > 2:
         raise InputError("--arrays takes two names: the features, and then the targets.")
     by_name = {array.name.lower(): array for array in arrays}

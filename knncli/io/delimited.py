@@ -32,11 +32,11 @@ PREVIEW_ROWS = 30
 
 
 def read_delimited(request: Request, text: TextFile) -> Table:
-    skipped = request.spec.skip_rows or 0
-    if request.spec.sep is None:
+    skipped = request.options.skip_rows or 0
+    if request.options.sep is None:
         separator = layout.find_separator(islice(text.lines(), skipped, None))
     else:
-        separator = _given_separator(request.spec.sep)
+        separator = _given_separator(request.options.sep)
 
     def records() -> Iterator[Record]:
         lines = islice(text.lines(), skipped, None)
@@ -53,12 +53,12 @@ def read_records(
 ) -> Table:
     """Work out the layout and parse. `text` is the file, if the records are its very lines."""
     head = layout.head_of(records(), separator)
-    header, shape = layout.find_shape(head, separator, request.spec.skip_rows, request)
+    header, shape = layout.find_shape(head, separator, request.options.skip_rows, request)
 
     def data_records() -> Iterator[Record]:
         return (record for record in records() if record.line >= shape.first_line)
 
-    decimal = request.spec.decimal
+    decimal = request.options.decimal
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
     if decimal is None:

@@ -43,7 +43,7 @@ def read_excel(request: Request) -> Source:
     limits.check_table(request.source, cells=len(lines) * width)
     records = []
     for line in lines:
-        if line > (request.spec.skip_rows or 0):
+        if line > (request.options.skip_rows or 0):
             row = rows.get(line)
             records.append(record_of(line, row + [""] * (width - len(row)) if row else ["", ""]))
     return Source(read_records(lambda: records, ",", request))
@@ -270,7 +270,7 @@ class OrangeHeader(NamedTuple):
 
 
 def is_orange(request: Request, text: TextFile) -> bool:
-    return request.spec.skip_rows is None and _orange_header(text) is not None
+    return request.options.skip_rows is None and _orange_header(text) is not None
 
 
 def read_orange(request: Request, text: TextFile) -> Table:
@@ -340,9 +340,7 @@ def _are_flags(row: list[str]) -> bool:
 # libsvm: a target and then `index:value` pairs on each line
 
 _NUMBER = r"[-+]?(?:\d++(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?"
-_LIBSVM_START = re.compile(
-    rf"[-+\d.,eE]+\s+(?:qid:\d+\s+)?(?P<index>0|[1-9]\d*):{_NUMBER}(?:\s|$)"
-)
+_LIBSVM_START = re.compile(rf"[-+\d.,eE]+\s+(?:qid:\d+\s+)?(?P<index>0|[1-9]\d*):{_NUMBER}(?:\s|$)")
 _LIBSVM_LINE = re.compile(rf"{_NUMBER}(?:\s+qid:\d+)?((?:\s+\d{{1,9}}:{_NUMBER})*)")
 
 
@@ -350,7 +348,7 @@ def is_libsvm(request: Request, text: TextFile) -> bool:
     """Times such as `1 12:30` look like pairs, but they come one to a line."""
     lines = [line for line in map(_libsvm_content, text.first_lines[:20]) if line]
     starts = [match for match in map(_LIBSVM_START.match, lines) if match]
-    if request.spec.sep is not None or not starts:
+    if request.options.sep is not None or not starts:
         return False
     if request.ending in (".svm", ".libsvm", ".svmlight"):
         return True

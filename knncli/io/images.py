@@ -91,7 +91,9 @@ def read_images(request: Request) -> Source:
             del parts[part]
     if (chosen := held_out_part(parts, request)) is None:
         return _source_of(train)
-    same_size = replace(request, spec=replace(request.spec, image_shape=train.pixels.shape[1:]))
+    same_size = replace(
+        request, options=replace(request.options, image_shape=train.pixels.shape[1:])
+    )
     return _source_of(train, _read_folder(parts[chosen], same_size))
 
 
@@ -185,7 +187,7 @@ def _pixels(paths: list[Path], source: str, request: Request) -> np.ndarray:
 
     record_reads(paths)
     if request.images is None:
-        return grey_pixels(paths, request.spec.image_shape, source, request.note)
+        return grey_pixels(paths, request.options.image_shape, source, request.note)
     return normalised(map(_open, paths), len(paths), request.images, source, request.note)
 
 

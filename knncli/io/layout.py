@@ -104,7 +104,7 @@ def find_shape(
     rows = [cells_of(record, separator) for record in head]
     known = _known_header(rows, training.header or ()) if training else None
     start = _count_titles(rows) if known is None and skipped is None else known or 0
-    has_header = True if known is not None else request.spec.header
+    has_header = True if known is not None else request.options.header
     # A header such as `letter,,,,` looks like a title.
     if known is None and has_header is not False and start and _names_only_labels(rows, start - 1):
         start, has_header = start - 1, True
@@ -308,7 +308,9 @@ def find_decimal(
 
     def cells_with(mark: str, most_rows: int | None = None) -> Iterator[tuple[int, int, str]]:
         marked = (
-            record for record in islice(records(), most_rows) if _is_in_a_cell(record, mark, separator)
+            record
+            for record in islice(records(), most_rows)
+            if _is_in_a_cell(record, mark, separator)
         )
         for record in islice(marked, HEAD_ROWS):
             for column, cell in enumerate(cells_of(record, separator)):
@@ -337,7 +339,9 @@ def find_decimal(
     if votes:
         return "," if votes[","] > votes["."] and not (votes["."] and separator == ",") else "."
     if pointed and not doubt:  # 1.184 is an ordinary fraction, unless its column also has 692
-        whole = (column for _, column, cell in cells_with("") if re.fullmatch("[1-9][0-9]{2}", cell))
+        whole = (
+            column for _, column, cell in cells_with("") if re.fullmatch("[1-9][0-9]{2}", cell)
+        )
         doubt = next((pointed[column] for column in whole if column in pointed), None)
     if doubt and not is_like_training:
         line, cell = doubt

@@ -40,8 +40,9 @@ class DataOptions(Options):
         Section.COMMON,
         COLUMN,
         "The column to predict, by name or by number from 1. By default, the one that the "
-        "format declares, that is named label, target or class, or that --input lacks; else one "
-        "at either end with a name like outcome or price; else the last. In doubt, knn asks.",
+        "format declares, that is named label, target or class, or that --input lacks; else the "
+        "one at either end with a name like outcome or price; else the last, unless another could "
+        "as well be the target. Then knn asks.",
     )
     labels: Option[Any] = Option(
         Section.COLUMNS,

@@ -84,7 +84,7 @@ def _read(files: list[Path], source: str, request: Request) -> Table:
     target = labels[0] if len(labels) == 1 and labels[0] in frame else None
     if target is not None:
         frame[target] = frame[target].mask(frame[target] == HIDDEN_LABEL)
-        if request.spec.target is None:
+        if request.options.target is None:
             coded.add(target)
     table = _with_pixels(from_frame(frame, source), request)
     declared = replace(
@@ -135,7 +135,7 @@ def _with_pixels(table: Table, request: Request) -> Table:
         return table
     records = enumerate(frame.iloc[:, pictured[0]])
     stored = [(table.place(at), _content(record)) for at, record in records]
-    pixels = grey_pixels(stored, request.spec.image_shape, table.source, request.note)
+    pixels = grey_pixels(stored, request.options.image_shape, table.source, request.note)
     frame[frame.columns[pictured[0]]] = list(pixels)
     return table
 

@@ -16,7 +16,7 @@ from knncli.files import record_reads
 from knncli.io import limits
 from knncli.io.options import LoadOptions
 from knncli.io.registry import REGISTRY, Entry
-from knncli.io.source import Declared, Request, Source, Table, from_array, from_frame, from_labels
+from knncli.io.source import Request, Source, Table, from_array, from_frame, from_labels
 
 _ENDINGS = re.compile(r"(\.[a-z][a-z0-9]{0,6}|\.safetensors)?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 _UNREAD = {
@@ -40,6 +40,7 @@ def read_path(request: Request) -> Source:
         (lambda request: request.name != "-" and request.path.is_dir(), _refuse_folder),
         (lambda request: bool(arrays.ONE_ARRAY.search(request.name)), arrays.read_one_array),
         (_ends_with(".npz"), arrays.read_npz),
+        (arrays.is_mat, arrays.read_mat),
         (_ends_with(".safetensors"), arrays.read_safetensors),
         (_ends_with(".xlsx", ".xlsm", ".xls"), formats.read_excel),
     )
@@ -54,7 +55,7 @@ def read_path(request: Request) -> Source:
         if recognises(request):
             return read_source(request)
     _refuse_unread_format(request)
-    text = TextFile(path, request.source, request.spec.encoding)
+    text = TextFile(path, request.source, request.options.encoding)
     for recognises_text, read_text in text_readers:
         if recognises_text(request, text):
             return Source(read_text(request, text))
@@ -112,10 +113,10 @@ def read_labels(given: Any, count: int, request: Request) -> Table:
     """Read what holds the targets of `count` rows. A table that is one row longer has a header."""
     if not isinstance(given, str):
         return _object_labels(given, request.option.lstrip("-"))
-    options = LoadOptions(given, encoding=request.spec.encoding, decimal=request.spec.decimal)
+    options = LoadOptions(given, encoding=request.options.encoding, decimal=request.options.decimal)
 
     def read_with(header: bool) -> Table:
-        quiet = replace(request, spec=replace(options, header=header), note=lambda _: None)
+        quiet = replace(request, options=replace(options, header=header), note=lambda _: None)
         return read(given, quiet).main
 
     table = read_with(header=False)

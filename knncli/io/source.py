@@ -140,7 +140,9 @@ class Table:
         else:
             values = getattr(values, "iloc", values)[:, [index]]
         layout = replace(self.layout, header=(self.names[index] if self.header else default_name,))
-        declared = Declared(categorical=frozenset([0] if index in self.declared.categorical else []))
+        declared = Declared(
+            categorical=frozenset([0] if index in self.declared.categorical else [])
+        )
         return replace(self, values=values, layout=layout, declared=declared, reread=None)
 
     def with_labels(self, labels: "Table") -> "Table":
@@ -281,7 +283,7 @@ class Request:
 
     name: str
     option: str
-    spec: LoadOptions
+    options: LoadOptions
     note: Note
     training: Layout | None = None
     needs_target: bool = False
