@@ -1,5 +1,7 @@
 """`nearest` against exact arithmetic, and every method against the definition, bit for bit."""
 
+from dataclasses import replace
+
 import numpy as np
 import oracle
 import pytest
@@ -91,6 +93,12 @@ def test_every_metric_finds_scipys_neighbours(method, metric):
         assert_same(found, by_definition(Space(parse_metric(metric)), train, queries, 9))
         for distances in (np.sort(expected)[:, :9], np.take_along_axis(expected, found.rows, 1)):
             np.testing.assert_allclose(found.distances, distances, rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.parametrize("shortcut", [{"kdtree": "if fastest"}, {"takes_units": True}])
+def test_an_entry_cannot_opt_in_to_what_its_formula_would_ignore(shortcut):
+    with pytest.raises(TypeError, match="only a `Norm` can"):
+        replace(parse_metric("canberra"), **shortcut)
 
 
 def test_canberra_refuses_whole_numbers_that_it_would_round():

@@ -1,6 +1,6 @@
 """The methods that run kernels: what they share and cost, the scan, and the kd-tree.
 
-`pruned.py` has the third. Importing this module loads llvmlite, which a small job does without.
+`pruned.py` has the pruned search. Importing this module loads llvmlite, which a small job does without.
 """
 
 import math

@@ -228,6 +228,10 @@ class Metric:
     is_angle: bool = False
     needs_images: bool = False
 
+    def __post_init__(self) -> None:
+        if (self.kdtree != "never" or self.takes_units) and not isinstance(self.formula, Norm):
+            raise TypeError(f"{self.name} cannot have a kd-tree or units: only a `Norm` can.")
+
     @property
     def p(self) -> float:
         """The power of an Lp metric. Steps that must pick a norm for any other metric take L2."""
