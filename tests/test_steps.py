@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from made_up import noisy_table
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 from sklearn.decomposition import PCA
@@ -22,16 +23,6 @@ def distances(data, queries, **options):
     table = knncli.predict(data, input=queries, k=count, explain=True, quiet=True, **options).table
     rows, found = (table.filter(regex=rf"\d+_{name}$").to_numpy() for name in ("row", "distance"))
     return np.take_along_axis(found, rows.argsort(axis=1), axis=1)
-
-
-def noisy_table(rows=300, noise=12, seed=0):
-    """Make a table whose class is the sign of `a` times the sign that `kind` stands for."""
-    random = np.random.RandomState(seed)
-    table = pd.DataFrame(random.normal(size=(rows, noise))).add_prefix("noise")
-    table["a"], table["kind"] = random.normal(size=rows), random.choice(list("pqrs"), rows)
-    table["colour"] = random.choice(["red", "green", "blue"], rows)
-    table["label"] = np.where((table["a"] > 0) == table["kind"].isin(["p", "q"]), "yes", "no")
-    return table
 
 
 @pytest.mark.parametrize(("scale", "unit"), [("standard", np.std), ("minmax", np.ptp)])

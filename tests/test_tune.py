@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from made_up import noisy_table
 from sklearn.datasets import load_digits
 from sklearn.metrics import f1_score
 
@@ -16,16 +17,6 @@ from knncli.evaluation.runner import Runner
 from knncli.evaluation.tuning import Tuner
 
 QUICK = {"k": [1, 5], "weights": "uniform", "quiet": True}
-
-
-def noisy_table(rows=300, noise=12, seed=0):
-    """Make a table whose class is the sign of `a` times the sign that `kind` stands for."""
-    random = np.random.RandomState(seed)
-    table = pd.DataFrame(random.normal(size=(rows, noise))).add_prefix("noise")
-    table["a"], table["kind"] = random.normal(size=rows), random.choice(list("pqrs"), rows)
-    table["colour"] = random.choice(["red", "green", "blue"], rows)
-    table["label"] = np.where((table["a"] > 0) == table["kind"].isin(["p", "q"]), "yes", "no")
-    return table
 
 
 def test_it_finds_what_matters_and_its_file_gives_the_same_model(knn):
