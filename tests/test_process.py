@@ -105,7 +105,7 @@ def test_a_closed_pipe_is_quiet(start, words):
 
 @posix_only
 def test_a_terminal_gets_labels_as_text_and_is_asked_for_the_target(start):
-    Path("t.csv").write_text("kind,x,y\n" + "\x1b[2J,1,2.5\nb,8,1.5\n" * 12)
+    Path("t.csv").write_text("kind,x,y\n" + "\x1b[2J,1,2.5\nb,8,1.5\nb,7,1.25\n" * 12)
     Path("new.csv").write_text("kind,x,y\nb,1,2.5\n")
     ours, theirs = os.openpty()
     words = "predict --dataset t.csv --input new.csv"

@@ -172,17 +172,16 @@ class Encoder:
         self, matrix: np.ndarray, columns: Columns, places: Places, note: Note
     ) -> None:
         """Refuse an infinity, and say where numbers are missing."""
-        counts, is_infinite = np.isnan(matrix).sum(axis=0), np.isinf(matrix)
-        has_infinity, remarks = is_infinite.any(axis=0), []
-        for index, span in self.spans.items():
-            column = columns[places[index]]
-            if has_infinity[span].any():
-                place, cell = column.first(is_infinite[:, span].any(axis=1))
-                raise InputError(
-                    f"{place}: {quoted(cell)} is infinite. Correct it or leave it blank."
-                )
-            if count := counts[span].sum():
-                remarks.append(f"{count:,} in {quoted(column.name)}")
+        cells = np.flatnonzero(~np.isfinite(matrix))
+        widths = list(map(len, self.names_by_column.values()))
+        owners = np.repeat([places[index] for index in self.features], widths)
+        if len(infinite := cells[np.isinf(matrix.ravel()[cells])]):
+            row, feature = divmod(int(infinite[0]), matrix.shape[1])
+            place, cell = columns[int(owners[feature])].first(np.arange(len(matrix)) == row)
+            raise InputError(f"{place}: {quoted(cell)} is infinite. Correct it or leave it blank.")
+        counts = np.bincount(owners[cells % matrix.shape[1]]).tolist()
+        named = zip(columns.names, counts, strict=False)
+        remarks = [f"{count:,} in {quoted(name)}" for name, count in named if count]
         if self.layout.row_shape is None:
             note(
                 f"{columns.table.source}: missing numbers are filled in with their column's "

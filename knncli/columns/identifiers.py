@@ -107,12 +107,13 @@ def _is_saved_index(column: Column) -> bool:
 
 def _starts_distinct_and_whole(column: Column, rows: int) -> bool:
     """Rule out most columns by their first rows, which matters in a wide table."""
-    if len(column) < rows or not column.is_numeric:
+    if not column.is_numeric:
         return False
-    start = (column.numbers if column.parsed is None else column.parsed)[:rows].tolist()
-    if start[0] % 1 > 0 or len({value for value in start if value == value}) < 0.8 * rows:
+    values = column.numbers if column.parsed is None else column.parsed
+    if len(values) < rows or values.item(0) % 1 > 0:
         return False
-    return not column.has_fractions
+    distinct = {value for value in values[:rows].tolist() if value == value}
+    return len(distinct) >= 0.8 * rows and not column.has_fractions
 
 
 def _steps(column: Column) -> np.ndarray:

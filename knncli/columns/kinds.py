@@ -42,25 +42,28 @@ class Context:
         if self.classes is None:
             return False
         runs = 1 + np.count_nonzero(self.classes[1:] != self.classes[:-1])
-        return bool(runs <= min(2 * (self.classes.max() + 1), len(self.classes) / 3))
+        return bool(runs <= min(2 * self.class_count, len(self.classes) / 3))
 
     @cached_property
-    def _first_rows(self) -> np.ndarray:
-        """(classes,) the first row of each class."""
-        assert self.classes is not None
-        return np.unique(self.classes, return_index=True)[1]
+    def class_count(self) -> int:
+        return 0 if self.classes is None else int(self.classes.max()) + 1
 
     def restates_target(self, column: Column) -> bool:
         """Whether the column maps one to one onto the classes, on enough rows to show it."""
-        if self.classes is None or len(column) < max(ENOUGH_ROWS, 2 * len(self._first_rows)):
+        count = self.class_count
+        if self.classes is None or len(self.classes) < max(ENOUGH_ROWS, 2 * count):
             return False
         values = column.texts.codes if column.parsed is None else column.parsed
-        by_class = values[self._first_rows]
-        if len(set(by_class.tolist())) < len(by_class):
-            return False
         # The first rows rule out nearly every column, which matters in a wide table.
-        spans = (slice(ENOUGH_ROWS), slice(None))
-        return all((values[rows] == by_class[self.classes[rows]]).all() for rows in spans)
+        if len(set(values[:ENOUGH_ROWS].tolist())) != self._classes_at_start:
+            return False
+        by_class = np.empty(count, values.dtype)
+        by_class[self.classes] = values
+        return len(set(by_class.tolist())) == count and (values == by_class[self.classes]).all()
+
+    @cached_property
+    def _classes_at_start(self) -> int:
+        return 0 if self.classes is None else len(set(self.classes[:ENOUGH_ROWS].tolist()))
 
 
 @dataclass(frozen=True)
@@ -205,7 +208,7 @@ class Vector(Kind):
 
     @staticmethod
     def recognises(column: Column, context: Context) -> bool:
-        return column.lists is not None
+        return column.parsed is None and column.lists is not None
 
     @classmethod
     def fit(cls, column: Column, context: Context) -> "Vector":

@@ -150,7 +150,7 @@ def _signs(column: Column) -> tuple[bool, bool]:
 def _why_unfit(column: Column) -> str:
     if column.is_numeric:
         is_missing = np.isnan(column.numbers)
-        count = len(column.value_counts[0]) + column.is_word.any()
+        count = len(column.value_counts[0]) + int(column.is_word.any())
     else:  # among words, `NA` may be a label, and even the commonest
         is_missing, count = column.texts.where({"", "?"}.__contains__), len(column.labels().values)
     if 2 * np.count_nonzero(is_missing) > len(column):
@@ -190,7 +190,7 @@ def _doubt(free: list[Column], very_last: Column) -> str:
 
 def _is_sorted(column: Column) -> bool:
     codes = column.texts.codes
-    return np.count_nonzero(codes[1:] != codes[:-1]) < len(column.texts.values) <= len(codes) / 10
+    return int(np.count_nonzero(codes[1:] != codes[:-1])) < len(column.texts.values) <= len(codes) / 10
 
 
 def _is_lopsided(column: Column) -> bool:

@@ -19,18 +19,18 @@ class Neighbours(NamedTuple):
 
 
 class Votes(NamedTuple):
-    """Row r adds `amounts[r, j]` to the total numbered `bins[r, j]`, of `width` totals.
+    """Row r adds `values[r, j]` to the total numbered `bins[r, j]`, of `width` totals.
 
-    The amounts must add up without rounding, so that the order of the rows cannot matter.
+    The values must add up without rounding, so that the order of the rows cannot matter.
     A row's first amount is always 1.
     """
 
     bins: np.ndarray
-    amounts: np.ndarray
+    values: np.ndarray
     width: int
 
     def of(self, rows: slice | np.ndarray) -> "Votes":
-        return Votes(self.bins[rows], self.amounts[rows], self.width)
+        return Votes(self.bins[rows], self.values[rows], self.width)
 
 
 def merged(earlier: Neighbours, later: Neighbours, first_row: int, k: int) -> Neighbours:
@@ -60,13 +60,13 @@ class Ties(NamedTuple):
     Args:
         cells: (n,) sorted, unique numbers `query * votes.width + bin`, one for each bin that a
             tied row votes in.
-        amounts: (n,) the exact sum of the tied rows' votes in each of those cells.
+        values: (n,) the exact sum of the tied rows' votes in each of those cells.
         beyond: (queries, beyond) the nearest rows that are strictly farther than the radius.
             Infinity and `NO_ROW` fill a list where there are too few.
     """
 
     cells: np.ndarray
-    amounts: np.ndarray
+    values: np.ndarray
     beyond: Neighbours
 
 
@@ -105,7 +105,7 @@ class Tally(NamedTuple):
     """The (n,) sorted, unique cells `query * width + bin`, and the (n,) sum in each."""
 
     cells: np.ndarray
-    amounts: np.ndarray
+    values: np.ndarray
 
 
 EMPTY = Tally(np.empty(0, np.int64), np.empty(0))
@@ -114,13 +114,13 @@ EMPTY = Tally(np.empty(0, np.int64), np.empty(0))
 def tally(queries: np.ndarray, rows: np.ndarray, votes: Votes) -> Tally:
     """Add the vote of each of the (n,) rows to the cells of the query that is paired with it."""
     cells = queries[:, None].astype(np.int64) * votes.width + votes.bins[rows]
-    return _summed(cells.ravel(), votes.amounts[rows].ravel())
+    return _summed(cells.ravel(), votes.values[rows].ravel())
 
 
 def added(parts: Sequence[Tally | Ties]) -> Tally:
     """Add several tallies cell by cell."""
     cells = np.concatenate([part.cells for part in (EMPTY, *parts)])
-    return _summed(cells, np.concatenate([part.amounts for part in (EMPTY, *parts)]))
+    return _summed(cells, np.concatenate([part.values for part in (EMPTY, *parts)]))
 
 
 def no_ties(queries: int, beyond: int) -> Ties:
@@ -141,7 +141,7 @@ class GroupVotes:
     def __init__(self, votes: Votes, first_of: np.ndarray) -> None:
         """`first_of` names, for each of the (rows,), the first row of its group."""
         rows = np.arange(len(first_of))
-        cells, self.amounts = tally(first_of, rows, votes)
+        cells, self.values = tally(first_of, rows, votes)
         owners, self.bins = np.divmod(cells, votes.width)
         self.counts = np.bincount(owners, minlength=len(rows))
         self.starts, self.width = self.counts.cumsum() - self.counts, votes.width
@@ -155,15 +155,15 @@ class GroupVotes:
             offsets = self.starts[groups] - (counts.cumsum() - counts)
             places = offsets.repeat(counts) + np.arange(counts.sum())
             cells = asking.repeat(counts) * self.width + self.bins[places]
-            total = added([total, Tally(cells, self.amounts[places])])
+            total = added([total, Tally(cells, self.values[places])])
         return total
 
 
-def _summed(cells: np.ndarray, amounts: np.ndarray) -> Tally:
+def _summed(cells: np.ndarray, values: np.ndarray) -> Tally:
     if len(cells) == 0:
         return EMPTY
     if cells.max() < 4 * len(cells):  # then counting is cheaper than sorting
         used = np.flatnonzero(np.bincount(cells))
-        return Tally(used, np.bincount(cells, amounts)[used])
+        return Tally(used, np.bincount(cells, values)[used])
     used, places = np.unique(cells, return_inverse=True)
-    return Tally(used, np.bincount(places, amounts))
+    return Tally(used, np.bincount(places, values))
