@@ -182,7 +182,7 @@ class _LongTies:
     def sizes(self) -> np.ndarray:
         """Count the rows of each query's tie, as (queries,). A row's first vote is 1."""
         is_count = (self.bins == 0) | (self.votes.bins.shape[1] == 1)
-        counts = np.bincount(self.searches, self.ties.amounts * is_count)
+        counts = np.bincount(self.searches, self.ties.values * is_count)
         return counts[self.search_of] - self.is_own_tied.sum(axis=1)
 
     def beyond(self) -> np.ndarray | float:
@@ -199,12 +199,12 @@ class _LongTies:
         queries, bins = np.divmod(cells, width)
         sought = self.search_of[queries] * width + bins
         places = self.ties.cells.searchsorted(sought).clip(max=len(self.ties.cells) - 1)
-        totals = np.where(self.ties.cells[places] == sought, self.ties.amounts[places], 0.0)
+        totals = np.where(self.ties.cells[places] == sought, self.ties.values[places], 0.0)
         tied, copy = np.nonzero(self.is_own_tied)
         own = self.votes.of(self.own_rows[tied, copy])
         own_cells = (tied[:, None] * width + own.bins).ravel()
         places = cells.searchsorted(own_cells).clip(max=len(cells) - 1)
-        np.subtract.at(totals, places, own.amounts.ravel() * (cells[places] == own_cells))
+        np.subtract.at(totals, places, own.values.ravel() * (cells[places] == own_cells))
         is_cast = totals != 0
         return TieVotes(queries[is_cast], bins[is_cast], totals[is_cast])
 
@@ -219,7 +219,7 @@ class _LongTies:
         has_classes = self.votes.bins.shape[1] == 1
         is_trimmed = has_classes and not self.rule.needs_proba and lengths.max() > listed.shape[1]
         if is_trimmed:
-            strengths = self.rule.balanced(self.ties.amounts, bins)
+            strengths = self.rule.balanced(self.ties.values, bins)
             bins = bins[np.lexsort((self.rule.precedence(bins, width), -strengths, self.searches))]
             lengths = np.minimum(lengths, RIVALS)
         lengths, starts = lengths[self.search_of], starts[self.search_of]

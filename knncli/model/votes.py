@@ -97,8 +97,8 @@ class VoteCounter:
 
         # The votes in the lists, and then the sums that stand for every row of a long tie.
         listed = votes.of(near.rows.T)
-        listed.amounts[is_long & (firsts == firsts[-1])] = 0
-        cast = np.append(listed.amounts, tie_votes.totals)
+        listed.values[is_long & (firsts == firsts[-1])] = 0
+        cast = np.append(listed.values, tie_votes.totals)
         places = np.append(firsts.repeat(listed.bins.shape[2]), firsts[-1, tie_votes.queries])
         cells = np.append(
             each[:, None] * self.width + listed.bins,

@@ -22,7 +22,7 @@ class Votes(NamedTuple):
     """Row r adds `values[r, j]` to the total numbered `bins[r, j]`, of `width` totals.
 
     The values must add up without rounding, so that the order of the rows cannot matter.
-    A row's first amount is always 1.
+    A row's first value is always 1.
     """
 
     bins: np.ndarray
