@@ -131,6 +131,8 @@ class Column:
         By default `1` and `1.0` are one label only among numbers: beside `V10`, the codes `250.1`
         and `250.10` differ.
         """
+        if self.has_type("biu"):
+            return self.texts  # whole numbers have one spelling each
         if as_numbers is None:
             as_numbers = self.number_share == 1
         texts, decimal = self.texts, self.table.layout.decimal

@@ -156,10 +156,12 @@ class Category(Kind):
     @classmethod
     def fit(cls, column: Column, context: Context) -> "Category":
         as_numbers = column.number_share == 1 and not context.is_exact
-        if as_numbers:
-            spellings.note_same_numbers(column.typed, context.note)
         empty = cls([], as_numbers=as_numbers, is_exact=context.is_exact)
         texts = empty.texts(column)
+        if as_numbers:  # they have no letter case to stray in
+            if len(texts.values) < len(column.typed.texts.values):
+                spellings.note_same_numbers(column.typed, context.note)
+            return replace(empty, values=sorted(texts.values))
         strays = spellings.find_strays(texts, column.name, context.is_exact, context.note)
         return replace(empty, values=sorted(set(texts.values) - strays.keys()), respelt=strays)
 
@@ -177,6 +179,8 @@ class Category(Kind):
 
     def matched(self, column: Column, note: Note) -> "Category":
         """Learn which of a later column's values are training values in another spelling."""
+        if self.as_numbers and column.typed.parsed is not None:
+            return self
         texts, heading = self.texts(column), column.heading
         found = spellings.match_spellings(texts, self.values, heading, self.is_exact, note)
         return replace(self, respelt=self.respelt | found) if found else self
