@@ -504,3 +504,11 @@ def test_data_sets_of_one_name_go_by_their_paths(knn):
     assert done.column("dataset") == ["t.csv", "new/t.csv"]
     paths = [Path("t.csv"), Path("new/t.csv")]
     assert knncli.sweep(paths, k=1).table.dataset.tolist() == ["t.csv", "new/t.csv"]
+
+
+def test_rows_of_small_whole_numbers_are_not_taken_for_each_other():
+    import knncli
+
+    train, test = np.array([[2, 0, 0], [3, 3, 3]]), np.array([[1, 1, 0], [3, 3, 3], [0, 0, 1]])
+    found = knncli.evaluate((train, [0, 1]), test=(test, [0, 1, 0]), k=1, quiet=True)
+    assert found.document()["identical_rows"] == 1

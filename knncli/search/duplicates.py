@@ -9,6 +9,7 @@ from knncli.resources import in_threads, slices
 
 FEWEST_ROWS = 1000
 SAMPLE_ROWS = 2048
+MIXER = np.uint64(0x9E3779B97F4A7C15)
 WORDS_AT_ONCE = 2**14  # few enough to stay in the processor's cache
 
 
@@ -21,6 +22,8 @@ def row_hashes(rows: np.ndarray) -> np.ndarray:
     width = math.ceil(columns * rows.itemsize / 8)  # in words
     step = min(count, max(1, WORDS_AT_ONCE // width))
     places = np.tile(np.arange(width, dtype=np.uint64), (step, 1))
+    if rows.dtype != np.float64:  # or else a 1 in one column would pass for a 0 in the next
+        places *= MIXER
     for chunk in slices(count, step):
         words = np.zeros((chunk.stop - chunk.start, width), np.uint64)
         values = words.view(rows.dtype)[:, :columns]
@@ -30,7 +33,7 @@ def row_hashes(rows: np.ndarray) -> np.ndarray:
         words += places[: len(words)]
         for _ in range(2):
             words ^= words >> 32
-            words *= np.uint64(0x9E3779B97F4A7C15)
+            words *= MIXER
         words ^= words >> 32
         np.einsum("ij->i", words, out=result[chunk])  # faster than `sum` over short rows
     return result
