@@ -149,14 +149,12 @@ class _SavedFile:
 
         self.path, self.advice = path, f"Give a CSV file that `{maker}` wrote."
         try:
-            frame, self.separator = read_cells(path)
+            table, cells = read_cells(path)
         except InputError as error:
             raise InputError(f"{error} {self.advice}") from error
-        if frame.empty:
-            raise InputError(f"'{path}' has no rows of results. {self.advice}")
-        names = [name if name.startswith("proba_") else name.lower() for name in frame.columns]
-        self.cells = dict(zip(names, frame.to_numpy(object).T, strict=True))
-        self.line_numbers = frame.index.to_numpy()
+        names = [name if name.startswith("proba_") else name.lower() for name in table.names]
+        self.cells, self.separator = dict(zip(names, cells, strict=True)), table.layout.separator
+        self.line_numbers = np.array(table.lines)[table.rows]
         lacking = min(([name for name in each if name not in names] for each in layouts), key=len)
         if lacking:
             raise InputError(
@@ -172,7 +170,8 @@ class _SavedFile:
 
     def numbers(self, name: str, lines: Lines = ALL, may_be_infinite: bool = False) -> np.ndarray:
         cells = self.cells[name][lines]
-        values = np.fromiter(map(_number, map(self.with_point, cells)), float, len(cells))
+        pointed = cells if self.separator == "," else map(self.with_point, cells)
+        values = np.fromiter(map(_number, pointed), float, len(cells))
         if (is_wrong := np.isnan(values) if may_be_infinite else ~np.isfinite(values)).any():
             self.refuse(name, lines, is_wrong)
         return values

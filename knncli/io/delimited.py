@@ -20,6 +20,7 @@ from knncli.console import Note
 from knncli.errors import InputError
 from knncli.io import cells, layout, limits
 from knncli.io.layout import Shape
+from knncli.io.options import LoadOptions
 from knncli.io.source import Declared, Layout, Request, Table, check_names, numeric_columns
 from knncli.io.textfile import Record, TextFile, cells_of, is_blank, record_of, split_records
 from knncli.text import counted, quoted
@@ -82,25 +83,14 @@ def read_records(
     return table.take(slice(-1))
 
 
-def read_cells(path: Path) -> tuple["pd.DataFrame", str]:
-    """Every cell of a CSV with a header, as stripped text, and the separator that was found.
-
-    The frame's columns are the header, and its index is the line number of each row.
-    """
-    import pandas as pd
-
-    text = TextFile(path, repr(str(path)), None)
-    separator = layout.find_separator(text.lines())
-    records = list(split_records(text.lines(), separator, text.source))
-    head = layout.head_of(records, separator)
-    if not head:
-        raise InputError(f"{text.source} is empty.")
-    header, line = cells_of(head[0], separator), head[0].line
-    header = header[: layout.used_width(header)]
-    shape = Shape(separator, len(header), line + 1, f"the header on line {line}", header)
-    rows = _even_rows(records, shape, text.source, lambda _: None)
-    typed = [cells_of(row, separator) for row in rows]
-    return pd.DataFrame(typed, [row.line for row in rows], header, dtype=object), separator
+def read_cells(path: Path) -> tuple[Table, list[np.ndarray]]:
+    """Read a CSV with a header. Give its table, and each column's (rows,) cells as text."""
+    options = LoadOptions(str(path), header=True, skip_rows=0, decimal=".")
+    request = Request(str(path), "", options, note=lambda _: None)
+    table = read_delimited(request, TextFile(path, request.source, None))
+    assert table.reread is not None
+    columns = (column.tolist()[: len(table)] for column in table.reread(range(table.width)))
+    return table, [np.array(list(map(str.strip, cells)), object) for cells in columns]
 
 
 class Preview(NamedTuple):
