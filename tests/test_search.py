@@ -12,7 +12,7 @@ from knncli.jit import machine
 from knncli.kernels.distances import polish_root
 from knncli.search import index as shards
 from knncli.search.index import Index
-from knncli.search.metrics import TABLE, Space, parse_metric
+from knncli.search.metrics import TABLE, Norm, Space, parse_metric
 from knncli.search.searcher import SearchOptions
 
 # A new entry of the table joins these tests by itself. test_images.py has those that need images.
@@ -74,7 +74,7 @@ def test_rows_equal_exact_arithmetic(method, metric):
 
 
 def by_scipy(train, queries, metric):
-    if metric.startswith("l"):
+    if isinstance(parse_metric(metric).formula, Norm):
         return cdist(queries, train, "minkowski", p=float(metric[1:]))
     return cdist(queries, train, metric)
 
@@ -135,6 +135,8 @@ def test_every_method_gives_the_bits_of_the_definition(method, metric):
     for seed, kind in enumerate(KINDS):
         rng = np.random.default_rng(seed)
         rows = awkward_rows(kind, rng, 1330, int(rng.choice([1, 2, 5, 8, 19, 41])))
+        if kind == "huge" and not space.metric.prepare:  # as large as the formula takes
+            rows /= 2.0 ** max(0, 602 - int(space.formula.largest_exponent(rows.shape[1])))
         train, queries, k = rows[:1300], rows[1290:], int(rng.choice([1, 6, 40]))
         built = Index(space, train, SearchOptions(method, threads=2, batch_size=17), None)
         built._method_for(10**7, k)  # as for so many queries that projecting pays
