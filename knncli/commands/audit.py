@@ -22,10 +22,9 @@ from knncli.evaluation.runner import Runner, check_k, check_memory, open_runner
 from knncli.evaluation.scores import Score
 from knncli.evaluation.splits import Fold, each_row_from_the_others, is_training_data, make_split
 from knncli.io.options import DataOptions, TestSetOptions
+from knncli.model.copies import LISTED, Copies, Spacing
 from knncli.model.findings import (
-    Copies,
     Findings,
-    Spacing,
     class_issues,
     isolation,
     medians_and_spreads,
@@ -61,7 +60,6 @@ ISSUES = {
     "outlier": Issue("Outliers", (3, 4), (3, 2)),
 }
 COPIES = ("duplicate", "leak")
-LISTED = 8  # neighbours that copies and outliers are judged by, whatever k is
 LARGEST_DEFAULT_K, LARGEST_REGRESSION_K = 50, 20
 PRINTED = 5
 
