@@ -124,7 +124,7 @@ def mirrors(server, monkeypatch):
     def register(*manners, hashed=FILES, url=server.url):
         sha256 = tuple(hashlib.sha256(content).hexdigest() for content in hashed.values())
         urls = tuple(f"{url}/{manner}/" for manner in manners)
-        entry = Entry("tiny", "label", "", "", "", sha256, ("a", "b"), urls, (6, 2))
+        entry = Entry("tiny", "Tiny", "label", "", "", "", sha256, ("a", "b"), urls, (6, 2))
         monkeypatch.setitem(REGISTRY, "tiny", entry)
 
     return register

@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import re
 import signal
 import sys
 from pathlib import Path
@@ -243,3 +244,26 @@ def test_results_may_be_written_again_beside_the_files_of_a_folder(knn):
     np.save("arrays/x.npy", np.random.default_rng(0).random((20, 3)))
     np.save("arrays/y.npy", np.arange(20) % 2)
     assert [knn("sweep-k --dataset arrays --out arrays/sweep").code for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("command", ["evaluate", "sweep-k --k 1..3 --no-plot"])
+def test_a_report_gives_scores_as_fractions_alone(knn, command):
+    assert set(re.findall(r"[\d.]+%", knn(f"{command} --dataset iris").out)) <= {"95%", "5%"}
+
+
+@pytest.mark.parametrize(
+    ("error", "shown"), [(49776.31, "49,780"), (1234.56, "1,235"), (2.5, "2.500"), (0.0123456, "0.01235")]
+)  # fmt: skip
+def test_a_report_gives_an_error_to_four_digits_and_a_file_keeps_more(knn, table, error, shown):
+    train = table("train.csv", "x,target", [[0.5, 0.0], [1.5, 0.0], [9.5, 0.5]])
+    test = table("test.csv", "x,target", [[0.4, error], [1.4, -error]])
+    command = f"evaluate --dataset {train} --test {test} --k 1"
+    assert f"RMSE {shown}, " in knn(command).out
+    assert knn(f"{command} --json").column("rmse") == [pytest.approx(error, rel=1e-7)]
+
+
+def test_comparing_regressions_gives_no_advice_for_classes(knn):
+    knn("evaluate --dataset auto-mpg --k 3 --predictions a.csv")
+    assert knn("compare a.csv a.csv --score f1").err.endswith("Use one of rmse, mae, r2.\n")
+    Path("b.csv").write_text(Path("a.csv").read_text().replace("error", "residual"))
+    assert "no column 'correct' or 'error'" in knn("compare a.csv b.csv").err

@@ -92,3 +92,17 @@ def test_text_stays_text(shape):
     for literal in (r"=1+1\u202e", "$x_{$", "山鸢尾", "…"):
         assert literal in " ".join(texts(figure))
     assert figure.as_bytes("png") and figure.get_figwidth() < 14
+
+
+@pytest.mark.parametrize("numbers", [12, 40])
+def test_a_table_shows_the_category_that_the_neighbours_share(numbers):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.random((300, numbers)) / 50).add_prefix("x")
+    frame["shop"], frame["label"] = rng.choice(list("abcde"), 300), rng.integers(0, 2, 300)
+    assert "shop" in texts(knncli.graph(frame, k=3, scale="none", quiet=True).figure())
+
+
+def test_brighter_pixels_are_drawn_brighter(images):
+    figure = knncli.graph((images, np.arange(len(images)) % 2), k=1, quiet=True).figure()
+    picture = figure.axes[0].images[0]
+    assert sum(picture.to_rgba(images.max())) > sum(picture.to_rgba(images.min()))

@@ -98,7 +98,7 @@ def where(image, colour):
 
 def test_a_sweep_states_its_settings_and_its_smallest_best_k(draw_sweep):
     drawn = texts(draw_sweep("svg", sweep_rows()))
-    assert "Accuracy against k on iris" in drawn
+    assert "Accuracy against k on Iris" in drawn
     assert "best: 95.00% at k = 2" in drawn
     for setting in ("10 folds", "L2", "95% interval"):
         assert setting in " ".join(drawn)
@@ -109,7 +109,7 @@ def test_a_sweep_states_its_settings_and_its_smallest_best_k(draw_sweep):
 
 def test_regression_marks_the_lowest_rmse_and_has_no_interval(draw_sweep):
     drawn = texts(draw_sweep("svg", sweep_rows((3.5, 3.25, 4.0), "rmse", r2=None)))
-    assert "best: 3.25 at k = 2" in drawn
+    assert "best: 3.250 at k = 2" in drawn
     assert not any("interval" in text or "vote ties" in text for text in drawn)
 
 
@@ -271,3 +271,20 @@ def test_bytes_repeat_in_another_process_whatever_the_date_or_matplotlibrc(
     assert Path(f"again.{ending}").read_bytes() == expected
     assert b"matplotlib.figure" in child.stderr and b"pyplot" not in child.stderr
     assert b"Warning" not in child.stderr
+
+
+def test_the_legend_follows_the_lines_and_the_title_spans_them():
+    scales = ["none", "standard"]
+    result = knncli.sweep("wine", k=[1, 3], scale=scales, quiet=True)
+    low, high = (result.table.accuracy[result.table.scale == scale].max() for scale in scales)
+    figure = result.figure()
+    legend = [text.get_text().split(":")[0] for text in figure.legends[0].get_texts()]
+    assert legend[:2] == ["standard scaling", "unscaled"]
+    heading = f"Accuracy on Wine: from {low:.2%} (unscaled) to {high:.2%} (standard scaling)"
+    assert figure.texts[-1].get_text() == heading
+
+
+def test_a_lone_training_score_has_a_colour_of_its_own():
+    figure = knncli.sweep("iris", k=[1, 3], train_score=True, quiet=True).figure()
+    lines = [line for line in figure.axes[0].lines if len(line.get_xdata()) == 2]
+    assert lines[0].get_color() != lines[1].get_color()

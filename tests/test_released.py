@@ -37,9 +37,9 @@ def test_its_config_passes_the_check_and_its_json_only_gains_keys(knn, release, 
 @pytest.mark.parametrize(
     ("release", "files", "words"),
     [
-        ("48037f9", "samples.csv", "F1 against training rows"),
+        ("48037f9", "samples.csv", "Training rows"),
         ("371af3a", "iris.csv", "cosine, distance weights"),
-        ("371af3a", "cars.csv", "RMSE against k on auto-mpg"),
+        ("371af3a", "cars.csv", "RMSE against k on Auto MPG"),
         ("371af3a", "digits.csv penguins.csv", "deskewed"),
     ],
 )

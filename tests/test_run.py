@@ -88,3 +88,16 @@ def test_a_flag_turns_off_a_switch_of_a_config(knn):
     words = "evaluate --dataset mnist --train-rows 50 --test-rows 5 --config best.toml --json"
     assert knn(words).column("deskew") == [True]
     assert knn(f"{words} --no-deskew").column("deskew") == [False]
+
+
+def test_a_run_that_writes_files_prints_one_line(knn):
+    runs = [("sweep-k", 'k = "1..9"'), ("evaluate", "k = 3"), ("plot confusion", "k = 3")]
+    tables = (f'[[run]]\ncommand = "{name}"\ndataset = "iris"\n{keys}\n' for name, keys in runs)
+    Path("a.toml").write_text("".join(tables))
+    done = knn("run a.toml")
+    right = round(150 * knn("evaluate --dataset iris --k 3 --json").column("accuracy")[0])
+    sweep, *others = done.out.splitlines()
+    assert sweep.endswith("the best of 9")
+    said = f"k = 3, accuracy {right / 150:.4f} ({right} of 150)"
+    assert others == [f"'a.toml', run {number}: {said}" for number in (2, 3)]
+    assert f"Finished 3 runs, and wrote {len(list(Path('results').iterdir()))} files" in done.err

@@ -27,8 +27,12 @@ class CheckedJob:
         self.files = self.job.files()
         self.outputs = [path for path, _ in self.files]
 
-    def write(self, result: Result, console: Console) -> None:
+    def save(self, result: Result) -> None:
         output.write_files({path: result.chunks(form) for path, form in self.files})
+
+    def write(self, result: Result, console: Console) -> None:
+        """Save the files, and print what the job prints."""
+        self.save(result)
         if form := self.job.printed():
             output.show(result.report() if form == "report" else result.chunks(form))
         if self.files:

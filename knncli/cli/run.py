@@ -19,7 +19,7 @@ from knncli.console import Console, Note
 from knncli.errors import GateError, InputError, ResourceError, did_you_mean
 from knncli.evaluation.options import QuietOptions
 from knncli.options import OUTPUT, Option, any_text
-from knncli.text import printable
+from knncli.text import counted, printable
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def run(
     """Run the experiments in TOML files, or in every TOML file of a folder.
 
     Each [[run]] table in a file names a command and its options. All of them are checked before
-    the first one starts.
+    the first one starts. A run that writes files prints only its main result.
 
     \b
     Example:
@@ -92,7 +92,8 @@ def run(
         raise InputError("--out-dir is given twice. Keep one.")
     folder, console = Path(*out_dir[:1] or ["results"]), Console(quiet)
     missed: list[str] = []
-    for place, checked in _check_all(ctx, configs, folder, check, quiet):
+    jobs = _check_all(ctx, configs, folder, check, quiet)
+    for place, checked in jobs:
         if check and missed and not checked.outputs:
             continue  # it would read stored files that may be stale or missing
         console.note(f"Running {place}")
@@ -100,10 +101,20 @@ def run(
             result = checked.job.run()
             if check:
                 missed += _differences(checked, result)
-            else:
+            elif checked.files and checked.job.printed() in ("report", None):
+                checked.save(result)
+                said = result.brief() or [f"wrote {', '.join(map(str, checked.outputs))}"]
+                output.show(
+                    "\n  ".join(filter(None, [f"{printable(place)}: {said[0]}", *said[1:]]))
+                )
+            else:  # what it prints is its only result, or was asked for
                 checked.write(result, console)
         if result.missed_gate:
             missed.append(f"{place}: {result.missed_gate}")
+    written = sum(len(checked.files) for _, checked in jobs)
+    if not check:
+        runs, files = counted(len(jobs), "run"), counted(written, "file")
+        console.note(f"Finished {runs}, and wrote {files} in '{folder}'.")
     if missed:
         raise GateError("\n".join(missed))
 

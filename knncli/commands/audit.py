@@ -402,7 +402,10 @@ class Audit(Result):
             most, each = ISSUES[issue].pictured if data.image_shape else ISSUES[issue].tabulated
             heading = self._headline(issue) + (f"; the surest {most}" if most < count else "")
             sections.append((heading, [self._example(issue, n, each) for n in range(count)[:most]]))
-        title = [f"Audit of {data.name}: candidates to check", " · ".join(self._settings())]
+        title = [
+            f"Audit of {wording.title_of(data.name)}: candidates to check",
+            " · ".join(self._settings()),
+        ]
         return draw_neighbours(self.rows, sections, [*title, *self._about_scores()])
 
     def _settings(self) -> list[str]:

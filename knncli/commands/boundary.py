@@ -186,7 +186,7 @@ class Regions(Result):
             data.train.targets,
             classes=data.classes or (),
             axis_names=data.feature_names,
-            title=[f"Decision regions on {data.name}", " · ".join(shared)],
+            title=[f"Decision regions on {wording.title_of(data.name)}", " · ".join(shared)],
             colors=self.colors,
         )
 

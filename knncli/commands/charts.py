@@ -47,7 +47,8 @@ class ChartData(NamedTuple):
         experiment, row = self.experiment, self.row
         score = wording.about_score(experiment.scores[0], row)
         settings = [row["split"], f"k = {row['k']}", *wording.about_models(experiment.models)]
-        return [f"{heading} on {experiment.data.name}: {score}", " · ".join(settings)]
+        name = wording.title_of(experiment.data.name)
+        return [f"{heading} on {name}: {score}", " · ".join(settings)]
 
 
 class EvaluationChart(NamedTuple):

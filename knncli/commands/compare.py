@@ -74,7 +74,7 @@ class CompareJob(Job):
         files = list(map(_with_plain_booleans, files))
         _check_same_rows(*files)
         task = _task_of(files, options.positive)
-        scores = scores_named(options.score or DEFAULT_SCORES[task.name], task)
+        scores = scores_named(options.score or DEFAULT_SCORES[task.name], task, or_else="")
         groups = _groups_of(*files)
         if options.fail_if_worse and groups is not None and groups.max() == 0:
             raise InputError(

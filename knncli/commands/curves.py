@@ -1,6 +1,5 @@
 """From the rows of sweeps, fresh or saved, to their chart: a line for each setting."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,7 +32,7 @@ class ColorOptions(Options):
     colors: Option[tuple[str, ...]] = Option(
         Section.OUTPUT,
         list_of(any_text(""), "A,B", keeps_repeats=True),
-        "The colours to use, in the legend's order, as in red,steelblue,#0072b2.",
+        "The colours of the lines or classes, in the order of the results, as in red,#0072b2.",
         (),
     )
 
@@ -60,7 +59,7 @@ class CurveOptions(ColorOptions):
     legend: Option[tuple[str, ...]] = Option(
         Section.OUTPUT,
         list_of(any_text(""), "A,B", keeps_repeats=True),
-        "Names for the chart's lines, in order.",
+        "Names for the chart's lines, in the order of the results.",
         (),
     )
     style: Option[str] = Option(
@@ -113,14 +112,14 @@ def sweep_figure(
     drawn = [row for series in all_series for row in series.rows]
     name = score.label.replace("accuracy", "error") if options.errors else score.label
     name = wording.sentence(name)
-    heading = f"{name} against {'k' if x == 'k' else 'training rows'}"
     cautions = wording.cautions(baseline, [row.get("split", "") for row in rows])
     overall = min(score.loss(row[score.column]) for row in drawn)
+    lines = [_line(series, score, x, options.errors, overall) for series in all_series]
     return draw_sweep(
-        [_line(series, score, x, options.errors, overall) for series in all_series],
+        lines,
         across=Axis("k (number of neighbours)" if x == "k" else "Training rows", is_log=x != "k"),
         up=Axis(name + " (lower is better)" * score.is_loss, is_percentage=score.is_percentage),
-        title=_title(drawn, heading, x),
+        title=[_heading(name, drawn, x, lines, score), _shared_settings(drawn, x)],
         cautions=cautions,
         baseline=baseline and _shown(baseline.row[score.column], options.errors),
         is_baseline_close=baseline is not None and baseline.standing != "better",
@@ -140,8 +139,7 @@ def _line(series: Series, score: Score, x: str, errors: bool, overall: float) ->
     ys, lows, highs = map(values, (score.column, *score.interval_columns))
     assert ys is not None
     quoted = series.rows.index(best_row(series.rows, score)) if x == "k" else len(ys) - 1
-    value = f"{ys[quoted]:z.2%}" if score.is_percentage else f"{ys[quoted]:z,.{_digits(score)}g}"
-    where = series.rows[quoted][x]
+    value, where = _figure(ys[quoted], score), series.rows[quoted][x]
     return Line(
         label=series.label,
         xs=[row[x] for row in series.rows],
@@ -158,8 +156,8 @@ def _shown(value: float, errors: bool) -> float:
     return 1 - value if errors else value
 
 
-def _digits(score: Score) -> int:
-    return 6 if math.isinf(score.bounds[1]) else 4
+def _figure(value: float, score: Score) -> str:
+    return f"{value:z.2%}" if score.is_percentage else wording.figure(value, score)
 
 
 def _split_into_series(rows: list[Row], x: str) -> list[Series]:
@@ -182,18 +180,24 @@ def _split_into_series(rows: list[Row], x: str) -> list[Series]:
     return series
 
 
-def _title(rows: list[Row], heading: str, x: str) -> list[str]:
-    """Give the heading, and under it the settings that every line shares."""
+def _heading(name: str, rows: list[Row], x: str, lines: list["Line"], score: Score) -> str:
+    """Say what is drawn or, of lines that differ, how far apart they come."""
+    on = f" on {wording.title_of(rows[0]['dataset'])}" if _is_shared(rows, "dataset") else ""
+    ranked = sorted((line.ys[line.quoted], line.label) for line in lines)
+    ends = {_figure(value, score): label for value, label in (ranked[0], ranked[-1])}
+    if len(ends) == 1 or not all(ends.values()):
+        return f"{name} against {'k' if x == 'k' else 'training rows'}{on}"
+    return f"{name}{on}: from " + " to ".join(f"{value} ({label})" for value, label in ends.items())
+
+
+def _shared_settings(rows: list[Row], x: str) -> str:
     first = rows[0]
-    shared = [name for name in _SETTINGS if name != x and _is_shared(rows, name)]
-    if "dataset" in shared:
-        shared.remove("dataset")
-        heading += f" on {first['dataset']}"
+    shared = [name for name in _SETTINGS if name not in (x, "dataset") and _is_shared(rows, name)]
     said = [name for name in shared if wording.is_worth_saying(name, first)]
     settings = [wording.phrase(name, first[name]) for name in said]
     if _is_shared(rows, "total"):
         settings.insert("split" in said, f"{counted(first['total'], 'row')} scored")
-    return [heading, " · ".join(settings)]
+    return " · ".join(settings)
 
 
 def _is_shared(rows: list[Row], name: str) -> bool:

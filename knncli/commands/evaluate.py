@@ -242,6 +242,10 @@ class Evaluation(Result):
         lines += [f"{_COUNTS[name]}: {count}" for name, count in self.counts.items() if count]
         return lines + self.cautions()
 
+    def brief(self) -> list[str]:
+        score = wording.about_score(self.experiment.scores[0], self.row)
+        return [f"k = {self.row['k']}, {score}", *self.cautions()]
+
     def cautions(self) -> list[str]:
         return wording.cautions(self.baseline, [self.row["split"]], bool(self.is_tuned_on))
 

@@ -155,11 +155,10 @@ class _SavedFile:
         names = [name if name.startswith("proba_") else name.lower() for name in table.names]
         self.cells, self.separator = dict(zip(names, cells, strict=True)), table.layout.separator
         self.line_numbers = np.array(table.lines)[table.rows]
-        lacking = min(([name for name in each if name not in names] for each in layouts), key=len)
-        if lacking:
-            raise InputError(
-                f"'{path}' has no column {lacking[0]!r} in its first line. {self.advice}"
-            )
+        lacking = [[name for name in each if name not in names] for each in layouts]
+        if fewest := min(map(len, lacking)):
+            either = " or ".join(sorted({repr(each[0]) for each in lacking if len(each) == fewest}))
+            raise InputError(f"'{path}' has no column {either} in its first line. {self.advice}")
 
     def texts(self, name: str, lines: Lines = ALL) -> np.ndarray:
         cells = self.cells[name][lines]

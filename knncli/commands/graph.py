@@ -256,7 +256,7 @@ class Neighbourhoods(Result):
             settings.append(f"{drawn} of {count:,} queries")
         if k > MOST_DRAWN_NEIGHBOURS:
             settings.append(f"the nearest {MOST_DRAWN_NEIGHBOURS} shown")
-        title = [f"Nearest neighbours in {self.data.name}", " · ".join(settings)]
+        title = [f"Nearest neighbours in {wording.title_of(self.data.name)}", " · ".join(settings)]
         if not neighbours.suits_scatter(self.rows, self.examples):
             return neighbours.draw_neighbours(self.rows, [("", self.examples)], title)
         is_to_scale = self.model.options.scale == "none"

@@ -65,6 +65,10 @@ class Result:
         """Say in a few lines what came out."""
         return []
 
+    def brief(self) -> list[str]:
+        """Say it in one line if possible, for `knn run`. Any cautions follow."""
+        return self.summary()
+
     def report(self) -> str:
         """Give the text that the command prints."""
         return "\n".join(self.summary())

@@ -198,6 +198,9 @@ class ChartedEvaluation(Result):
         about = wording.about_experiments([self.evaluation.experiment])
         return [*about, "", *self.evaluation.summary()]
 
+    def brief(self) -> list[str]:
+        return self.evaluation.brief()
+
     def figure(self) -> "Chart":
         return self.evaluation.figure(self.chart)
 

@@ -264,13 +264,9 @@ class Sweep(Result):
 
     def summary(self) -> list[str]:
         lines = [wording.about_baseline(self.baseline, self._score)]
-        cautions = wording.cautions(
-            self.baseline, [row["split"] for row in self.rows], self.is_tuned_on
-        )
+        best, cautions = self._about_best(), self._cautions()
         if len(self.rows) == 1:
             return lines + cautions
-        best = f"k = {self.best['k']}{self._setting(self.best)}"
-        best += f", {wording.about_score(self._score, self.best)}"
         if self.baseline.standing == "no better":
             return [*lines, f"No k beats the baseline. The closest is {best}.", *cautions]
         lines.append(
@@ -288,6 +284,18 @@ class Sweep(Result):
             else "It is significantly better than every other setting"
         )
         return [*lines, f"{said} ({test}).", *cautions]
+
+    def brief(self) -> list[str]:
+        among = f", the best of {len(self.rows)}" if len(self.rows) > 1 else ""
+        return [self._about_best() + among, *self._cautions()]
+
+    def _about_best(self) -> str:
+        score = wording.about_score(self._score, self.best)
+        return f"k = {self.best['k']}{self._setting(self.best)}, {score}"
+
+    def _cautions(self) -> list[str]:
+        splits = [row["split"] for row in self.rows]
+        return wording.cautions(self.baseline, splits, self.is_tuned_on)
 
     @property
     def _score(self) -> Score:

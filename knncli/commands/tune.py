@@ -304,7 +304,7 @@ class Tuning(Result):
             ]
         if self.importance:
             leading = list(self.importance.items())[:PRINTED_COLUMNS]
-            harms = [["", name, f"{harm:.3g}"] for name, harm in leading]
+            harms = [["", name, f"{harm:z.3g}"] for name, harm in leading]
             lines += [f"Columns that mattered ({self._harm()}):", wording.table(harms, "<<<"), ""]
         return "\n".join([*lines, *self.summary()])
 
@@ -314,7 +314,8 @@ class Tuning(Result):
 
         if not self.trials:
             raise TypeError(f"There is no chart. {TOO_SMALL}")
-        name, cautions = self.evaluation.experiment.data.name, self.evaluation.cautions()
+        name = wording.title_of(self.evaluation.experiment.data.name)
+        cautions = self.evaluation.cautions()
         title = [f"Choice: {_described(self.model)}", f"{self._fair_rows()}: {self._fair_score()}"]
         if not self.importance:
             trials = self.trials[:DRAWN_BARS]

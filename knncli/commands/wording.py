@@ -10,6 +10,7 @@ from knncli.columns.dataset import Dataset
 from knncli.evaluation.experiment import Baseline, Experiment, Row
 from knncli.evaluation.scores import Score
 from knncli.evaluation.splits import OWN_ROWS
+from knncli.io.registry import REGISTRY
 from knncli.model.model import Model, Task
 from knncli.model.options import GRID, ModelOptions
 from knncli.search.metrics import parse_metric
@@ -19,9 +20,9 @@ OWN_ROWS_WARNING = "Scored on its own training rows, so the score says nothing a
 TUNED_ROWS_WARNING = (
     "The settings of --config were tuned on rows that are scored here, so the score is optimistic."
 )
+ERROR_DIGITS = 4  # enough to tell one k from the next; files keep more
 MODEL_SETTINGS = (*GRID, *(name for name in ModelOptions.declared() if name not in ("k", *GRID)))
 _PHRASES = {
-    "dataset": "{}",
     "split": "{}",
     "k": "k = {}",
     "train_rows": "{:,} training rows",
@@ -39,8 +40,15 @@ _PHRASES = {
 }
 
 
+def title_of(dataset: str) -> str:
+    """Spell the name of a data set for a chart."""
+    return REGISTRY[dataset].title if dataset in REGISTRY else dataset
+
+
 def phrase(name: str, value: Any) -> str:
     """Put one setting in words. One with no wording of its own goes by its option's name."""
+    if name == "dataset":
+        return title_of(value)
     if name == "metric":
         try:
             return parse_metric(value).label
@@ -121,7 +129,10 @@ def figure(value: float | None, score: Score | None = None) -> str:
     """Write a score. An error has the target's own scale, so it gets significant digits."""
     if value is None or math.isnan(value):
         return "-"
-    return f"{value:z.7g}" if score and score.bounds == (0, math.inf) else f"{value:z.4f}"
+    if not score or score.bounds != (0, math.inf):
+        return f"{value:z.4f}"
+    rounded = f"{value:z#.{ERROR_DIGITS}g}"
+    return f"{float(rounded):,.0f}" if 1000 <= float(rounded) < 1e12 else rounded
 
 
 def sentence(text: str) -> str:

@@ -213,14 +213,14 @@ def make_models(
     return list(models.values())
 
 
-def scores_named(names: Sequence[str], task: Task) -> list[Score]:
+def scores_named(names: Sequence[str], task: Task, or_else: str = ", or set --task") -> list[Score]:
     """Look up the scores, or give the task's own if none is named."""
     for name in names:
         if SCORES[name].task != task.name:
             fitting = ", ".join(score.name for score in SCORES.values() if score.task == task.name)
             raise InputError(
                 f"--score {name} cannot apply: the task is {task.noun}. "
-                f"Use one of {fitting}, or set --task."
+                f"Use one of {fitting}{or_else}."
             )
     return [SCORES[name] for name in names or USUAL_SCORES[task.name][:1]]
 

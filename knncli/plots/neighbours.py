@@ -67,7 +67,7 @@ def draw_neighbours(rows: RowLabels, sections: Sequence[Section], title: Sequenc
     if any(rows.stands_out(example)[columns].any() for example in examples):
         key.append("orange: far from the neighbours' values")
     if 0 < len(columns) < count:
-        key.append(f"the {len(columns)} of {count:,} columns that differ most")
+        key.append(f"the {len(columns)} most telling of {count:,} columns")
     return _draw_table(rows, sections, columns, [*title, " · ".join(key)])
 
 
@@ -279,7 +279,7 @@ def _draw_tile(
     height, width = np.multiply(shape, _TILE / max(shape))
     x, y = left + (_TILE - width) / 2, top + (_TILE - height) / 2
     image, extent = tile.pixels.reshape(shape).astype(float), (x, x + width, y + height, y)
-    canvas.axes.imshow(image, cmap="gray_r", norm=shades, extent=extent, interpolation="none")
+    canvas.axes.imshow(image, cmap="gray", norm=shades, extent=extent, interpolation="none")
     edge, weight = (tile.frame, 1.2) if tile.frame else ("#cccccc", 0.6)
     outline = Rectangle((x, y), width, height, fill=False, ec=edge, lw=weight, clip_on=False)
     canvas.axes.add_artist(outline).set_in_layout(False)

@@ -6,6 +6,7 @@ Printed reports use this as well as charts, so it does not import matplotlib.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -114,18 +115,35 @@ class RowLabels:
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:z.5g}"
 
     def columns_to_show(self, examples: Sequence[Example]) -> list[int]:
-        """Choose the few columns in which the rows differ most from their neighbours.
+        """Choose the few columns that best explain the rows' neighbours.
 
-        Those of an embedding would tell a reader nothing, so it gets none.
+        Numbers and categories have no common scale, so they take turns, and neither can crowd the
+        other out. The numbers of an embedding would tell a reader nothing.
         """
-        if not examples or self.data.vector_width >= FEWEST_VECTOR_VALUES:
+        if not examples:
             return []
-        widest = np.max([self._differences(example) for example in examples], axis=0)
-        return sorted(np.argsort(-widest, kind="stable")[:MOST_COLUMNS].tolist())
+        ranked = np.argsort(-np.max(list(map(self._interest, examples)), axis=0), kind="stable")
+        is_category = ranked >= self._numeric_columns
+        numbers = [] if self.data.vector_width >= FEWEST_VECTOR_VALUES else ranked[~is_category]
+        in_turns = chain(*zip_longest(ranked[is_category], numbers))
+        return sorted([int(column) for column in in_turns if column is not None][:MOST_COLUMNS])
 
     def stands_out(self, example: Example) -> np.ndarray:
         """Flag the (columns,) in which a row is far from every one of its neighbours."""
         return self._differences(example) >= FAR_APART
+
+    def _interest(self, example: Example) -> np.ndarray:
+        """Rate the (columns,) by their differences.
+
+        A category also decides by being shared, if the neighbours have it more often than most rows.
+        """
+        interest, categories = self._differences(example), slice(self._numeric_columns, None)
+        row, *neighbours = (self.features(at)[categories] for at in example.positions)
+        near, usual = (
+            np.mean(row == rows, axis=0) for rows in (neighbours, self._sample[:, categories])
+        )
+        interest[categories] += np.abs(near - usual)
+        return interest
 
     def _differences(self, example: Example) -> np.ndarray:
         """Give the (columns,) least differences from a neighbour, in standard deviations."""
@@ -136,9 +154,12 @@ class RowLabels:
         return least
 
     @cached_property
+    def _sample(self) -> np.ndarray:
+        return self.data.train.features[:: 1 + self.trained // SAMPLE_ROWS]
+
+    @cached_property
     def _deviations(self) -> np.ndarray:
-        features = self.data.train.features
-        sample = np.ma.masked_invalid(features[:: 1 + len(features) // SAMPLE_ROWS].astype(float))
+        sample = np.ma.masked_invalid(self._sample.astype(float))
         with np.errstate(all="ignore"):
             deviations = np.ma.filled(sample.std(axis=0), 0)
         return np.where(deviations > 0, deviations, 1.0)

@@ -84,27 +84,34 @@ def draw_sweep(
     has_rings, has_all_bands = rings_best and len(xs) > 1, len(lines) <= _MOST_BANDS or len(xs) == 1
     banded = list(lines) if has_all_bands else [line for line in lines if line.is_best][:1]
     with blank_page([*title, *(line.label for line in lines)]) as figure:
-        axes, colours = add_axes(figure, 0, 0, _WIDTH, _HEIGHT), palette(len(lines), colors)
+        axes = add_axes(figure, 0, 0, _WIDTH, _HEIGHT)
+        # Among several lines, a training score takes its line's colour, to show whose it is.
+        *colours, spare = palette(len(lines) + 1, colors)
         legend: Legend = []
         for index, (line, colour) in enumerate(zip(lines, colours, strict=True)):
             # With one k, the lines are points, which stand side by side.
             nudge = 0.7 * ((index + 0.5) / len(lines) - 0.5) if len(xs) == 1 else 0
             places = np.add(line.xs, nudge)
             drawn = _draw_line(axes, places, line, style, colour, _MARKERS[index % len(_MARKERS)])
+            if line.training:
+                dashes = {"color": colour if len(lines) > 1 else spare, **_DASHED}
+                axes.plot(places, line.training, marker="_" if len(xs) == 1 else "", **dashes)
             if has_rings:
                 axes.plot(places[line.quoted], line.ys[line.quoted], mec=colour, zorder=4, **_RING)
             if line.band and any(line is each for each in banded):
                 _draw_band(axes, places, line.band, style, colour)
             label = fitted(line.label or ("on new rows" if line.training else ""), 4.0, TEXT_SIZE)
             legend.append((drawn, f"{label}: {line.result}" if label else line.result))
+        # The legend stands by the lines' right ends, and follows them from the top down.
+        legend = [legend[at] for at in np.argsort([-line.ys[-1] for line in lines], kind="stable")]
 
-        ink = colours[0] if len(lines) == 1 else INK
+        ink, training_ink = (colours[0], spare) if len(lines) == 1 else (INK, INK)
         ring = Line2D([], [], mec=ink, **_RING)
         if has_rings and len(lines) == 1 and not lines[0].label and not lines[0].training:
             legend = [(ring, f"best: {lines[0].result}")]
             has_rings = False
         if any(line.training for line in lines):
-            legend.append((Line2D([], [], color=ink, **_DASHED), "on the training rows"))
+            legend.append((Line2D([], [], color=training_ink, **_DASHED), "on the training rows"))
         if has_rings:
             legend.append((ring, "best k"))
         if any(line.band for line in banded):
@@ -124,8 +131,6 @@ def _draw_line(
     axes: Axes, xs: np.ndarray, line: Line, style: str, colour: Colour, marker: str
 ) -> Line2D:
     crowded = len(xs) > _MOST_MARKERS
-    if line.training:
-        axes.plot(xs, line.training, color=colour, marker="_" if len(xs) == 1 else "", **_DASHED)
     (drawn,) = axes.plot(
         xs,
         line.ys,
