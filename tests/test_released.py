@@ -39,7 +39,7 @@ def test_its_config_passes_the_check_and_its_json_only_gains_keys(knn, release, 
     [
         ("48037f9", "samples.csv", "Training rows"),
         ("371af3a", "iris.csv", "cosine, distance weights"),
-        ("371af3a", "cars.csv", "RMSE against k on Auto MPG"),
+        ("371af3a", "cars.csv", "RMSE on Auto MPG: from 2.914"),
         ("371af3a", "digits.csv penguins.csv", "deskewed"),
     ],
 )
