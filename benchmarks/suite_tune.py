@@ -24,7 +24,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
 import knncli
-from knncli.evaluation.stats import p_value
+from knncli.evaluation.stats import Design, p_value
 from knncli.io.registry import REGISTRY
 
 MOST_ROWS = 1500
@@ -148,7 +148,7 @@ def compare_errors(tables, kept_in=None):
             cells = [f"RMSE {np.sqrt(each.mean()):.3g}" for each in losses]
         for peer in (1, 2):
             is_ahead = losses[peer].mean() < losses[0].mean()
-            if is_ahead and p_value(losses[0], losses[peer], None) < 0.05:
+            if is_ahead and p_value(losses[0], losses[peer], Design()) < 0.05:
                 cells[peer] = f"**{cells[peer]}**"
         times = [measure.duration(result["seconds"]) for result in results]
         measure.print_row(name, f"{len(table):,}", *cells, *times)

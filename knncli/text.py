@@ -34,6 +34,13 @@ def quoted(text: str, limit: int = 60) -> str:
     return repr(text if len(text) <= limit else text[:limit] + "...")
 
 
+def shell_word(text: str) -> str:
+    """Write a name so that any shell passes it on as it is."""
+    if re.fullmatch(r"\w[\w.-]*", text):
+        return text
+    return f'"{text}"' if re.fullmatch(r"\w[\w. ()/:-]*", text) else quoted(text, 200)
+
+
 def listed(texts: Iterable[str], limit: int = 6) -> str:
     texts = list(texts)
     more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""

@@ -145,7 +145,7 @@ def test_groups_are_counted_in_intervals_and_in_compare(knn):
             words = f"evaluate --dataset t.csv --features {name} --predictions {name}.csv {flags}"
             (row,) = knn(f"{words} --json").json["rows"]
         widths[flags] = row["ci_high"] - row["ci_low"]
-        result = knn("compare x.csv y.csv --json").json
+        result = knn("compare x.csv y.csv --cross-validated --json").json
         verdicts[flags] = result["verdict"]
         assert (result["baseline"]["ci_low"], result["baseline"]["ci_high"]) == (
             row["ci_low"],

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -13,22 +14,32 @@ from scipy import sparse
 RELEASED = Path(__file__).parent / "released"
 
 
+WIDENED = re.compile("_low$|_high$|_interval$|^as_good_as_best$|^against_baseline$")
+
+
 def unpack(release):
     shutil.copytree(RELEASED / release, ".", dirs_exist_ok=True)
 
 
 def holds(new, old):
+    """All but the intervals, and the tests that go with them, which have widened for folds."""
     if isinstance(old, dict):
-        return all(name in new and holds(new[name], value) for name, value in old.items())
+        kept = {name: value for name, value in old.items() if not WIDENED.search(str(name))}
+        return all(name in new and holds(new[name], value) for name, value in kept.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
     return new == old
 
 
 @pytest.mark.parametrize(("release", "tables"), [("371af3a", 11), ("48037f9", 8)])
-def test_its_config_passes_the_check_and_its_json_only_gains_keys(knn, release, tables):
+def test_its_config_gives_the_same_scores_and_its_json_only_gains_keys(knn, release, tables):
     unpack(release)
-    done = knn("run format-1.toml --out-dir . --check")
-    assert (done.code, done.out.count(": the same")) == (0, tables), done.err
     assert knn("run format-1.toml --out-dir fresh").code == 0
+    written = list(Path("fresh").glob("*.csv"))
+    assert len(written) == tables
+    for path in written:
+        old, new = (pd.read_csv(file, dtype=str).fillna("") for file in (path.name, path))
+        assert list(new) == list(old) and holds(new.to_dict(), old.to_dict()), path.name
     for path in (RELEASED / release).glob("*.json"):
         old, new = (json.loads(file.read_text()) for file in (path, Path("fresh", path.name)))
         assert holds(new, old | {"version": new["version"]}), path.name

@@ -116,7 +116,13 @@ def test_of_settings_that_do_equally_well_it_takes_the_simplest():
     labels = np.arange(60) % 2
     rows = np.random.RandomState(0).normal(size=(60, 2)) + 50 * labels[:, None]
     settings = knncli.tune((rows, labels), test_size=0.2, quiet=True).settings
-    assert settings == {"k": 1, "metric": "l2", "weights": "uniform", "scale": "none"}
+    assert settings == {
+        "task": "classify",
+        "k": 1,
+        "metric": "l2",
+        "weights": "uniform",
+        "scale": "none",
+    }
 
 
 def test_a_rare_class_gets_a_threshold_or_class_weights_as_the_score_calls_for():
@@ -166,11 +172,12 @@ def test_many_rows_get_a_hold_out_and_only_some_are_tried_on(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("rows", "more"), [(4, ""), (20, ""), (60, "--group g --test t.csv"), (60, "--group half")]
+    ("rows", "more"), [(4, ""), (20, ""), (60, "--group g --test new.csv"), (60, "--group half")]
 )
 def test_a_table_too_small_gets_the_defaults_and_is_told_so(knn, table, rows, more):
     cells = [[row % 2 + row / 99, "one", row // 30, "ab"[row % 2]] for row in range(rows)]
     table("t.csv", "x,g,half,label", cells)
+    table("new.csv", "x,g,half,label", [[0.5, "two", 1, "a"], [1.5, "two", 1, "b"]])
     done = knn(f"tune --dataset t.csv --out best.toml {more}")
     assert done.code == 0 and "too few" in done.out
     written = tomllib.loads(Path("best.toml").read_text())

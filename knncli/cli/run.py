@@ -13,7 +13,8 @@ import click
 
 from knncli.cli import output
 from knncli.cli.flags import CheckedJob, JobCommand, named_inputs
-from knncli.commands.config import is_settings, read_toml, values_of_keys, with_config
+from knncli.columns.target import TargetInDoubtError
+from knncli.commands.config import is_settings, read_toml, target_line, values_of_keys, with_config
 from knncli.commands.job import Job, Result
 from knncli.console import Console, Note
 from knncli.errors import GateError, InputError, ResourceError, did_you_mean
@@ -223,6 +224,8 @@ def _jobs_under(ctx: click.Context, command: Any, words: str) -> dict[str, type[
 def _blamed_on(place: str) -> Iterator[None]:
     try:
         yield
+    except TargetInDoubtError as error:
+        raise InputError(f"{place}: {error} {target_line(error)}") from error
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
     except OSError as error:

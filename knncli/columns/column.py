@@ -12,7 +12,7 @@ from knncli.errors import InputError, did_you_mean
 from knncli.io import cells
 from knncli.io.cells import folded
 from knncli.io.source import Table
-from knncli.text import listed, quoted
+from knncli.text import listed, quoted, shell_word
 
 NUMERIC_SHARE = 0.9  # of the filled cells; past this, a word is a slip and not a category
 MANY_CLASSES = 30
@@ -381,9 +381,6 @@ class Columns:
 
     def as_argument(self, index: int) -> str:
         """What to type, in any shell, for an option to find this column."""
-        name, number = self.names[index], str(index + 1)
-        if self.table.header and re.fullmatch(r"\w[\w.-]*", name):
-            return name
-        if self.table.header and re.fullmatch(r"\w[\w. ()/:-]*", name):
-            return f'"{name}"'
-        return number if self.named(number) is None else quoted(name, 200)
+        word, number = shell_word(self.names[index]), str(index + 1)
+        is_awkward = not self.table.header or word.startswith("'")
+        return number if is_awkward and self.named(number) is None else word

@@ -25,6 +25,8 @@ class Part:
         group_names: The groups of this part, in text order.
         times: (rows,) the `--time` column, as numbers that order the rows. Dates are in days.
         ids: (rows,) an object array of `str`: the `--id` column, or the names of image files.
+        repeated_ids: (rows, IDs) the text of the columns in `Dataset.repeated_id_names`.
+        dates: (rows,) the days in the column `Dataset.date_name`.
     """
 
     features: np.ndarray
@@ -34,6 +36,8 @@ class Part:
     group_names: tuple[str, ...] = ()
     times: np.ndarray | None = None
     ids: np.ndarray | None = None
+    repeated_ids: np.ndarray | None = None
+    dates: np.ndarray | None = None
 
     def take(self, chosen: slice | np.ndarray) -> "Part":
         """Keep some rows. Groups keep their numbers and names."""
@@ -67,6 +71,9 @@ class Dataset:
     vector_width: int = 0  # the most features that came from one array or vector column
     queries: Queries | None = None
     id_name: str | None = None  # the heading for `Part.ids`
+    repeated_id_names: tuple[str, ...] = ()  # ID columns that give several rows one value
+    date_name: str | None = None  # a column of dates that orders the training rows
+    is_independent: bool = False  # `--independent`: those columns, and copies, mean nothing
     encoder: Encoder | None = field(default=None, repr=False)  # how to read more rows like these
     mapped: tuple[MappedFile, ...] = field(default=(), repr=False)
 

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _DATE_NAME = re.compile(
     r"(?<![A-Za-z])(?i:date|datetime|timestamp)(?![a-z])|(?<=[a-z])Date(?![a-z])"
     r"|(?i:^(day|month|when|dob|birthday|created|updated|joined)$|ed[ _](at|on)$)"
 )
+FEWEST_TIMES = 20
 _PACKED = (19_000_101, 21_001_231)  # as in 20240131
 # Each range of numbers has its count for one day, and its count at the start of 1970.
 _CLOCKS = {
@@ -107,6 +109,22 @@ def days(column: Column, day_first: bool | None) -> np.ndarray:
         place, cell = column.first(faults)
         raise InputError(f"{place}: {quoted(cell)} is not a date. Write it as in 2024-01-31.")
     return counts[texts.codes]
+
+
+def days_in_order(column: Column, day_first: bool) -> np.ndarray | None:
+    """The (rows,) days, if they order the rows. A missing one is that of the row before."""
+    spread = slice(None, None, 1 + len(column) // 100)
+    with suppress(InputError):
+        # A sample rules out most columns, which saves parsing them.
+        for each in (Column(column.table.take(spread), column.index), column):
+            counts = days(each, day_first)
+            steps = np.diff(counts[~np.isnan(counts)])
+            if not ((steps >= 0).all() or (steps <= 0).all()):
+                return None
+        if np.count_nonzero(steps) + 1 >= FEWEST_TIMES:
+            known = np.flatnonzero(~np.isnan(counts))
+            return counts[known[(known.searchsorted(np.arange(len(counts)), "right") - 1).clip(0)]]
+    return None
 
 
 def from_days(counts: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from knncli.columns.column import MANY_CLASSES, Column
 
 ENOUGH_ROWS = 20  # fewer cannot show a count
+FEWEST_GROUPS = 10  # an ID with fewer values is a category
 ENOUGH_RISING = 10  # so many rows are in order by chance once in millions
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|level_0")  # pandas gives these to an index
 _ID_NAME = re.compile(
@@ -34,8 +35,8 @@ def is_named_id(column: Column) -> bool:
     if not (is_id or _COUNT_NAME.fullmatch(column.name)) or column.has_fractions:
         return False
     distinct, counts = column.value_counts
-    if is_id and len(distinct) > MANY_CLASSES:
-        return True  # it may name patients or shops, each with several rows
+    if is_id and (len(distinct) > MANY_CLASSES or is_repeated_id(column)):
+        return True
     if not len(distinct) or len(distinct) < 0.9 * counts.sum():
         return False
     if not column.is_numeric:
@@ -44,6 +45,15 @@ def is_named_id(column: Column) -> bool:
         return True
     # Measurements this close together would repeat; a shuffled sample of a count does not.
     return len(column) >= ENOUGH_ROWS and (is_id or bool(np.ptp(distinct) < 2 * len(distinct)))
+
+
+def is_repeated_id(column: Column) -> bool:
+    """Whether a column names patients, shops or the like, each with several rows."""
+    is_named = column.table.header and _ID_NAME.fullmatch(column.name)
+    if not is_named or column.has_type("OM") or column.has_fractions:
+        return False
+    distinct, counts = column.value_counts
+    return FEWEST_GROUPS <= len(distinct) <= counts.sum() / 2
 
 
 def is_counter(column: Column) -> bool:

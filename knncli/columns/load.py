@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from knncli.columns import identifiers, matching, spellings
+from knncli.columns import identifiers, links, matching, spellings
 from knncli.columns import target as targets
 from knncli.columns.column import Column, Columns, Texts
 from knncli.columns.dataset import Dataset, Part, Queries
@@ -57,6 +57,7 @@ def load(options: LoadOptions, console: Console, target: TargetUse = "required")
             new_rows = loader.open_other(options.input, "--input", layout)
         dataset = loader.fitted(columns, new_rows)
     dataset = with_image_shape(dataset, options.image_shape)
+    dataset = replace(dataset, is_independent=dataset.is_independent or options.independent)
 
     if options.test is not None:
         test = loader.open_like(options.test, "--test", dataset)
@@ -172,6 +173,8 @@ class Loader:
             features, values, columns.table.rows, **encoder.encode_metadata(columns, places)
         )
         dataset = _dataset(readers.name_of(options.data), part, encoder, whole.table)
+        if dataset.is_table and not options.independent:
+            dataset = links.with_links(dataset, columns, roles, context)
         if target is None or labels is None:
             return dataset
         if options.train_rows is not None:
@@ -268,6 +271,7 @@ class Loader:
         features, dataset = self._encoded(columns, places, dataset)
         metadata = encoder.encode_metadata(columns, places)
         part = Part(features, np.zeros(len(features)), columns.table.rows, **metadata)
+        part = links.linked_like(part, columns, dataset)
 
         column, unsliced = columns.target(index), whole.target(index)
         if target is None or column is None or unsliced is None:

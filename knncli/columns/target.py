@@ -190,7 +190,9 @@ def _doubt(free: list[Column], very_last: Column) -> str:
 
 def _is_sorted(column: Column) -> bool:
     codes = column.texts.codes
-    return int(np.count_nonzero(codes[1:] != codes[:-1])) < len(column.texts.values) <= len(codes) / 10
+    return (
+        int(np.count_nonzero(codes[1:] != codes[:-1])) < len(column.texts.values) <= len(codes) / 10
+    )
 
 
 def _is_lopsided(column: Column) -> bool:

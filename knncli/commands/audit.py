@@ -16,6 +16,7 @@ from knncli.commands.config import ConfigOptions
 from knncli.commands.formats import Columns, rows_of
 from knncli.commands.job import Files, Job, Provenance, ReportOptions, Result, load_data
 from knncli.errors import InputError
+from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import Row, make_models, scores_named
 from knncli.evaluation.options import ScoreOptions, SpeedOptions, SplitOptions
 from knncli.evaluation.runner import Runner, check_k, check_memory, open_runner
@@ -75,7 +76,15 @@ class AuditOptions(
     TestSetOptions,
     DataOptions,
 ):
-    omitted = ("rule", "threshold", "vote_tie", "distance_tie", "class_weights", "folds")
+    omitted = (
+        "rule",
+        "threshold",
+        "vote_tie",
+        "distance_tie",
+        "class_weights",
+        "folds",
+        "independent",
+    )
 
     k: Option[tuple[int, ...]] = Option(
         Section.COMMON,
@@ -202,7 +211,9 @@ class AuditJob(Job):
             return data
         if data.test is not None:
             self.console.note("The test set is not used: --test-size holds out training rows.")
-        (fold,) = make_split(data, options).folds()
+        (fold,) = make_split(
+            Dependence(replace(data, is_independent=True), self.console), options
+        ).folds()
         train, test = fold.training_positions(data), np.sort(fold.tested_positions(data))
         return replace(data, train=data.train.take(train), test=data.train.take(test))
 
@@ -308,7 +319,7 @@ class AuditJob(Job):
             rows[name] = {"total": int(is_kept.sum())}
             kept = np.flatnonzero(is_kept)
             truths = self.rows.targets[kept]
-            found = with_truth(self.model.task, predictions.take(kept), truths, None)
+            found = with_truth(self.model.task, predictions.take(kept), truths)
             for score in self.scores:
                 rows[name][score.column] = score.measure(found).value if len(found) else math.nan
         return rows

@@ -14,7 +14,14 @@ from knncli.errors import InputError
 from knncli.evaluation.experiment import scores_named, usual_columns
 from knncli.evaluation.options import QuietOptions, ScoreOptions
 from knncli.evaluation.scores import Score
-from knncli.evaluation.stats import SIGNIFICANCE, Difference, Estimate, paired_test
+from knncli.evaluation.stats import (
+    SIGNIFICANCE,
+    TAKING_TURNS,
+    Design,
+    Difference,
+    Estimate,
+    paired_test,
+)
 from knncli.model.model import Classification, Regression, Task, two_class_task, with_truth
 from knncli.model.options import ModelOptions
 from knncli.model.predictions import LabelledPredictions, Predictions, Probabilities
@@ -43,6 +50,13 @@ class CompareOptions(JsonOptions, QuietOptions):
         ),
     )
     positive: Option[str | None] = ModelOptions.variant("positive")
+    cross_validated: Option[bool] = Option(
+        Section.COMMON,
+        SWITCH,
+        "The predictions come from folds, not a test set. Intervals and tests then allow for rows "
+        "that voted on each other, as those of `knn evaluate` do.",
+        False,
+    )
     fail_if_worse: Option[bool] = Option(
         Section.COMMON,
         SWITCH,
@@ -82,10 +96,11 @@ class CompareJob(Job):
                 "or more. Evaluate with --folds, or with a larger --test-size."
             )
         needs_proba = any(score.needs_proba for score in scores)
-        before, after = (_predictions(file, task, groups, needs_proba) for file in files)
+        before, after = (_predictions(file, task, needs_proba) for file in files)
+        design = Design(groups, TAKING_TURNS if options.cross_validated else 1.0)
         deciding = 1 if options.score else len(scores)
-        tests = [_test(score, before, after, deciding) for score in scores]
-        return Comparison(before, after, tests, deciding, options.fail_if_worse)
+        tests = [_test(score, before, after, design, deciding) for score in scores]
+        return Comparison(before, after, design, tests, deciding, options.fail_if_worse)
 
 
 class PairedTest(NamedTuple):
@@ -109,6 +124,7 @@ class Comparison(Result):
 
     before: LabelledPredictions
     after: LabelledPredictions
+    design: Design
     tests: list[PairedTest]
     deciding: int
     fails_if_worse: bool
@@ -131,9 +147,9 @@ class Comparison(Result):
         return "better" if is_ahead else UNCLEAR
 
     def document(self) -> dict:
-        first, groups = self.tests[0], self.before.groups
-        result: dict = {"baseline": usual_columns(self.before)}
-        result["candidate"] = usual_columns(self.after)
+        first, design = self.tests[0], self.design
+        result: dict = {"baseline": usual_columns(self.before, design)}
+        result["candidate"] = usual_columns(self.after, design)
         if self.before.classes:
             result["only_baseline_right"], result["only_candidate_right"] = self._disagreements()
         elif first.score.name == "rmse":
@@ -143,9 +159,9 @@ class Comparison(Result):
             {
                 "score": each.score.name,
                 "baseline": each.before.value,
-                "baseline_interval": each.score.interval_of(each.before, groups),
+                "baseline_interval": each.score.interval_of(each.before, design),
                 "candidate": each.after.value,
-                "candidate_interval": each.score.interval_of(each.after, groups),
+                "candidate_interval": each.score.interval_of(each.after, design),
                 "p_value": each.difference.p_value,
                 "verdict": each.verdict,
             }
@@ -158,7 +174,7 @@ class Comparison(Result):
         }
 
     def report(self) -> str:
-        groups, rows = self.before.groups, [["", "baseline", "candidate", "p-value", ""]]
+        groups, rows = self.design.groups, [["", "baseline", "candidate", "p-value", ""]]
         for each in self.tests:
             cells = [self._with_interval(each.score, side) for side in (each.before, each.after)]
             rows.append([each.score.label, *cells, f"{each.difference.p_value:.3g}", each.verdict])
@@ -182,7 +198,7 @@ class Comparison(Result):
         return self.tests[: self.deciding]
 
     def _with_interval(self, score: Score, estimate: Estimate) -> str:
-        interval = score.interval_of(estimate, self.before.groups)
+        interval = score.interval_of(estimate, self.design)
         value, low, high = (wording.figure(each, score) for each in (estimate.value, *interval))
         return f"{value} ({low} to {high})"
 
@@ -192,17 +208,27 @@ class Comparison(Result):
 
 
 def _test(
-    score: Score, before: LabelledPredictions, after: LabelledPredictions, deciding: int
+    score: Score,
+    before: LabelledPredictions,
+    after: LabelledPredictions,
+    design: Design,
+    deciding: int,
 ) -> PairedTest:
     """Test one score. The tests that are `deciding` together share the 5% between them."""
-    old, new = score.measure(before), score.measure(after)
+    with np.errstate(over="ignore", invalid="ignore"):
+        old, new = score.measure(before), score.measure(after)
     if np.isnan(old.value):
         raise InputError(
             f"--score {score} is undefined here, since all the rows have the same target. Use "
             "another --score."
         )
-    difference = paired_test(old.paired, new.paired, before.groups)
-    p_value = score.test(old.paired, new.paired, before.groups)
+    if not (np.isfinite(old.paired).all() and np.isfinite(new.paired).all()):
+        raise InputError(
+            f"The two cannot be compared by {score.label}: an error is too large to compute with. "
+            "Look for a runaway prediction."
+        )
+    difference = paired_test(old.paired, new.paired, design)
+    p_value = score.test(old.paired, new.paired, design)
     gain = score.loss(old.value) - score.loss(new.value)
     is_clear = p_value < SIGNIFICANCE / deciding and gain != 0
     return PairedTest(score, old, new, difference._replace(p_value=p_value), gain, is_clear)
@@ -245,7 +271,8 @@ def _check_same_rows(old: SavedPredictions, new: SavedPredictions) -> None:
         return
     raise InputError(
         f"'{old.path}' and '{new.path}' come from different test rows: {reason}. "
-        "Evaluate both on the same data, with the same split and --seed."
+        "Evaluate both on the same data, with the same split and --seed. If only one was split by "
+        "the order of its dates, evaluate it again with --independent."
     )
 
 
@@ -269,14 +296,12 @@ def _groups_of(old: SavedPredictions, new: SavedPredictions) -> np.ndarray | Non
     if len(named) == 2 and (named[0] != named[1]).any():
         raise InputError(
             f"'{old.path}' and '{new.path}' differ in their groups. Evaluate both with the same "
-            "--group."
+            "--group, or with --independent."
         )
     return _codes(named[0], sorted(set(named[0]))) if named else None
 
 
-def _predictions(
-    file: SavedPredictions, task: Task, groups: np.ndarray | None, needs_proba: bool
-) -> LabelledPredictions:
+def _predictions(file: SavedPredictions, task: Task, needs_proba: bool) -> LabelledPredictions:
     truths, predicted, probabilities = file.truths, file.predicted, None
     if task.classes:
         truths, predicted = (_codes(each, task.classes) for each in (truths, predicted))
@@ -295,9 +320,7 @@ def _predictions(
             (probabilities.classes != predicted[probabilities.rows], probabilities.rows)
         )
         probabilities = Probabilities(*(part[winner_first] for part in probabilities))
-    return with_truth(
-        task, Predictions(predicted, np.zeros(0, bool), probabilities), truths, groups
-    )
+    return with_truth(task, Predictions(predicted, np.zeros(0, bool), probabilities), truths)
 
 
 def _codes(texts: np.ndarray, names: Sequence[str]) -> np.ndarray:

@@ -17,9 +17,12 @@ from zlib import crc32
 import numpy as np
 
 from knncli.columns.dataset import Dataset, Part
+from knncli.columns.load import load
+from knncli.columns.target import TargetInDoubtError
+from knncli.console import Console
 from knncli.errors import InputError, did_you_mean
 from knncli.evaluation.splits import Split
-from knncli.io.options import DataOptions
+from knncli.io.options import DataOptions, LoadOptions
 from knncli.model.model import Model, Task
 from knncli.model.options import GRID, ModelOptions
 from knncli.options import INPUT, SWITCH, Option, Options, Section
@@ -28,6 +31,7 @@ from knncli.search.duplicates import row_hashes
 from knncli.text import printable
 
 TUNED_ON = "tuned-on"
+CHOOSING_FEATURES = ("features", "ignore", "categorical", "id", "group", "time")
 STORED_HASHES = 12
 LARGEST_FILE = 2**24  # bytes
 SETTINGS = dict(ModelOptions.declared()) | {
@@ -52,10 +56,12 @@ class ConfigPath(str):
     """The path of a `--config` file that has been read, with what else it told.
 
     Attributes:
-        flags: The options that the job took from it.
+        settings: All the options that it holds.
+        flags: Those that the job took from it.
         tuned_on: The hashes of some rows that its settings were chosen on.
     """
 
+    settings: Mapping[str, Any] = {}
     flags: tuple[str, ...] = ()
     tuned_on: tuple[int, ...] = ()
 
@@ -89,6 +95,7 @@ def with_config(declared: Mapping[str, Option], given: dict[str, Any]) -> dict[s
     except InputError as error:
         raise InputError(f"'{path}': {error}") from error
     taken = {n: value for n, value in settings.items() if n in wanted and given.get(n) is None}
+    path.settings = settings
     path.flags = tuple(f"--{declared[name].flag}" for name in taken)
     return given | taken | {"config": path}
 
@@ -100,9 +107,16 @@ def blaming_config(options: Options) -> Iterator[None]:
         yield
     except InputError as error:
         path = getattr(options, "config", None)
+        if isinstance(error, TargetInDoubtError) and path:
+            raise InputError(f"{error} {target_line(error)}") from error
         if isinstance(path, ConfigPath) and re.split(r"[: ]", str(error))[0] in path.flags:
             raise InputError(f"'{path}' sets {error}") from error
         raise
+
+
+def target_line(error: TargetInDoubtError) -> str:
+    """Say what a TOML file needs, so that nobody is asked for the target."""
+    return f"In a TOML file, that is the line: target = {_literal(error.likeliest)}"
 
 
 def is_settings(document: Mapping[str, Any]) -> bool:
@@ -215,14 +229,26 @@ def hashes_to_store(data: Dataset, pool: np.ndarray | None) -> list[int]:
     return rarest.astype(np.uint32).tolist()
 
 
-def scores_tuned_rows(config: str | None, split: Split) -> bool:
+def scores_tuned_rows(options: ConfigOptions, split: Split, **changes: Any) -> bool:
     """Say whether the split tests rows that the `--config` file was tuned on."""
+    config, data = options.config, split.data
     if not (isinstance(config, ConfigPath) and config.tuned_on):
         return False
-    hashes = _hashes(split.data, split.scored).astype(np.uint32)
+    asked = LoadOptions.of(options, **changes)
+    as_tuned = LoadOptions.of(
+        asked, **{name: config.settings.get(name) for name in CHOOSING_FEATURES}
+    )
+    if any(getattr(asked, name) != getattr(as_tuned, name) for name in CHOOSING_FEATURES):
+        try:  # the hashes are of the features that it was tuned with
+            data = load(as_tuned, Console(quiet=True))
+        except InputError:  # other data, or standard input, which cannot be read again
+            return isinstance(asked.data, str) and asked.data == "-"
+    part = getattr(data, split.part)
+    hashes = _hashes(data, part).astype(np.uint32)
     # Where few rows are possible, new data holds some of the stored ones by chance.
     is_same_data = np.isin(config.tuned_on, hashes).mean() >= 0.5
-    return bool(is_same_data and np.isin(config.tuned_on, hashes[split.positions]).any())
+    tuned_rows = part.rows[np.isin(hashes, config.tuned_on)]
+    return bool(is_same_data and np.isin(tuned_rows, split.scored.rows[split.positions]).any())
 
 
 def _hashes(data: Dataset, part: Part) -> np.ndarray:

@@ -9,6 +9,7 @@ from knncli.commands import wording
 from knncli.errors import InputError
 from knncli.evaluation.experiment import Baseline, Row
 from knncli.evaluation.scores import Score
+from knncli.evaluation.splits import OWN_ROWS
 from knncli.options import SWITCH, Option, Options, Section, any_text, list_of, one_of
 from knncli.text import counted
 
@@ -103,7 +104,11 @@ def lines_of(rows: list[Row], score: Score, options: CurveOptions) -> tuple[str,
 
 
 def sweep_figure(
-    rows: list[Row], score: Score, options: CurveOptions, baseline: Baseline | None = None
+    rows: list[Row],
+    score: Score,
+    options: CurveOptions,
+    baseline: Baseline | None = None,
+    cautions: Sequence[str] = (),
 ) -> "Chart":
     """Draw one score, with a line for each combination of settings."""
     from knncli.plots.sweep import Axis, draw_sweep
@@ -112,7 +117,8 @@ def sweep_figure(
     drawn = [row for series in all_series for row in series.rows]
     name = score.label.replace("accuracy", "error") if options.errors else score.label
     name = wording.sentence(name)
-    cautions = wording.cautions(baseline, [row.get("split", "") for row in rows])
+    if not cautions and any(row.get("split") == OWN_ROWS for row in rows):  # a saved sweep
+        cautions = [wording.OWN_ROWS_WARNING]
     overall = min(score.loss(row[score.column]) for row in drawn)
     lines = [_line(series, score, x, options.errors, overall) for series in all_series]
     return draw_sweep(

@@ -24,6 +24,7 @@ from knncli.commands.job import (
     out_option,
 )
 from knncli.errors import InputError
+from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import USUAL_SCORES, Experiment, Row, make_experiment
 from knncli.evaluation.options import ExperimentOptions
 from knncli.evaluation.runner import check_memory, open_runner
@@ -92,7 +93,8 @@ class EvaluateJob(Job):
 
     def check(self) -> None:
         options, data = self.options, load_data(self.options, self.console)
-        experiment = make_experiment(data, options, options, self.console)
+        dependence = Dependence(data, self.console, options.threads)
+        experiment = make_experiment(dependence, options, options)
         options.check_proba(experiment.task)
         (model,), (sample, *others) = experiment.models, experiment.samples
         if others:
@@ -101,11 +103,11 @@ class EvaluateJob(Job):
             )
         split = experiment.split.sampled(sample)
         if len(options.k) > 1:
-            split = _for_nested_choice(split, model.reads_labels)
+            split = _for_nested_choice(split, dependence, model.reads_labels)
         experiment.check_k(options.k[-1], split.fewest_voters())
         check_memory(len(split.positions), options.k[-1])
         self.experiment = replace(experiment, split=split)
-        self.chooser = KChooser(data, model, experiment.scores[0], options.seed)
+        self.chooser = KChooser(dependence, model, experiment.scores[0], options.seed)
         self.queries = len(split.positions) + sum(map(self.chooser.check, split.folds()))
         self.provenance = Provenance(options.changed(), [data], [model], options.k)
 
@@ -144,7 +146,7 @@ class EvaluateJob(Job):
                 "identical_rows": split.identical_rows(),
             },
             lists_proba=options.proba,
-            is_tuned_on=scores_tuned_rows(options.config, split) if options.config else None,
+            is_tuned_on=scores_tuned_rows(options, split) if options.config else None,
             threads=options.threads,
         )
 
@@ -210,7 +212,7 @@ class Evaluation(Result):
 
     def document(self) -> dict:
         details: dict = {"baseline": self.baseline.row, "against_baseline": self.baseline.standing}
-        details |= self.counts
+        details |= self.counts | {"cautions": self.cautions()}
         if self.is_tuned_on is not None:
             details["scores_tuned_rows"] = self.is_tuned_on
         if "chosen_k" in self.row:
@@ -247,7 +249,7 @@ class Evaluation(Result):
         return [f"k = {self.row['k']}, {score}", *self.cautions()]
 
     def cautions(self) -> list[str]:
-        return wording.cautions(self.baseline, [self.row["split"]], bool(self.is_tuned_on))
+        return wording.cautions(self.baseline, [self.experiment], bool(self.is_tuned_on))
 
     def report(self) -> str:
         lines = [*wording.about_experiments([self.experiment]), "", *self.summary()]
@@ -280,7 +282,10 @@ class Evaluation(Result):
         always += [] if task.positive is None else ["f1", "auc"]
         for score in dict.fromkeys([*self.experiment.scores, *(SCORES[name] for name in always)]):
             estimate = score.measure(self.found)
-            measured[score] = estimate.value, score.interval_of(estimate, self.found.groups)
+            measured[score] = (
+                estimate.value,
+                score.interval_of(estimate, self.experiment.split.design),
+            )
         return measured
 
     def _per_class(self) -> list[Row]:
@@ -310,20 +315,20 @@ class Evaluation(Result):
             columns["correct"] = found.is_right[order]
         else:
             columns["error"] = found.errors[order]
-        if found.groups is not None:
-            names = split.scored.group_names
-            columns["group"] = [names[code] for code in found.groups[order].tolist()]
+        if split.groups is not None:
+            columns["group"] = [split.group_names[code] for code in split.groups[order].tolist()]
         if self.lists_proba and found.probabilities:
             by_class = probability_columns(found.probabilities, len(found), task.classes)
             columns |= {name: values[order] for name, values in by_class.items()}
         return columns
 
 
-def _for_nested_choice(split: Split, learns: bool) -> Split:
+def _for_nested_choice(split: Split, dependence: Dependence, learns: bool) -> Split:
     """A row's k must be chosen without that row, so in leave-one-out each is a fold of its own."""
     train = split.data.train
     folds = len(train.rows) if split.leaves_own_out else max(1, len(split.held_out or ()))
-    each = 1 if train.groups is None and train.times is None else DEFAULT_FOLDS // 2
+    inner = dependence.given if split.leaves_own_out else dependence.inferred
+    each = 1 if inner.blocks is None and inner.times is None else DEFAULT_FOLDS // 2
     each = DEFAULT_FOLDS if learns else each  # each of its searches begins with a fit
     if folds * each > MOST_NESTED_SEARCHES:
         raise InputError(

@@ -49,7 +49,7 @@ class GraphOptions(
 ):
     omitted = (
         *("rule", "weights", "temperature", "class_weights", "positive", "threshold"),
-        *("vote_tie", "distance_tie", "keep"),
+        *("vote_tie", "distance_tie", "keep", "independent"),
     )
 
     k: Option[tuple[int, ...]] = Option(

@@ -240,7 +240,15 @@ class Provenance:
     @cached_property
     def _settings(self) -> dict[str, Any]:
         data, first, given = self.sets[0], self.models[0], self.given
-        others = ("time", "sample", "sample_per_class", "repeats", "score", "train_score")
+        others = (
+            "time",
+            "independent",
+            "sample",
+            "sample_per_class",
+            "repeats",
+            "score",
+            "train_score",
+        )
 
         def each(name: str) -> list[str]:
             return list(dict.fromkeys(str(getattr(model.options, name)) for model in self.models))

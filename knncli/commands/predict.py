@@ -21,6 +21,7 @@ from knncli.commands.job import (
     load_data,
     out_option,
 )
+from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import make_models, scores_named
 from knncli.evaluation.options import ScoreOptions, SeedOptions, SpeedOptions
 from knncli.evaluation.runner import BYTES_PER_NEIGHBOUR, check_k, open_runner
@@ -95,7 +96,10 @@ class PredictJob(Job):
         options.check_proba(task)
         check_k(k, len(data.train.rows), f"of {data.name}")
         self.chooser = KChooser(
-            data, self.model, scores_named(options.score, task)[0], options.seed
+            Dependence(data, self.console, options.threads),
+            self.model,
+            scores_named(options.score, task)[0],
+            options.seed,
         )
         count = len(NEW_ROWS.tested_positions(data))
         self.queries = count + self.chooser.check(NEW_ROWS)

@@ -19,6 +19,7 @@ from knncli.commands.curves import CurveOptions, best_row, lines_of, sweep_figur
 from knncli.commands.formats import Columns, columns_of
 from knncli.commands.job import Files, Job, Provenance, ReportOptions, Result, load_data
 from knncli.errors import InputError
+from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import (
     USUAL_COLUMNS,
     USUAL_SCORES,
@@ -107,7 +108,10 @@ class SweepJob(Job):
         sets = [load_data(options, console, data=source) for source in sources]
         names = _distinct_names(sources, [data.name for data in sets])
         sets = [replace(data, name=name) for data, name in zip(sets, names, strict=True)]
-        self.experiments = [make_experiment(data, options, options, console) for data in sets]
+        self.experiments = [
+            make_experiment(Dependence(data, console, options.threads), options, options)
+            for data in sets
+        ]
         if len({experiment.task.name for experiment in self.experiments}) > 1:
             raise InputError(
                 "One sweep cannot mix classification and regression data sets. Sweep them "
@@ -140,7 +144,7 @@ class SweepJob(Job):
             for each in scored
             if each is not best
             and (is_paired or each.experiment is best.experiment)
-            and first.test(best.terms, each.terms, best.experiment.split.groups) >= SIGNIFICANCE
+            and first.test(best.terms, each.terms, best.experiment.split.design) >= SIGNIFICANCE
         ]
         return Sweep(
             self.experiments,
@@ -150,7 +154,8 @@ class SweepJob(Job):
             is_paired=is_paired,
             baseline=best.experiment.baseline(best.row, best.terms),
             is_tuned_on=any(
-                scores_tuned_rows(self.options.config, e.split) for e in self.experiments
+                scores_tuned_rows(self.options, each.split, data=source)
+                for each, source in zip(self.experiments, _sources(self.options.data), strict=True)
             ),
             style=self.options,
             provenance=self.provenance,
@@ -253,10 +258,11 @@ class Sweep(Result):
             "as_good_as_best": [{name: row[name] for name in naming} for row in self.as_good],
             "baseline": self.baseline.row,
             "against_baseline": self.baseline.standing,
+            "cautions": self._cautions(),
         } | self.provenance.document()
 
     def figure(self) -> "Chart":
-        return sweep_figure(self.rows, self._score, self.style, self.baseline)
+        return sweep_figure(self.rows, self._score, self.style, self.baseline, self._cautions())
 
     def report(self) -> str:
         about = wording.about_experiments(self.experiments)
@@ -294,8 +300,7 @@ class Sweep(Result):
         return f"k = {self.best['k']}{self._setting(self.best)}, {score}"
 
     def _cautions(self) -> list[str]:
-        splits = [row["split"] for row in self.rows]
-        return wording.cautions(self.baseline, splits, self.is_tuned_on)
+        return wording.cautions(self.baseline, self.experiments, self.is_tuned_on)
 
     @property
     def _score(self) -> Score:
@@ -352,7 +357,7 @@ def _training_scores(
     data, fold = experiment.data, _own_fold(split)
     truths = data.train.targets[fold.tested_positions(data)]
     by_model = runner.predict(data, [fold], models, ks, experiment.needs_proba)
-    found = (with_truth(experiment.task, each, truths, None) for by_k in by_model for each in by_k)
+    found = (with_truth(experiment.task, each, truths) for by_k in by_model for each in by_k)
     return [
         {f"train_{score.column}": score.measure(each).value for score in experiment.scores}
         for each in found

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from knncli.columns.dataset import Dataset
 from knncli.commands import wording
 from knncli.commands.config import as_toml, column_settings, hashes_to_store, model_settings
 from knncli.commands.evaluate import EvaluateOptions, Evaluation
@@ -27,6 +26,7 @@ from knncli.commands.job import (
 )
 from knncli.errors import InputError
 from knncli.evaluation import tuning
+from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import Row, make_experiment
 from knncli.evaluation.options import ExperimentOptions, SplitOptions
 from knncli.evaluation.runner import check_memory, open_runner
@@ -118,10 +118,13 @@ class TuneJob(Job):
                 "that out, or list some to try, as in --scale none,standard."
             )
         data = load_data(options, self.console)
-        self.scoring = ExperimentOptions.of(options, **_outer_split(options, data))
+        dependence = Dependence(data, self.console, options.threads)
+        own_split = _outer_split(options, dependence)
+        self.scoring = ExperimentOptions.of(options, **own_split)
         first_listed = {name: (getattr(options, name) or [None])[0] for name in NARROWING}
         default = ModelOptions(positive=options.positive, **first_listed)
-        self.experiment = experiment = make_experiment(data, self.scoring, default, self.console)
+        experiment = make_experiment(dependence, self.scoring, default, bool(own_split))
+        self.experiment = experiment
         split, score = experiment.split, experiment.scores[0]
         if len(split.held_out or ()) > MOST_OUTER_FOLDS or split.leaves_own_out:
             raise InputError(
@@ -197,7 +200,7 @@ class TuneJob(Job):
         """Split a fold's training rows for trials, if they can be, at the ks that they allow."""
         asked, seed = self.options.k, self.options.seed
         try:
-            split = inner_split(self.experiment.data, fold, seed)
+            split = inner_split(self.experiment.dependence, fold, seed, min(asked, default=2))
             inner = InnerFolds.of(
                 split.unseen_by_steps(seed, LEARNING_FOLDS), seed, MOST_INNER_ROWS
             )
@@ -250,8 +253,8 @@ class Tuning(Result):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Keywords that give the chosen model to `predict` or any other call."""
-        return model_settings(self.model)
+        """All that the config file holds, as keywords for `predict` or any other call."""
+        return self.column_options | model_settings(self.model)
 
     @property
     def score(self) -> float:
@@ -271,7 +274,7 @@ class Tuning(Result):
             f"Chosen by `knn tune` on {data.name}. Give this file to a command with --config."
         ]
         remarks.append(f"{self._fair_rows()}: {self._fair_score()}." if self.trials else TOO_SMALL)
-        return as_toml(remarks, [self.column_options, self.settings], self.hashes)
+        return as_toml(remarks, [self.column_options, model_settings(self.model)], self.hashes)
 
     def render(self, form: str) -> bytes:
         if form == "predictions":
@@ -282,7 +285,7 @@ class Tuning(Result):
         return columns_of(self._rows)
 
     def document(self) -> dict:
-        document = {"choice": self.settings, "is_tuned": bool(self.trials)}
+        document = {"choice": model_settings(self.model), "is_tuned": bool(self.trials)}
         document |= self.evaluation.document()
         return document | {"trials": self._rows, "importance": self.importance}
 
@@ -375,12 +378,13 @@ def _described(model: Model) -> str:
     return ", ".join([f"k = {model.options.k[0]}", *wording.about_models([model], leaving_out)])
 
 
-def _outer_split(options: TuneOptions, data: Dataset) -> dict:
+def _outer_split(options: TuneOptions, dependence: Dependence) -> dict:
     """Give the option that splits the rows, where neither the user nor the data does."""
-    if options.folds or options.test_size or data.test is not None:
+    if options.folds or options.test_size or dependence.data.test is not None:
         return {}
-    count, groups = len(data.train.rows), data.train.groups
+    count, constraints = len(dependence.data.train.rows), dependence.inferred
+    groups = constraints.blocks
     if count > MOST_FOLDED_ROWS and (groups is None or len(np.unique(groups)) > MOST_OUTER_FOLDS):
         return {"test_size": float(f"{min(HELD_OUT_SHARE, MOST_HELD_OUT / count):.1g}")}
-    units = count - (data.train.times is not None) if groups is None else len(np.unique(groups))
+    units = count - (constraints.times is not None) if groups is None else len(np.unique(groups))
     return {"folds": max(2, min(OUTER_FOLDS, units))}

@@ -113,11 +113,12 @@ def about_baseline(baseline: Baseline, score: Score) -> str:
 
 
 def cautions(
-    baseline: Baseline | None, splits: Sequence[str], is_tuned_on: bool = False
+    baseline: Baseline | None, experiments: Sequence[Experiment], is_tuned_on: bool = False
 ) -> list[str]:
     """Say what would make a score misleading."""
-    lines = [OWN_ROWS_WARNING] if OWN_ROWS in splits else []
+    lines = [OWN_ROWS_WARNING] if any(each.split.name == OWN_ROWS for each in experiments) else []
     lines += [TUNED_ROWS_WARNING] if is_tuned_on else []
+    lines += dict.fromkeys(line for each in experiments for line in each.split.cautions)
     if baseline and baseline.standing != "better":
         lines.append(
             f"The model is {baseline.standing} than the baseline, which ignores the features."

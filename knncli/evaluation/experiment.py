@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knncli.columns.dataset import Dataset
-from knncli.console import Console
 from knncli.errors import InputError
+from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.options import ExperimentOptions, GateOptions
 from knncli.evaluation.runner import check_k
 from knncli.evaluation.scores import SCORES, Score
 from knncli.evaluation.splits import Sample, Split, make_split
-from knncli.evaluation.stats import SIGNIFICANCE
+from knncli.evaluation.stats import SIGNIFICANCE, Design
 from knncli.model import exact
 from knncli.model.model import Model, Task, task_of, with_truth
 from knncli.model.options import GRID, ModelOptions, SharedModelOptions
@@ -78,6 +78,7 @@ class Experiment:
     """
 
     split: Split
+    dependence: Dependence
     models: list[Model]
     scores: list[Score]
     are_scores_named: bool
@@ -104,16 +105,15 @@ class Experiment:
     def with_truth(self, predictions: Predictions) -> LabelledPredictions:
         """Pair the predictions for the split's tested rows with their targets."""
         split = self.split
-        return with_truth(
-            self.task, predictions, split.scored.targets[split.positions], split.groups
-        )
+        return with_truth(self.task, predictions, split.scored.targets[split.positions])
 
     def measure(self, found: LabelledPredictions) -> tuple[Row, np.ndarray]:
         """Give the columns of scores, and the first score's (rows,) terms for a paired test."""
-        columns, estimates = usual_columns(found), [score.measure(found) for score in self.scores]
+        design, estimates = self.split.design, [score.measure(found) for score in self.scores]
+        columns = usual_columns(found, design)
         if self.are_scores_named:
             for score, estimate in zip(self.scores, estimates, strict=True):
-                interval = score.interval_of(estimate, found.groups)
+                interval = score.interval_of(estimate, design)
                 columns[score.column] = estimate.value
                 columns.update(zip(score.interval_columns, interval, strict=True))
         return columns, estimates[0].paired
@@ -146,7 +146,7 @@ class Experiment:
         best, trivial_terms = min(candidates, key=lambda each: first.loss(each[0][first.column]))
         if first.loss(row[first.column]) >= first.loss(best[first.column]):
             return Baseline(best, "no better")
-        is_clear = first.test(trivial_terms, terms, self.split.groups) < SIGNIFICANCE
+        is_clear = first.test(trivial_terms, terms, self.split.design) < SIGNIFICANCE
         return Baseline(best, "better" if is_clear else "not clearly better")
 
     def _trivial_predictions(self) -> dict[str, Predictions]:
@@ -154,7 +154,9 @@ class Experiment:
         split, targets = self.split, self.data.train.targets
         # One guess serves all folds: leaving a row out would turn balanced classes against it.
         guesses = [(split.known, len(split.positions))]
-        if self.data.train.times is not None:  # but targets drift, and the model sees all the past
+        if (
+            split.constraints.times is not None
+        ):  # but targets drift, and the model sees all the past
             folds = replace(split, sample=None).folds()
             guesses = [(fold.train, len(fold.tested_positions(self.data))) for fold in folds]
         most = MOST_BASELINE_PROBABILITIES // len(guesses) if self.needs_proba else 0
@@ -166,14 +168,19 @@ class Experiment:
 
 
 def make_experiment(
-    data: Dataset, options: ExperimentOptions, wanted: SharedModelOptions, console: Console
+    dependence: Dependence,
+    options: ExperimentOptions,
+    wanted: SharedModelOptions,
+    is_own_split: bool = False,
 ) -> Experiment:
     """Split the data for the `wanted` models, and refuse all that cannot work."""
     if options.sample and options.sample_per_class:
         raise InputError(
             "--sample and --sample-per-class are two ways to draw rows. Give only one."
         )
-    split = make_split(data, options)
+    data, console = dependence.data, dependence.console
+    least = max([*wanted.k, *options.sample], default=0) + 1
+    split = make_split(dependence, options, least, is_own_split)
     models = make_models(wanted, data, options.search, split.known)
     scores = scores_named(options.score, models[0].task)
     if any(model.reads_labels for model in models):
@@ -183,12 +190,12 @@ def make_experiment(
             "The test set is not used, because the options ask to split the training rows "
             f"instead ({split.name})."
         )
-    elif data.test is not None and data.train.groups is not None:
-        console.note("--group divides only the training rows; the test set is scored as it is.")
     sizes = sorted(options.sample or options.sample_per_class)
     samples: list[Sample | None] = [Sample(n, not options.sample, options.seed) for n in sizes]
     gates = _gates(options, scores[0], models[0].task)
-    experiment = Experiment(split, models, scores, bool(options.score), gates, samples or [None])
+    experiment = Experiment(
+        split, dependence, models, scores, bool(options.score), gates, samples or [None]
+    )
     if options.score:
         _check_score_is_defined(experiment)
     return experiment
@@ -225,13 +232,13 @@ def scores_named(names: Sequence[str], task: Task, or_else: str = ", or set --ta
     return [SCORES[name] for name in names or USUAL_SCORES[task.name][:1]]
 
 
-def usual_columns(found: LabelledPredictions) -> Row:
+def usual_columns(found: LabelledPredictions, design: Design) -> Row:
     """Measure the `USUAL_COLUMNS`."""
     if not found.classes:
         scores = {name: SCORES[name].measure(found).value for name in USUAL_SCORES["regress"]}
         return {"total": len(found)} | scores
     estimate = SCORES["accuracy"].measure(found)
-    interval = SCORES["accuracy"].interval_of(estimate, found.groups)
+    interval = SCORES["accuracy"].interval_of(estimate, design)
     values = int(found.is_right.sum()), len(found), estimate.value, *interval
     return dict(zip(USUAL_COLUMNS["classify"], values, strict=True))
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from knncli.evaluation import stats
-from knncli.evaluation.stats import Estimate, Interval, mean_of
+from knncli.evaluation.stats import Design, Estimate, Interval, mean_of
 from knncli.model.exact import group_sums, mean, root_mean_square
 from knncli.model.predictions import SAME_PROBABILITY, LabelledPredictions
 
@@ -108,8 +108,8 @@ class Score:
     label: str
     task: str
     measure: Callable[[LabelledPredictions], Estimate]
-    interval: Callable[[Estimate, np.ndarray | None], Interval] = stats.mean_interval
-    test: Callable[[np.ndarray, np.ndarray, np.ndarray | None], float] = stats.p_value
+    interval: Callable[[Estimate, Design], Interval] = stats.mean_interval
+    test: Callable[[np.ndarray, np.ndarray, Design], float] = stats.p_value
     is_loss: bool = False
     needs_proba: bool = False
     is_about_positive: bool = False
@@ -128,10 +128,10 @@ class Score:
         stem = "ci" if self.name == "accuracy" else self.column  # result format 1 names it so
         return f"{stem}_low", f"{stem}_high"
 
-    def interval_of(self, estimate: Estimate, groups: np.ndarray | None) -> Interval:
+    def interval_of(self, estimate: Estimate, design: Design) -> Interval:
         if math.isnan(estimate.value):
             return math.nan, math.nan
-        low, high = self.interval(estimate, groups)
+        low, high = self.interval(estimate, design)
         return max(low, self.bounds[0]), min(high, self.bounds[1])
 
     def loss(self, value: float) -> float:

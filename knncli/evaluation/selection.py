@@ -11,6 +11,7 @@ import numpy as np
 
 from knncli.columns.dataset import Dataset
 from knncli.evaluation import stats
+from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.runner import Runner, check_k, check_memory
 from knncli.evaluation.scores import Score
 from knncli.evaluation.splits import Fold, Split, inner_split, strata, stratified_sample
@@ -25,6 +26,7 @@ class InnerFolds:
     data: Dataset
     name: str
     folds: list[Fold]
+    groups: np.ndarray | None  # of all the training rows
 
     @classmethod
     def of(cls, split: Split, seed: int, most_rows: int | None = None) -> "InnerFolds":
@@ -38,7 +40,7 @@ class InnerFolds:
             if room > 0:
                 folds.append(fold)
             room -= len(tested)
-        return cls(data, split.name, folds)
+        return cls(data, split.name, folds, split.constraints.groups)
 
     @property
     def positions(self) -> np.ndarray:
@@ -66,16 +68,18 @@ class InnerFolds:
         truths = self.data.train.targets[positions]
         by_model = runner.predict(self.data, folds, models, ks, needs_proba)
         for model, by_k in zip(models, by_model, strict=True):
-            tried = zip(ks, (with_truth(model.task, p, truths, None) for p in by_k), strict=True)
+            tried = zip(ks, (with_truth(model.task, p, truths) for p in by_k), strict=True)
             k, found = min(tried, key=lambda each: score.loss(score.measure(each[1]).value))
             yield with_options(model, k=k), found
 
     def lead(self, score: Score, one: stats.Estimate, other: stats.Estimate) -> float:
         """Say by how many standard errors of their difference one estimate beats another."""
-        groups = self.data.train.groups
-        groups = None if groups is None else groups[self.positions]
+        groups = None if self.groups is None else self.groups[self.positions]
         gains = (one.paired.astype(float) - other.paired) * (-1 if score.is_loss else 1)
-        gain, (error, units) = stats.mean_of(gains).value, stats.standard_error(gains, groups)
+        gain, (error, units) = (
+            stats.mean_of(gains).value,
+            stats.standard_error(gains, stats.Design(groups)),
+        )
         if groups is not None and units > 1:  # a few groups can all agree by chance
             error *= stats.t_quantile(units - 1) / stats.Z_95
         return gain / error if error > 0 else np.sign(gain) * np.sqrt(units)
@@ -85,7 +89,7 @@ class InnerFolds:
 class KChooser:
     """Chooses one of a model's ks for any fold. With only one k, it searches nothing."""
 
-    data: Dataset
+    dependence: Dependence
     model: Model
     score: Score
     seed: int
@@ -109,7 +113,7 @@ class KChooser:
     def _inner_folds(self, fold: Fold) -> InnerFolds | None:
         if len(self.model.options.k) == 1:
             return None
-        split = inner_split(self.data, fold, self.seed)
+        split = inner_split(self.dependence, fold, self.seed, self.model.options.k[-1])
         split = split.unseen_by_steps(self.seed) if self.model.reads_labels else split
         return InnerFolds.of(split, self.seed)
 

@@ -4,8 +4,10 @@ Random choices use `RandomState`, which keeps its stream in every NumPy release.
 """
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
@@ -14,10 +16,13 @@ import numpy as np
 
 from knncli.columns.dataset import Dataset, Part
 from knncli.errors import InputError
+from knncli.evaluation.dependence import Constraints, Dependence
 from knncli.evaluation.options import SplitOptions
+from knncli.evaluation.stats import TAKING_TURNS, Design
 from knncli.options import LEAVE_ONE_OUT
 from knncli.resources import slices
 from knncli.search.duplicates import row_hashes
+from knncli.text import counted, quoted
 
 DEFAULT_FOLDS = 10
 FITTING_FOLDS = 5  # for leave-one-out through a step that reads labels
@@ -98,6 +103,7 @@ class Split:
             of `part`, or all of `pool` in leave-one-out.
         pool: The positions that may train; None means the whole training part.
         balanced_on: As in the fold whose training rows this splits again.
+        cautions: What the split takes no account of, for the report.
     """
 
     name: str
@@ -108,6 +114,8 @@ class Split:
     leaves_own_out: bool = False
     sample: Sample | None = None
     balanced_on: np.ndarray | None = None
+    constraints: Constraints = Constraints()
+    cautions: Sequence[str] = ()
 
     def folds(self) -> Iterator[Fold]:
         for test in [None] if self.held_out is None else self.held_out:
@@ -147,7 +155,22 @@ class Split:
     @property
     def groups(self) -> np.ndarray | None:
         """Give the (rows,) groups of the tested rows, in the same order."""
-        return None if self.scored.groups is None else self.scored.groups[self.positions]
+        groups = self._grouped.groups
+        return None if groups is None else groups[self.positions]
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        return self._grouped.group_names
+
+    @property
+    def _grouped(self) -> Constraints | Part:
+        return self.constraints if self.part == "train" else self.scored
+
+    @cached_property
+    def design(self) -> Design:
+        """How the errors of the tested rows are related."""
+        takes_turns = self.part == "train" and not len(self.untested)
+        return Design(self.groups, TAKING_TURNS if takes_turns else 1.0)
 
     @property
     def untested(self) -> np.ndarray:
@@ -202,14 +225,14 @@ class Split:
         return self.sample.drawn_from(self.data, np.sort(tested)) if self.sample else tested
 
     def _rest(self, test: np.ndarray) -> np.ndarray:
-        train = self.data.train
-        may_train = np.full(len(train.rows), self.pool is None)
+        times, blocks = self.constraints.times, self.constraints.blocks
+        may_train = np.full(len(self.data.train.rows), self.pool is None)
         may_train[[] if self.pool is None else self.pool] = True
         may_train[test] = False
-        if train.times is not None:
-            may_train &= train.times < train.times[test].min()
-            if train.groups is not None:
-                may_train &= ~np.isin(train.groups, train.groups[test])
+        if times is not None:
+            may_train &= times < times[test].min()
+            if blocks is not None:
+                may_train &= ~np.isin(blocks, blocks[test])
                 if not may_train.any():
                     raise InputError(
                         "--time with --group: every earlier row is in a group that is being "
@@ -224,35 +247,72 @@ def strata(data: Dataset) -> np.ndarray:
     return data.train.targets if data.classes else np.zeros(len(data.train.rows), int)
 
 
-def make_split(data: Dataset, options: SplitOptions) -> Split:
-    """Split the data as the options say, or else by its test part, or else into ten folds."""
-    train, count = data.train, len(data.train.rows)
+def make_split(
+    dependence: Dependence, options: SplitOptions, least: int = 1, is_own_choice: bool = False
+) -> Split:
+    """Split the data as the options say, or else by its test part, or else into ten folds.
+
+    Args:
+        least: How many training rows each fold needs.
+        is_own_choice: The options are not the user's, so even a hold-out heeds what the data shows.
+    """
+    data = dependence.data
     if options.folds is not None and options.test_size is not None:
         raise InputError("--folds and --test-size are two ways to split the rows. Give only one.")
+    if options.folds is None and options.test_size is None and data.test is not None:
+        name = OWN_ROWS if is_training_data(data.test, data.train) else "test set"
+        cautions = [
+            *_check_test_is_apart(data.train, data.test),
+            *dependence.ignored_by(None, None),
+        ]
+        return Split(name, data, "test", cautions=cautions)
+    make = partial(_split_training_rows, data, options)
+    if is_own_choice or (options.test_size is None and options.folds != LEAVE_ONE_OUT):
+        return _heeding(dependence, make, least)
+    split = make(dependence.given)
+    trained = split.untested if len(split.untested) else None
+    return replace(split, cautions=dependence.ignored_by(trained, split.positions))
+
+
+def _split_training_rows(data: Dataset, options: SplitOptions, constraints: Constraints) -> Split:
+    split = partial(Split, data=data, constraints=constraints)
+    count, times = len(data.train.rows), constraints.times
     if options.test_size is not None:
         name = f"{options.test_size * 100:g}% hold-out"
-        if train.times is not None:
-            latest = _in_time(train.times, 1, math.ceil(options.test_size * count))
-            return Split(f"latest {name}", data, held_out=latest)
-        test = held_out_rows(count, options.test_size, options.seed, train.groups)
-        return Split(name, data, held_out=[test])
-    if options.folds is None and data.test is not None:
-        _check_test_is_later(train, data.test)
-        return Split(OWN_ROWS if is_training_data(data.test, train) else "test set", data, "test")
-    if train.times is not None:
+        if times is not None:
+            latest = _in_time(times, 1, math.ceil(options.test_size * count))
+            return split(f"latest {name}", held_out=latest)
+        test = held_out_rows(count, options.test_size, options.seed, constraints.blocks)
+        return split(name, held_out=[test])
+    if times is not None:
         if options.folds == LEAVE_ONE_OUT:
             raise InputError(
                 "--folds loo cannot be used with --time, since it would predict rows from later "
                 "ones. Give a number of folds, as in --folds 10."
             )
         folds = _fold_count(options.folds, count - 1, "rows after the first")
-        blocks = _in_time(train.times, folds, count // (folds + 1))
-        return Split(f"{len(blocks)} folds in time order", data, held_out=blocks)
-    if options.folds == LEAVE_ONE_OUT and train.groups is None:
-        return Split("leave-one-out", data, leaves_own_out=True)
-    held_out = _cross_validation(data, np.arange(count), options.folds, options.seed)
-    name = f"{len(held_out)} folds{'' if train.groups is None else ' by group'}"
-    return Split(name, data, held_out=held_out)
+        blocks = _in_time(times, folds, count // (folds + 1))
+        return split(f"{len(blocks)} folds in time order", held_out=blocks)
+    if options.folds == LEAVE_ONE_OUT and constraints.blocks is None:
+        return split("leave-one-out", leaves_own_out=True)
+    held_out = _cross_validation(data, constraints, np.arange(count), options.folds, options.seed)
+    return split(f"{len(held_out)} folds{constraints.kept_together}", held_out=held_out)
+
+
+def _heeding(dependence: Dependence, make: Callable[[Constraints], Split], least: int) -> Split:
+    """Split by all that relates the rows. What was only inferred never makes a job fail."""
+    if not dependence.inferred.are_inferred:
+        return make(dependence.given)
+    with suppress(InputError):
+        split = make(dependence.inferred)
+        tests = [fold.test for fold in split.folds() if fold.voters(split.data) >= least]
+        if len(tests) == len(split.held_out or ()):
+            return split
+        if tests and split.constraints.times is not None:  # the earliest blocks only train
+            name = re.sub(r"^\d+(?= folds)", str(len(tests)), split.name)
+            return replace(split, name=name, held_out=tests)  # type: ignore[arg-type]
+    split = make(dependence.given)
+    return replace(split, cautions=dependence.ignored_by(split.pool, split.positions))
 
 
 def each_row_from_the_others(data: Dataset, learns: bool, seed: int) -> list[Fold]:
@@ -261,28 +321,37 @@ def each_row_from_the_others(data: Dataset, learns: bool, seed: int) -> list[Fol
     return list((split.unseen_by_steps(seed) if learns else split).folds())
 
 
-def inner_split(data: Dataset, fold: Fold, seed: int) -> Split:
+def inner_split(dependence: Dependence, fold: Fold, seed: int, least: int = 1) -> Split:
     """Split a fold's training rows again, so that a setting can be chosen from them alone."""
-    train, rows = data.train, fold.training_positions(data)
-    split = partial(Split, data=data, pool=fold.train, balanced_on=fold.balanced_on)
-    if train.times is not None:
-        blocks = _in_time(train.times[rows], INNER_BLOCKS, len(rows) // INNER_BLOCKS // 2)
-        return split("folds in time order", held_out=[rows[block] for block in blocks])
-    if train.groups is not None:  # the rest of a row's group would give its answer away
-        return split("folds by group", held_out=_cross_validation(data, rows, None, seed))
-    return split("leave-one-out", leaves_own_out=True)
+    data = dependence.data
+    rows = fold.training_positions(data)
+
+    def make(constraints: Constraints) -> Split:
+        split = partial(
+            Split, data=data, pool=fold.train, balanced_on=fold.balanced_on, constraints=constraints
+        )
+        if constraints.times is not None:
+            blocks = _in_time(constraints.times[rows], INNER_BLOCKS, len(rows) // INNER_BLOCKS // 2)
+            return split("folds in time order", held_out=[rows[block] for block in blocks])
+        if constraints.blocks is not None:  # the rest of a row's group would give its answer away
+            held_out = _cross_validation(data, constraints, rows, None, seed)
+            return split(f"folds{constraints.kept_together}", held_out=held_out)
+        return split("leave-one-out", leaves_own_out=True)
+
+    return _heeding(dependence, make, least)
 
 
 def _cross_validation(
-    data: Dataset, rows: np.ndarray, asked: int | str | None, seed: int
+    data: Dataset, constraints: Constraints, rows: np.ndarray, asked: int | str | None, seed: int
 ) -> list[np.ndarray]:
     labels = strata(data)[rows]
-    if data.train.groups is None:
+    if constraints.blocks is None:
         parts = stratified_folds(labels, _fold_count(asked, len(rows), "rows"), seed)
     else:
-        groups = data.train.groups[rows]
-        folds = _fold_count(asked, len(np.unique(groups)), "groups")
-        parts = grouped_folds(labels, groups, folds, seed)
+        blocks = constraints.blocks[rows]
+        most = len(np.unique(blocks))
+        asked = min(int(asked), most) if asked and constraints.are_inferred else asked
+        parts = grouped_folds(labels, blocks, _fold_count(asked, most, "groups"), seed)
     if len(parts) * len(rows) > MOST_FOLD_ROWS:
         raise InputError(
             f"{len(parts):,} folds of {len(rows):,} rows would take too long (folds times rows "
@@ -310,14 +379,29 @@ def _in_time(times: np.ndarray, blocks: int, size: int) -> list[np.ndarray]:
     return held_out
 
 
-def _check_test_is_later(train: Part, test: Part) -> None:
-    if train.times is None or test.times is None:
-        return
-    if early := np.count_nonzero(test.times < train.times.max()):
+def _check_test_is_apart(train: Part, test: Part) -> list[str]:
+    """Refuse a test set that breaks `--group` or `--time`, and say which cannot be checked."""
+    if shared := sorted(set(train.group_names).intersection(test.group_names)):
         raise InputError(
-            f"--time: {early:,} test rows are earlier than the last training row, so they would "
-            "be predicted from their future. Give a later test set, or use --test-size."
+            f"--group: the test set shares {counted(len(shared), 'group')} with the training rows, "
+            f"such as {quoted(shared[0])}, so its score would be too good. Give a test set of "
+            "other groups, or use --test-size. To score known groups, leave out --group."
         )
+    last = None if train.times is None else train.times.max()
+    if last is not None and test.times is not None and (early := (test.times < last).sum()):
+        raise InputError(
+            f"--time: {early:,} test rows are earlier than the last training row, so they "
+            "would be predicted from their future. Give a later test set, or use --test-size."
+        )
+    checks = (
+        ("--group", train.groups, test.groups, "that its groups are new"),
+        ("--time", train.times, test.times, "that it is later in order"),
+    )
+    return [
+        f"The test set lacks the {option} column, so it could not be checked {what}."
+        for option, given, found, what in checks
+        if given is not None and found is None
+    ]
 
 
 def held_out_rows(count: int, fraction: float, seed: int, groups: np.ndarray | None) -> np.ndarray:

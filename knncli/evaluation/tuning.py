@@ -270,7 +270,7 @@ def permutation_importance(
     predictions = runner.predict_once(permuted, Fold(train, part="queries"), model, k)
     values = []
     for rows in np.arange(len(copies) * count).reshape(-1, count):
-        found = with_truth(model.task, predictions.take(rows), data.train.targets[tested], None)
+        found = with_truth(model.task, predictions.take(rows), data.train.targets[tested])
         values.append(score.measure(found).value)
     harms = np.nan_to_num(np.subtract(values[1:], values[0]) * (1 if score.is_loss else -1)) + 0
     order = np.argsort(-harms, kind="stable")

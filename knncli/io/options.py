@@ -111,6 +111,13 @@ class DataOptions(Options):
         "Order the rows by this column of dates or numbers, and predict each from earlier "
         "rows only.",
     )
+    independent: Option[bool] = Option(
+        Section.SPLIT,
+        SWITCH,
+        "Split row by row. By default, the folds keep copies together, and take an ID that repeats "
+        "for --group, or a date that orders the rows for --time.",
+        False,
+    )
     encoding: Option[str | None] = Option(
         Section.READING,
         any_text("NAME"),

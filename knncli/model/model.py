@@ -93,15 +93,12 @@ class Regression:
 Task = Classification | Regression
 
 
-def with_truth(
-    task: Task, predictions: Predictions, truths: np.ndarray, groups: np.ndarray | None
-) -> LabelledPredictions:
-    """Pair predictions with the (rows,) truths and groups of the same rows, ready to be scored."""
+def with_truth(task: Task, predictions: Predictions, truths: np.ndarray) -> LabelledPredictions:
+    """Pair predictions with the (rows,) truths of the same rows, ready to be scored."""
     return LabelledPredictions(
         truths,
         predictions.predicted,
         predictions.probabilities,
-        groups,
         len(task.classes),
         task.positive,
     )

@@ -85,7 +85,6 @@ class LabelledPredictions:
     Args:
         truths, predicted: (rows,) class numbers, or values in regression.
         probabilities: None unless a score needs them.
-        groups: (rows,) the `--group` of each row. Intervals then count groups, not rows.
         classes: How many classes there are; 0 in regression.
         positive: The class of interest, where there are two.
     """
@@ -93,7 +92,6 @@ class LabelledPredictions:
     truths: np.ndarray
     predicted: np.ndarray
     probabilities: Probabilities | None = None
-    groups: np.ndarray | None = None
     classes: int = 0
     positive: int | None = None
 

@@ -124,7 +124,7 @@ class RowLabels:
             return []
         ranked = np.argsort(-np.max(list(map(self._interest, examples)), axis=0), kind="stable")
         is_category = ranked >= self._numeric_columns
-        numbers = [] if self.data.vector_width >= FEWEST_VECTOR_VALUES else ranked[~is_category]
+        numbers = ranked[~is_category & (self.data.vector_width < FEWEST_VECTOR_VALUES)]
         in_turns = chain(*zip_longest(ranked[is_category], numbers))
         return sorted([int(column) for column in in_turns if column is not None][:MOST_COLUMNS])
 
