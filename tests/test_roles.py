@@ -393,3 +393,14 @@ def test_codes_without_a_gap_are_classes_however_rare(sizes):
     labels = np.repeat(np.arange(len(sizes)), sizes)
     rows = np.random.default_rng(0).random((len(labels), 3))
     assert len(knncli.load((rows, labels)).classes) == len(sizes)
+
+
+def test_numbers_that_are_the_target_only_by_their_place_get_a_note():
+    columns, notes = {name: np.linspace(0.1, 9, 40) ** len(name) for name in ("loss", "air")}, []
+    assert read(csv_of(columns), notes=notes).target == "air"
+    assert any("'air' as the target" in note and "--target" in note for note in notes)
+
+
+def test_a_last_column_that_counts_the_rows_is_a_question():
+    columns = {"use": np.linspace(0.1, 9, 25), "cost": np.linspace(3, 0.2, 25), "t": range(1, 26)}
+    assert advice(refusal(csv_of(columns)))[0] == {"target": "use"}

@@ -81,3 +81,10 @@ def test_a_gate_that_one_group_could_never_miss_is_refused(knn, rows):
             words = f"evaluate --dataset t.csv --group person --features {name} {split}"
             knn(f"{words} --predictions {name}.csv")
         assert knn("compare x.csv y.csv --fail-if-worse").code == code
+
+
+@pytest.mark.parametrize("above", ["sep=,\n", "Results of May\n\n", "# by: me\n# on: iris\n"])
+def test_lines_above_the_header_are_skipped(knn, above):
+    knn("sweep-k --dataset iris --k 1..3 --no-plot --out plain")
+    Path("titled.csv").write_text(above + Path("plain.csv").read_text())
+    assert read_sweep(Path("titled.csv")) == read_sweep(Path("plain.csv"))

@@ -319,3 +319,11 @@ def test_arrays_need_no_heavy_import(tmp_path):
     )
     command = [sys.executable, "-c", script, tmp_path / "set.npz"]
     assert subprocess.check_output(command, text=True).strip() == "set()"
+
+
+def test_gaps_in_a_tab_separated_file_do_not_make_spaces_the_separator(tmp_path):
+    rows = [f"{n}.5\t{n * n}\t{'' if n else 'red'}\t{'ab'[n % 2]}\n" for n in range(30)]
+    (path := tmp_path / "gaps.tsv").write_text(
+        "petal length\tweight\tcolour\tlabel\n" + "".join(rows)
+    )
+    assert load(LoadOptions(str(path)), print).feature_names == ["petal length", "weight", "colour"]

@@ -93,7 +93,9 @@ def choose_target(
     if doubt:
         question = f"It may not be {quoted(guess.name)}, because {doubt}."
         return _ask_target(columns, question, list(dict.fromkeys(candidates)), console)
-    if guess.index != max(set(range(len(columns))) - set(taken)):
+    # Tables of numbers often put the response first, and nothing in their values shows it.
+    is_by_place = guess.is_numeric and guess not in (*telling, lacked) and columns.table.header
+    if is_by_place or guess.index != max(set(range(len(columns))) - set(taken)):
         console.note(
             f"Took {quoted(guess.name)} as the target, because {reason}. Use --target to choose "
             "another."
@@ -170,6 +172,8 @@ def _doubt(free: list[Column], very_last: Column) -> str:
     values, first = last.value_counts[0], others[0]
     if very_last.is_free_text and very_last is not last and not dates.is_dates(very_last):
         return "text follows it"
+    if len(others) > 1 and identifiers.is_counter(last):
+        return "it counts the rows"
     if _holds_classes(first) and (
         len(first.value_counts[0]) < len(values) or _is_sorted(first) or _is_lopsided(last)
     ):
@@ -225,7 +229,7 @@ def _candidates(free: list[Column], rivals: list[Column]) -> list[Column]:
     is_first_likelier = first in classes and not is_description
     ends = [first, last] if is_first_likelier else [last]
     ranked = [*sorted(rivals, key=_signs, reverse=True), *ends, *classes, first, *free[-2:]]
-    return [column for column in ranked if not _why_unfit(column)]
+    return sorted((c for c in ranked if not _why_unfit(c)), key=identifiers.is_counter)
 
 
 def _ask_target(columns: Columns, doubt: str, candidates: list[Column], console: Console) -> int:

@@ -158,7 +158,7 @@ class _SavedFile:
         lacking = [[name for name in each if name not in names] for each in layouts]
         if fewest := min(map(len, lacking)):
             either = " or ".join(sorted({repr(each[0]) for each in lacking if len(each) == fewest}))
-            raise InputError(f"'{path}' has no column {either} in its first line. {self.advice}")
+            raise InputError(f"'{path}' has no column {either} in its header. {self.advice}")
 
     def texts(self, name: str, lines: Lines = ALL) -> np.ndarray:
         cells = self.cells[name][lines]

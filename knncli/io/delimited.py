@@ -85,7 +85,7 @@ def read_records(
 
 def read_cells(path: Path) -> tuple[Table, list[np.ndarray]]:
     """Read a CSV with a header. Give its table, and each column's (rows,) cells as text."""
-    options = LoadOptions(str(path), header=True, skip_rows=0, decimal=".")
+    options = LoadOptions(str(path), header=True, decimal=".")
     request = Request(str(path), "", options, note=lambda _: None)
     table = read_delimited(request, TextFile(path, request.source, None))
     assert table.reread is not None

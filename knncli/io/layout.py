@@ -82,7 +82,8 @@ def _score(head: list[str], separator: str) -> float:
     if 2 * widths.total() < len(records) or not records:
         return 0
     rows = [cells_of(record, separator)[:JUDGED_COLUMNS] for record in records[-10:]]
-    numbers = sum(is_number(cell) for row in rows for cell in row) / sum(map(len, rows))
+    # Empty cells do not count, or a gap would speak for the spaces, which swallow it.
+    numbers = sum(is_number(cell) for row in rows for cell in row) / max(1, sum(map(_filled, rows)))
     if separator == " " and not numbers:
         return 0  # words with spaces between them are more likely one column
     if separator == " " and all(any(map(_holds_cells, row)) for row in rows):
