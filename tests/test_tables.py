@@ -326,4 +326,4 @@ def test_gaps_in_a_tab_separated_file_do_not_make_spaces_the_separator(tmp_path)
     (path := tmp_path / "gaps.tsv").write_text(
         "petal length\tweight\tcolour\tlabel\n" + "".join(rows)
     )
-    assert load(LoadOptions(str(path)), print).feature_names == ["petal length", "weight", "colour"]
+    assert load(LoadOptions(str(path)), print).feature_names == ("petal length", "weight", "colour")
