@@ -48,15 +48,20 @@ def faiss_bytes(train, queries, k, p=2):
     return index.search(queries, k)[1]
 
 
-def numkong_bytes(train, queries, k, p=2):
-    """For `uint8` rows. NumKong gives the products, and NumPy picks the nearest from them."""
-    from concurrent.futures import ThreadPoolExecutor
-
+def import_numkong():
     import numkong
 
     if os.environ.get("FAISS_SIMD_LEVEL") == "AVX2":  # it has no variable of its own
         for name in ("alder", "skylake", "icelake", "genoa", "turin", "sapphire", "sapphireamx"):
             numkong.disable_capability(name)
+    return numkong
+
+
+def numkong_bytes(train, queries, k, p=2):
+    """For `uint8` rows. NumKong gives the products, and NumPy picks the nearest from them."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    numkong = import_numkong()
     packed = numkong.dots_pack(train)
     squares = np.einsum("ij,ij->i", train, train, dtype=np.int32)
 

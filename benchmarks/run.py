@@ -1,6 +1,6 @@
 """Time knn beside its peers, and print Markdown tables: python benchmarks/run.py [--avx2] [SUITE...]
 
-The suites are search, tables, commands, load, images, tune, audit, large and grid; by default, all. --avx2 keeps knn
+The suites are search, metrics, tables, commands, load, images, tune, audit, large and grid; by default, all. --avx2 keeps knn
 and the peers to what a processor without AVX-512 or VNNI has. Use an idle machine.
 """
 
@@ -11,8 +11,19 @@ import sys
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-SUITES = ("search", "tables", "commands", "load", "images", "tune", "audit", "large", "grid")
-PACKAGES = "knncli numpy numba scikit-learn scikit-learn-intelex faiss-cpu numkong scipy pykdtree pandas distributed"
+SUITES = (
+    "search",
+    "metrics",
+    "tables",
+    "commands",
+    "load",
+    "images",
+    "tune",
+    "audit",
+    "large",
+    "grid",
+)
+PACKAGES = "knncli numpy numba scikit-learn scikit-learn-intelex faiss-cpu numkong scipy pykdtree dtaidistance aeon pandas distributed"
 AVX2 = {
     "NUMBA_CPU_NAME": "x86-64-v3",
     "NUMBA_CPU_FEATURES": "",

@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any, Self
@@ -19,9 +21,16 @@ from knncli.model.neighbourhood import (
 )
 from knncli.model.predictions import Predictions
 from knncli.model.votes import WEIGHTS, Weighting
-from knncli.resources import check_fits_in_memory, usable_cores
-from knncli.search.api import open_searcher, whole
-from knncli.search.metrics import Space, check_method, parse_metric
+from knncli.resources import check_fits_in_memory, slices, usable_cores
+from knncli.search.api import checked_window, open_searcher, whole
+from knncli.search.metrics import (
+    FINITE,
+    HAVERSINE_IN_RADIANS,
+    L2,
+    Space,
+    check_method,
+    parse_metric,
+)
 from knncli.search.searcher import SearchOptions, Votes
 
 try:
@@ -33,7 +42,11 @@ except ImportError as error:
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 MINKOWSKI = ("minkowski", "p")
-METRIC_PARAMS = dict.fromkeys(MINKOWSKI, ("p", "w")) | {"seuclidean": ("V",)}
+METRIC_PARAMS = dict.fromkeys(MINKOWSKI, ("p", "w")) | {
+    "seuclidean": ("V",),
+    "mahalanobis": ("V", "VI"),
+    "dtw": ("window",),
+}
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 BYTES_PER_NEIGHBOUR = 24
 
@@ -110,8 +123,8 @@ class _Neighbours(BaseEstimator):
 
     def _build(self) -> None:
         """Make the index and the votes from what `fit` kept, whatever `set_params` did since."""
-        (search, jobs, k), (count, columns) = self._fit_params, self.rows_.shape
-        space = _space(self.effective_metric_, self.effective_metric_params_, columns)
+        (search, jobs, k), count = self._fit_params, len(self.rows_)
+        space = _space(self.effective_metric_, self.effective_metric_params_, self.rows_)
         check_method(search, space.metric)
         jobs = -1 if jobs is None else jobs
         threads = whole(max(1, usable_cores() + 1 + jobs) if jobs < 0 else jobs, "n_jobs")
@@ -185,7 +198,8 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
 
     Args:
         n_neighbors, weights, p, metric, metric_params: As in scikit-learn. `weights` may also be
-            any name that the command takes, and so may `metric`, apart from "idm".
+            any name that the command takes, and so may `metric`, apart from "idm". "haversine"
+            takes and gives radians, "mahalanobis" needs `V` or `VI`, and "dtw" takes a `window`.
         algorithm, leaf_size: They are checked and then ignored, since they never change a result.
         n_jobs: Threads; all the usable cores by default.
         vote_tie: "nearest", "lowest" (scikit-learn's rule) or "highest".
@@ -238,17 +252,47 @@ class KNNRegressor(RegressorMixin, _Neighbours):
         return self._predictions(X, votes.regress).predicted.reshape(-1, *self._y.shape[1:])
 
 
-def _space(name: str, params: dict[str, Any], columns: int) -> Space:
+def _space(name: str, params: dict[str, Any], rows: np.ndarray) -> Space:
     """Translate scikit-learn's way of naming a distance."""
-    column_weights = params.get("w")
+    column_weights, columns = params.get("w"), rows.shape[1]
+    if name == "mahalanobis":
+        whiten = partial(_mapped, origin=rows[0].astype(float), matrix=_whitening(params, columns))
+        return Space(replace(L2, name=name, domain=FINITE, prepare=whiten, large_integers="refuse"))
     if name == "seuclidean":
         name, column_weights = "l2", 1 / _for_each_column(params.get("V"), "V", columns)
     metric = parse_metric(f"l{params['p']}" if name in MINKOWSKI else name)
     if metric.needs_images:
         raise InputError(f"The metric {metric} needs images: use knncli.evaluate.")
+    if metric.name == "haversine":
+        return Space(HAVERSINE_IN_RADIANS)
     if column_weights is None:
-        return Space(metric)
+        return Space(metric, window=checked_window(params.get("window"), metric))
     return Space(metric, _for_each_column(column_weights, "w", columns) ** (-1 / metric.p))
+
+
+def _whitening(params: dict[str, Any], columns: int) -> np.ndarray:
+    """Return the (columns, columns) map after which L2 is the Mahalanobis distance."""
+    matrix = np.asarray(params.get("VI", params.get("V")), float)
+    if len(params) == 1 and matrix.shape == (columns, columns) and np.isfinite(matrix).all():
+        values, vectors = np.linalg.eigh(matrix / 2 + matrix.T / 2)
+        rounding = columns * np.finfo(float).eps * values[-1]
+        if "VI" in params and values[0] >= -rounding:
+            return vectors * np.sqrt(values.clip(min=0))
+        if values[0] > rounding:
+            return vectors / np.sqrt(values)
+    raise InputError(
+        f"metric_params: mahalanobis needs either V, a {columns} x {columns} covariance matrix "
+        "that has an inverse, or VI, that inverse."
+    )
+
+
+def _mapped(rows: np.ndarray, origin: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Multiply in a set order: with BLAS, a row's last bits would depend on the rows beside it."""
+    result = np.zeros(rows.shape)
+    for part in slices(len(rows), 2**15 // len(matrix)):
+        for column, factors in zip((rows[part] - origin).T, matrix, strict=True):
+            result[part] += column[:, None] * factors
+    return result
 
 
 def _check_choice(name: str, value: Any, allowed: Iterable[str]) -> None:

@@ -24,6 +24,20 @@ def nearest_rows(train, queries, k, metric):
     ]
 
 
+def time_warping(one, other, window):
+    """The whole table, by a plain double loop. NaN pads a series at its end."""
+    one, other = ([x for x in series if not math.isnan(x)] for series in (one, other))
+    steps = math.ceil(Fraction(str(window)) * max(len(one), len(other)))
+    longer_by = len(other) - len(one)
+    table = defaultdict(lambda: math.inf, {(-1, -1): 0.0})
+    for i, x in enumerate(one):
+        for j, y in enumerate(other):
+            if min(longer_by, 0) - steps <= j - i <= max(longer_by, 0) + steps:
+                best = min(table[i - 1, j], table[i, j - 1], table[i - 1, j - 1])
+                table[i, j] = (x - y) * (x - y) + best
+    return math.sqrt(table[len(one) - 1, len(other) - 1])
+
+
 def votes_of_rows(distances, k, weights, distance_tie, temperature=0.07):
     """Each row's vote, from exact distances."""
     order = sorted(range(len(distances)), key=lambda row: (distances[row], row))

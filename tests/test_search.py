@@ -15,8 +15,10 @@ from knncli.search.index import Index
 from knncli.search.metrics import TABLE, Norm, Space, parse_metric
 from knncli.search.searcher import SearchOptions
 
-# A new entry of the table joins these tests by itself. test_images.py has those that need images.
-METRICS = [metric.name for metric in TABLE if not metric.needs_images] + ["l0.5", "l2.5", "l200"]
+# A new entry of the table joins these tests by itself. test_images.py has those that need images,
+# and test_metrics.py those for places and series.
+ELSEWHERE = ("idm", "haversine", "dtw")
+METRICS = [each.name for each in TABLE if each.name not in ELSEWHERE] + ["l0.5", "l2.5", "l200"]
 
 
 def serves(method, metric):

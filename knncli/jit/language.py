@@ -7,7 +7,7 @@ compiles only the branches that it takes. Such a value may itself be a plain fun
 
 A *vector* is a few numbers in one of the processor's registers. numba vectorises simple loops by
 itself, but it will not keep several running sums in registers or add floats in a set order. The
-operations here are plain LLVM, so they compile on any processor. Vectors also have `+ - * / & |`,
+operations here are plain LLVM, so they compile on any processor. Vectors also have `+ - * / & | ^`,
 `abs` and comparisons. A plain number beside a vector stands for itself in every lane, and a
 comparison gives a vector of flags, which count as 0 or 1.
 

@@ -528,5 +528,6 @@ _add_operator(operator.mul, _arithmetic("fmul", "mul"))
 _add_operator(operator.truediv, _arithmetic("fdiv", "sdiv"))
 _add_operator(operator.and_, _arithmetic("and_", "and_"))
 _add_operator(operator.or_, _arithmetic("or_", "or_"))
+_add_operator(operator.xor, _arithmetic("xor", "xor"))
 for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
     _add_operator(getattr(operator, _name), _comparison(_sign), gives_flags=True)

@@ -6,7 +6,6 @@ norm `NORM` (squared for L2), or any part of that sum. A bound that overflows co
 which costs time but never a neighbour. `search_tiles`, at the end, is the main loop.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,13 +41,12 @@ from knncli.jit.language import (
     store,
     where,
 )
-from knncli.kernels.distances import CATEGORIES, INFINITY, Operands, distance, sum_ceiling
+from knncli.kernels.distances import CATEGORIES, INFINITY, RADIUS, Operands, distance, sum_ceiling
 from knncli.kernels.topk import Lists, offer, reach, settle
 
 NORM: float = PER_JOB
 BLOCK: int = PER_JOB  # the rows whose bounds fill two vector registers
 LARGEST: int = PER_JOB  # coordinate of a sketch
-RADIUS: Callable | None = PER_JOB  # that of the metric's `Bound`
 
 ZEROS, ONES, MINUS_TWOS = np.array([0, 0, 1, 1, -2, -2], np.int16).view(np.int32)  # as pairs
 

@@ -36,10 +36,12 @@ class Operands(NamedTuple):
 
 P: float = PER_JOB
 WHOLE_P: int = PER_JOB  # 0 where powers are not products
-FORMULA: Callable | None = PER_JOB  # None for a norm. With any other, `P` is 1.
+FORMULA: Callable | None = PER_JOB  # None for a norm. With any other, only a kd-tree needs `P`.
+RADIUS: Callable | None = PER_JOB  # that of the metric's `Bound`
 TERMS: Callable = PER_JOB  # these three are for `summed_terms`
 SUMS: int = PER_JOB
 FINISH: Callable = PER_JOB
+BETWEEN: Callable = PER_JOB  # for `between_places`
 BYTES: bool = PER_JOB  # rows and queries are `uint8`, and their sums fit 32 bits
 SCALED: bool = PER_JOB
 CATEGORIES: bool = PER_JOB
@@ -78,6 +80,13 @@ def summed_terms(operands: Operands, row: int, query: int) -> float:
     for column in range(in_lanes, rows.shape[1]):
         sums = add_each(sums, TERMS(np.float64(rows[row, column]), queries[query, column]))
     return FINISH(*sums)
+
+
+def between_places(operands: Operands, row: int, query: int) -> float:
+    """Measure between two rows of two columns."""
+    rows, queries, _ = operands
+    north, east = np.float64(rows[row, 0]), np.float64(rows[row, 1])
+    return BETWEEN(north, east, queries[query, 0], queries[query, 1])
 
 
 def sum_ceiling(reach: float) -> float:

@@ -4,7 +4,7 @@ A list is in order of (distance, row). A short one takes each new row at once. A
 rows wait, and then sorts and merges many at a time.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from knncli.kernels.distances import (
     FEW_COLUMNS,
     FORMULA,
     INFINITY,
+    RADIUS,
     Operands,
     add_power,
     difference,
@@ -238,6 +239,7 @@ class Tree(NamedTuple):
 
     row_ids: np.ndarray  # (places,) the number of the row in each place, or -1
     boxes: np.ndarray  # (nodes, 2, columns) the lowest and highest values under each node
+    originals: Any  # the `Operands` for a `FORMULA`, whose tree holds the points of its `Bound`
 
 
 class TreeScratch(NamedTuple):
@@ -258,12 +260,19 @@ def search_tree(operands: Operands, lists: Lists, tree: Tree, scratch: TreeScrat
         # Neighbours tend to lie about as far off as the last query's did. Looking only that far
         # first keeps most of the rows that a long list would take in, and later drop, out of it.
         beyond, within = -1.0, guess
-        while beyond < sum_ceiling(reach(lists, query)):
+        while beyond < tree_ceiling(reach(lists, query), operands):
             walk(operands, lists, tree, scratch, query, beyond, within)
             settle(lists, query)
             beyond, within = within, INFINITY
         if lists.distances.shape[1] >= SHORTEST_GUESSED_LIST:
-            guess = sum_ceiling(reach(lists, query) * GUESS_MARGIN)
+            guess = tree_ceiling(reach(lists, query) * GUESS_MARGIN, operands)
+
+
+def tree_ceiling(distance: float, operands: Operands) -> float:
+    """Return a sum of powers that the point of no row within this distance exceeds."""
+    if RADIUS is not None:
+        return sum_ceiling(RADIUS(distance, operands.rows.shape[1]))
+    return sum_ceiling(distance)
 
 
 def walk(
@@ -276,14 +285,14 @@ def walk(
     within: float,
 ) -> None:
     """Offer the rows whose sum of powers is above `beyond` and at most `within`."""
-    (row_ids, boxes), (stack, sums) = tree, scratch
+    (row_ids, boxes, originals), (stack, sums) = tree, scratch
     leaves = len(boxes) // 2
     leaf_size = len(row_ids) // leaves
     stack[0, 0], stack[0, 1], waiting = 1, 0, 1
     while waiting:
         waiting -= 1
         node, bound = int(stack[waiting, 0]), stack[waiting, 1]
-        ceiling = minimum(within, sum_ceiling(reach(lists, query)))
+        ceiling = minimum(within, tree_ceiling(reach(lists, query), operands))
         while 0 < node < leaves and bound <= ceiling:
             left = box_bound(operands, query, boxes, 2 * node)
             right = box_bound(operands, query, boxes, 2 * node + 1)
@@ -302,7 +311,10 @@ def walk(
             while mask:
                 at, mask = start + lowest_bit(mask), mask & (mask - 1)
                 if row_ids[first + at] >= 0:
-                    measured = distance_from_sum(operands, first + at, query, sums[at])
+                    if FORMULA is not None:
+                        measured = FORMULA(originals, row_ids[first + at], query)
+                    else:
+                        measured = distance_from_sum(operands, first + at, query, sums[at])
                     offer(lists, query, measured, row_ids[first + at])
 
 

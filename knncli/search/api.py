@@ -1,7 +1,7 @@
 """The ways into the search: `open_searcher` for the package, and `nearest` for users."""
 
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,14 @@ import numpy as np
 from knncli.errors import InputError
 from knncli.resources import check_fits_in_memory, usable_cores
 from knncli.search.index import Index, Shards
-from knncli.search.metrics import PLAIN_L2, Space, check_method, parse_metric
+from knncli.search.metrics import (
+    DEFAULT_WINDOW,
+    PLAIN_L2,
+    Metric,
+    Space,
+    check_method,
+    parse_metric,
+)
 from knncli.search.searcher import Neighbours, Rows, Searcher, SearchOptions
 from knncli.search.values import as_matrix
 
@@ -54,16 +61,19 @@ def nearest(
     k: int,
     *,
     metric: str = "l2",
+    window: float | None = None,
     search: str = "auto",
     threads: int | None = None,
 ) -> Neighbours:
     """Find the k training rows nearest to each query, exactly.
 
     Args:
-        train: (rows, columns) finite numbers; for "idm", (rows, height, width) grey images.
+        train: (rows, columns) finite numbers; for "idm", (rows, height, width) grey images. For
+            "dtw", NaN at the end of a row makes a shorter series.
         queries: (queries, columns), or images likewise.
         k: from 1 to the number of training rows.
         metric: Any that the command takes, such as "l1", "l2", "l<p>" for a p above 0, or "cosine".
+        window: For "dtw", how far a series may be warped, from 0 to 1 of its length; by default 0.1.
         search: "auto", "scan", "kdtree" or "pruned". Changes the time, never the result.
         threads: by default, as many as the cores that this process may use.
 
@@ -95,8 +105,19 @@ def nearest(
     if whole(k, "k") > len(train):
         raise InputError(f"k = {k} is more than the {len(train)} training rows.")
     check_fits_in_memory(len(queries), k, bytes_each=16)
-    space = Space(parsed, image_shape=image_shape)
+    space = Space(parsed, image_shape=image_shape, window=checked_window(window, parsed))
     return open_searcher(space, train, options, total_queries=None).nearest(queries, int(k))
+
+
+def checked_window(window: Any, metric: Metric) -> float:
+    """Return a caller's window, or the default for None."""
+    if window is None:
+        return DEFAULT_WINDOW
+    if not metric.is_for_series:
+        raise InputError(f"window applies only to the metric dtw, not {metric}.")
+    if isinstance(window, bool) or not isinstance(window, Real) or not 0 <= float(window) <= 1:
+        raise InputError(f"window must be a number from 0 to 1, not {window!r}.")
+    return float(window)
 
 
 def whole(value: Any, name: str) -> int:

@@ -36,15 +36,16 @@ from knncli.search.methods import (
     Method,
     Request,
     Workload,
+    numeric_points,
 )
-from knncli.search.metrics import Space
+from knncli.search.metrics import PLAIN_L2, Norm, Space
 from knncli.search.searcher import NO_ROW, Neighbours, merged
 from knncli.search.values import TrainingRows, narrowed
 
 
 def pair_cost(space: Space, rows: np.ndarray) -> float:
     """Estimate measuring one pair in a kernel."""
-    columns, cost = rows.shape[1], space.formula.cost
+    columns, cost = space.formula.terms_per_pair(space, rows.shape[1]), space.formula.cost
     column = cost.kernel_on_bytes if rows.itemsize == 1 else cost.kernel
     return (0.7 if columns <= 4 else 3) + columns * column + space.categories
 
@@ -57,6 +58,7 @@ def list_cost(k: int, rows: int) -> float:
 def tree_query_cost(space: Space, rows: np.ndarray, k: int) -> float:
     """Estimate one query in a kd-tree."""
     (count, columns), levels = rows.shape, _levels(rows)
+    space = PLAIN_L2 if space.bound.points else space  # the formula measures few of those visited
     visited = min(count, (k / 2 + 24) * 2.0 ** min(columns - 1, 40) * max(1, levels / 6))
     return (
         20 * levels
@@ -71,6 +73,8 @@ def fastest_kernel(space: Space, rows: np.ndarray, workload: Workload) -> str:
     pair, levels = pair_cost(space, rows), _levels(rows)
     if queries * count * pair < 3e5:  # less than any build costs
         return "scan"
+    if "pruned" in space.formula.methods:
+        return "pruned" if queries >= space.formula.fewest_queries else "scan"
     builders = min(threads, 1 + count / 20_000, 2)
     build, each_query = {"scan": 0.0}, {"scan": count * pair + list_cost(k, count)}
     if space.metric.bound:
@@ -195,8 +199,10 @@ class Compiled(Method):
             most_ties=max(len(self.rows), TIES_AT_ONCE),
         )
 
-    def _run(self, kernel: Callable, operands: Operands, best: BestRows, *arguments: Any) -> float:
-        kinds = {"BYTES": operands.queries.dtype == np.uint8, "LONG_LISTS": best.are_long}
+    def _run(
+        self, kernel: Callable, operands: Operands, best: BestRows, *arguments: Any, **kinds: Any
+    ) -> float:
+        kinds |= {"BYTES": operands.queries.dtype == np.uint8, "LONG_LISTS": best.are_long}
         return run(kernel, operands, best.lists, *arguments, **self.constants, **kinds)
 
 
@@ -272,7 +278,8 @@ TASK_COST = 4e6  # nanoseconds; far under a second, since a query can cost many 
 class KdTree(Compiled):
     """Passes over boxes of rows that are out of reach, which suits few columns.
 
-    `points` is a (places, columns) copy of the distinct rows, in leaf order.
+    `points` is a (places, columns) copy of the distinct rows, in leaf order, or of the points
+    that stand for them in the metric's `Bound`.
     """
 
     name = "kdtree"
@@ -281,23 +288,33 @@ class KdTree(Compiled):
     def __init__(self, training: TrainingRows, workload: Workload) -> None:
         super().__init__(training, workload)
         training.check()
-        rows = self._distinct_rows()
+        rows, bound = self._points_of(self._distinct_rows()), self.space.bound
+        self.constants |= {"RADIUS": bound.radius}
+        if bound.points:
+            self.units, norm = np.ones(rows.shape[1]), Norm(bound.p)
+            self.constants |= {"P": norm.p, "WHOLE_P": norm.whole_p, "FEW_COLUMNS": rows.shape[1]}
         weights = np.append(1 / self.units, np.full(self.space.categories, 1e-3))
         # For few queries, the last levels would cost more to build than they save.
         leaf_rows = min(max(LEAF_ROWS, len(rows) // workload.queries), MOST_LEAF_ROWS)
         self.cells = partition(rows, leaf_rows, self.threads, weights=weights)
         self.points = self.cells.points.reshape(-1, rows.shape[1])
-        self.tree = Tree(
-            self.cells.row_numbers(self.duplicates), _node_boxes(self.cells.leaf_boxes())
-        )
+        self.row_ids = self.cells.row_numbers(self.duplicates)
+        self.boxes = _node_boxes(self.cells.leaf_boxes())
+
+    def _points_of(self, rows: np.ndarray) -> np.ndarray:
+        if not self.space.bound.points:
+            return rows
+        parts = [rows[part] for part in slices(len(rows), ROWS_PER_TASK)]
+        return np.vstack(list(in_threads(partial(numeric_points, self.space), parts, self.threads)))
 
     def prepare(self, request: Request) -> tuple[Request, np.ndarray]:
         request = self._narrowed(request)
+        request = request._replace(prepared=self._points_of(request.queries))
         if self.points.nbytes < CACHED_BYTES:
             return super().prepare(request)
         # Neighbouring queries read the same leaves, which are then still in the cache.
         levels = min(10, len(request.queries).bit_length() - 4)
-        places = self.cells.locate(request.queries, most_levels=levels)
+        places = self.cells.locate(request.prepared, most_levels=levels)
         return request, np.argsort(places.astype(np.int16), kind="stable")
 
     def batch_size(self, request: Request) -> int:
@@ -306,10 +323,11 @@ class KdTree(Compiled):
         return int(max(min(even_share, TASK_COST / cost), SHORTEST_TASK / cost))
 
     def search(self, request: Request, members: np.ndarray) -> BatchResult:
-        operands = self._operands(self.points, request, members)
+        operands = self._operands(self.points, request._replace(queries=request.prepared), members)
+        originals = self._operands(self.rows, request, members) if self.space.bound.points else ()
         best, leaf_size = self._best_rows(request, members), self.cells.points.shape[1]
         scratch = TreeScratch(np.empty((64, 2)), np.full(leaf_size + CHUNK, np.nan))
-        self._run(search_tree, operands, best, self.tree, scratch)
+        self._run(search_tree, operands, best, Tree(self.row_ids, self.boxes, originals), scratch)
         return result_in(best)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -43,6 +44,7 @@ SHARD_ROWS = 2**21
 NUMPY_BUDGET = 5e8  # nanoseconds for a whole job; a first compile takes about twice as long
 EXPECTED_CALLS = 500  # of one size, where nobody knows the job's total
 NEGLIGIBLE_VALUES = 2**15  # training values that one query scans in a moment
+COMPILED = {"scan": "compiled:Scan", "kdtree": "compiled:KdTree", "pruned": "pruned:Pruned"}
 
 Search = TypeVar("Search", bound=Callable)
 
@@ -187,8 +189,10 @@ class Index:
         for kind in self._built:
             if kind.is_costly_to_build:
                 return kind
-        if search == "kdtree" or (search == "pruned" and bound):
-            return _compiled(search)
+        if search == "kdtree" or (
+            search == "pruned" and (bound or search in space.formula.methods)
+        ):
+            return _compiled(search, space)
         scan_cost = NumpyScan.cost(space, rows, workload)
         if search == "auto" and bound and (bounded := BOUNDED.get(bound.p)):
             cost = partial(bounded.cost, rows, workload)
@@ -203,7 +207,8 @@ class Index:
             return NumpyScan
         from knncli.search.compiled import fastest_kernel
 
-        return _compiled(fastest_kernel(space, rows, workload) if search == "auto" else "scan")
+        name = fastest_kernel(space, rows, workload) if search == "auto" else "scan"
+        return _compiled(name, space)
 
     def _build(self, kind: type[Method], workload: Workload) -> Method:
         if kind not in self._built:
@@ -211,15 +216,10 @@ class Index:
         return self._built[kind]
 
 
-def _compiled(name: str) -> type[Method]:
+def _compiled(name: str, space: Space) -> type[Method]:
     """Import a method that runs kernels, which a job that stays in NumPy need not wait for."""
-    from knncli.search.compiled import KdTree, Scan
-
-    if name != "pruned":
-        return KdTree if name == "kdtree" else Scan
-    from knncli.search.pruned import Pruned
-
-    return Pruned
+    module, kind = (COMPILED | space.formula.methods)[name].split(":")
+    return getattr(import_module(f"knncli.search.{module}"), kind)
 
 
 class Shards:

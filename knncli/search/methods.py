@@ -106,9 +106,9 @@ class NumpyScan(Method):
     @staticmethod
     def cost(space: Space, rows: np.ndarray, workload: Workload) -> float:
         """Estimate the wait, which threads hardly shorten."""
-        term = space.formula.cost.numpy
+        term, terms = space.formula.cost.numpy, space.formula.terms_per_pair(space, rows.shape[1])
         term += 20 * (rows.size > SCANNED_AT_ONCE)  # they no longer fit the processor's cache
-        return workload.queries * len(rows) * term * (rows.shape[1] + 5)
+        return workload.queries * len(rows) * term * (terms + 5)
 
     def batch_size(self, request: Request) -> int:
         return VALUES_AT_ONCE // self.rows.size

@@ -10,27 +10,33 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from knncli.errors import InputError, did_you_mean
+from knncli.kernels import sphere
 from knncli.kernels.distances import (
     LANES,
     SMALLEST_SAFE_SUM,
+    between_places,
     polish_root,
     summed_terms,
     whole_power,
 )
+from knncli.text import counted
 
 SEARCH_METHODS = ("auto", "scan", "kdtree", "pruned")
 LARGEST_WHOLE_POWER = 512
 LARGEST_TREE_POWER = 16  # higher powers of the differences to a box soon leave the range of a float
+DEFAULT_WINDOW = 0.1
+LONGEST_SERIES = 10_000  # values; Ctrl-C must wait for a whole table of them, about half a second
 LARGEST_EXPONENT = 1010  # of two, in a distance; that leaves room for the searches' margins
 
 
 class Cost(NamedTuple):
-    """Nanoseconds for one column of one pair. They choose a method, and never change a result."""
+    """Nanoseconds for one term of one pair. They choose a method, and never change a result."""
 
     numpy: float
     kernel: float
@@ -49,10 +55,15 @@ class Formula(ABC):
         unrolls: It is so cheap that a kernel for each small number of columns pays.
         shows_bad_values: A row that is not finite, or is too large, makes its sum of powers so too.
             A scan can then skip the check of the rows.
+        is_for_bits: Its rows are often bits, so they are held as bytes wherever they fit.
+        methods: Compiled methods of its own, as "module:class" by their value of `--search`.
+        fewest_queries: That repay the build of its own "pruned" method.
     """
 
     cost = MODERATE
-    sums_bytes = unrolls = shows_bad_values = False
+    sums_bytes = unrolls = shows_bad_values = is_for_bits = False
+    methods: ClassVar[dict[str, str]] = {}
+    fewest_queries = 1
 
     @abstractmethod
     def distances(self, space: "Space", rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
@@ -65,6 +76,9 @@ class Formula(ABC):
     def largest_exponent(self, columns: int) -> float:
         """Return log2 of the largest value that cannot overflow; larger ones are refused."""
         return 200  # so a product of four sums of values is finite
+
+    def terms_per_pair(self, space: "Space", columns: int) -> float:
+        return columns
 
 
 class Sums(Formula):
@@ -104,6 +118,95 @@ class Sums(Formula):
 
 def _the_sum(total: Any) -> Any:
     return total
+
+
+class Mismatches(Sums):
+    """The share of the columns in which two rows differ.
+
+    If it `skips_zeros`, any value but 0 is a set bit, and only columns with a set bit count.
+    """
+
+    is_for_bits, fewest_queries = True, 8
+    methods: ClassVar = {"pruned": "bits:PackedBits"}
+
+    def __init__(self, skips_zeros: bool) -> None:
+        terms, self.skips_zeros = _jaccard_terms if skips_zeros else _hamming_terms, skips_zeros
+        super().__init__(terms, _ratio, exponent=1024, cost=CHEAP, sums_bytes=True)
+
+
+def _hamming_terms(x: Any, y: Any) -> tuple:
+    return x != y, x == x  # the second counts the columns
+
+
+def _jaccard_terms(x: Any, y: Any) -> tuple:
+    return (x != 0) ^ (y != 0), (x != 0) | (y != 0)
+
+
+def _ratio(part: Any, whole: Any) -> Any:
+    """Divide, with 0 for 0 / 0. No distance may be infinite, so 2^100 stands in for x / 0."""
+    return np.minimum(part / (whole + (part == 0)), 2.0**100)
+
+
+class Places(Formula):
+    """A function of two latitudes and longitudes, from `kernels/sphere.py`."""
+
+    cost = Cost(30, 20, 20)
+
+    def __init__(self, between: Callable) -> None:
+        self.between = between
+
+    def distances(self, space: "Space", rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        return self.between(*rows, *queries)
+
+    def constants(self) -> dict[str, Any]:
+        return {"P": 1.0, "WHOLE_P": 1, "FORMULA": between_places, "BETWEEN": self.between}
+
+
+class Warping(Formula):
+    """Dynamic time warping: the root of the least sum of squared differences along a path.
+
+    The path pairs place i of a row with place j of a query. It keeps within `window_steps` of the
+    diagonals through its first and last cells, which are one where the lengths are equal.
+    """
+
+    cost = Cost(5, 0.1, 0.1)
+    methods: ClassVar = {"scan": "series:SeriesScan", "pruned": "series:PrunedSeries"}
+
+    def distances(self, space: "Space", rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """Keep only the latest cell for each j - i, and work out all those of one i + j at once."""
+        lengths, others = series_lengths(rows), series_lengths(queries)
+        steps, last = window_steps(space.window, np.maximum(lengths, others)), others - lengths
+        lowest, highest = np.minimum(last, 0) - steps, np.maximum(last, 0) + steps
+        middle = 1 + max(-lowest.min(initial=0), highest.max(initial=0))
+        costs, every = np.full((2 * middle + 1, *last.shape), np.inf), np.arange(len(rows))
+        costs[middle] = 0
+        for both in range(lengths.max(initial=0) + others.max(initial=0) - 1):
+            i = every[
+                (abs(both - 2 * every) < middle) & (every <= both) & (both - every < len(rows))
+            ]
+            at = middle + both - 2 * i
+            best = np.minimum(np.minimum(costs[at - 1], costs[at + 1]), costs[at])
+            new = np.square(rows[i] - queries[both - i]) + best
+            offsets = (at - middle).reshape(-1, *[1] * last.ndim)
+            is_cell = (lowest <= offsets) & (offsets <= highest) & ~np.isnan(new)
+            costs[at] = np.where(is_cell, new, costs[at])
+        return np.sqrt(np.take_along_axis(costs, middle + last[None], axis=0)[0])
+
+    def constants(self) -> dict[str, Any]:
+        return Norm(2.0).constants()
+
+    def terms_per_pair(self, space: "Space", columns: int) -> float:
+        return columns * min(columns, 2 * space.window * columns + 8)
+
+
+def series_lengths(series: np.ndarray) -> np.ndarray:
+    """Count the values of (columns, ...) series, which NaN pads at the end."""
+    return len(series) - np.isnan(series).sum(axis=0, dtype=np.int64)
+
+
+def window_steps(window: float, lengths: np.ndarray) -> np.ndarray:
+    """Round a share of each length up, but not for the last bit by which 0.07 * 100 is over 7."""
+    return np.ceil(window * lengths * (1 - 2.0**-50)).astype(np.int64)
 
 
 class Norm(Formula):
@@ -191,6 +294,23 @@ class Bound(NamedTuple):
     radius: Callable | None = None
 
 
+class Domain(NamedTuple):
+    """The rows that a metric has a distance for.
+
+    Args:
+        allows: From (rows, columns), to whether each value may stand there.
+        wording: Ends the sentence "The metric needs ...".
+        columns: How many a row may have.
+    """
+
+    allows: Callable[[np.ndarray], np.ndarray]
+    wording: str
+    columns: range = range(2**63)
+
+
+FINITE = Domain(np.isfinite, "finite numbers")  # for a `prepare` that would spread a NaN
+
+
 @dataclass(frozen=True)
 class Metric:
     """An entry of the table. Each default is the choice that is safe for any formula.
@@ -200,16 +320,19 @@ class Metric:
         formula: None only where it `needs_images`.
         aliases: Its other names.
         help: How a list of the metrics mentions it, if not by its name alone.
+        domain: What it takes, if not any finite numbers.
         prepare: Rewrites (rows, columns) once, each row by itself, before any is measured.
         bound: What the pruned searches rule rows out by. With none, every row is measured.
-        kdtree: When a kd-tree is used. It needs a `Norm`.
+        kdtree: When a kd-tree is used. It needs a `Norm`, or a `bound` with points.
         large_integers: What becomes of whole numbers that a float cannot hold. "shift" subtracts
             the same offset from a whole column, which suits a distance that rests on differences
             alone; "round" suits one that their last bits cannot change.
         takes_units: `Space.units` can scale it, and `--scale auto` may. It needs a `Norm`.
         takes_categories: A column may hold the codes of categories.
+        takes_transforms: It still means something once the columns are scaled or mixed.
         is_squared: It grows as the square of a small difference.
         is_angle: It compares directions, so the rows' lengths play no part.
+        is_for_series: It has a `Space.window`, and missing values at a row's end shorten the row.
         needs_images: It compares grey images and lets their pixels move; see `images.py`.
     """
 
@@ -218,24 +341,42 @@ class Metric:
     formula: Formula | None = field(compare=False)
     aliases: tuple[str, ...] = ()
     help: str = ""
+    domain: Domain | None = None
     prepare: Callable[[np.ndarray], np.ndarray] | None = None
     bound: Bound | None = None
     kdtree: Literal["never", "if asked", "if fastest"] = "never"
     large_integers: Literal["refuse", "shift", "round"] = "refuse"
     takes_units: bool = False
     takes_categories: bool = False
+    takes_transforms: bool = True
     is_squared: bool = False
     is_angle: bool = False
+    is_for_series: bool = False
     needs_images: bool = False
 
     def __post_init__(self) -> None:
-        if (self.kdtree != "never" or self.takes_units) and not isinstance(self.formula, Norm):
+        is_tree_of_rows = self.kdtree != "never" and not (self.bound and self.bound.points)
+        if (is_tree_of_rows or self.takes_units) and not isinstance(self.formula, Norm):
             raise TypeError(f"{self.name} cannot have a kd-tree or units: only a `Norm` can.")
 
     @property
     def p(self) -> float:
         """The power of an Lp metric. Steps that must pick a norm for any other metric take L2."""
         return self.formula.p if isinstance(self.formula, Norm) else 2.0
+
+    @property
+    def needs(self) -> str:
+        assert self.domain
+        return f"The metric {self} needs {self.domain.wording}."
+
+    def first_outside(self, rows: np.ndarray, subject: str) -> tuple[int, int] | None:
+        """Find the first of the (rows, columns) values outside the domain. Refuse a wrong width."""
+        if self.domain is None:
+            return None
+        if rows.shape[1] not in self.domain.columns:
+            raise InputError(f"{self.needs} But {subject} {counted(rows.shape[1], 'column')}.")
+        is_allowed = self.domain.allows(rows)
+        return None if is_allowed.all() else divmod(int(is_allowed.argmin()), rows.shape[1])
 
     def __str__(self) -> str:
         return self.name
@@ -302,22 +443,112 @@ def _canberra_terms(x: Any, y: Any) -> tuple:
     return (abs(x - y) / (size + (size == 0)),)  # two zeros add nothing
 
 
+def _bray_curtis_terms(x: Any, y: Any) -> tuple:
+    return abs(x - y), abs(x + y)
+
+
+def _centred(rows: np.ndarray) -> np.ndarray:
+    """Subtract each row's mean, with no division, so whole numbers stay exact and still tie."""
+    rows = _near_unit_length(rows)
+    result = np.subtract(rows, rows[:, :1], dtype=float)  # so a constant row becomes exactly 0
+    sums = _ordered_sum(result.T, result.shape[1])
+    result *= rows.shape[1]
+    result -= sums[:, None]
+    return _near_unit_length(result)
+
+
+def _on_sphere(places: np.ndarray, turn: float) -> np.ndarray:
+    north, east = places.T.astype(float, order="C") * (2 * math.pi / turn)
+    radius = np.cos(north)
+    return np.column_stack([radius * np.cos(east), radius * np.sin(east), np.sin(north)])
+
+
+def _is_place(places: np.ndarray, turn: float) -> np.ndarray:
+    return np.abs(places, dtype=float) <= np.array([turn / 4, turn], "f4")  # which rounds π up
+
+
+def _haversine(between: Callable, chord: Callable, turn: float, ranges: str) -> Metric:
+    """Return the entry for places in the unit of which a full circle has `turn`."""
+    wording = f"two features, a latitude and then a longitude, in {ranges}"
+    return Metric(
+        "haversine",
+        "haversine",
+        Places(between),
+        help="haversine (for places)",
+        domain=Domain(partial(_is_place, turn=turn), wording, range(2, 3)),
+        bound=Bound(2.0, partial(_on_sphere, turn=turn), chord),
+        kdtree="if fastest",
+        takes_transforms=False,
+    )
+
+
+def _is_in_series(rows: np.ndarray) -> np.ndarray:
+    is_padding = np.logical_and.accumulate(np.isnan(rows)[:, ::-1], axis=1)[:, ::-1]
+    is_padding[:, 0] = False
+    return np.isfinite(rows) | is_padding
+
+
+COSINE = Metric(
+    "cosine",
+    "cosine",
+    Sums(_cosine_terms, _cosine, cost=CHEAP, sums_bytes=True),
+    prepare=_near_unit_length,
+    bound=Bound(2.0, _unit_vectors, _chord),
+    large_integers="round",
+    is_squared=True,
+    is_angle=True,
+)
+HAVERSINE_IN_RADIANS = _haversine(
+    sphere.radians_apart, sphere.chord_of_radians, 2 * math.pi, "radians, up to ±π/2 and ±2π"
+)
 TABLE = (
     L2,
     replace(lp(1.0), aliases=("manhattan", "cityblock"), help="l1 (Manhattan)"),
     replace(lp(math.inf), aliases=("chebyshev",), help="linf (Chebyshev)"),
     replace(lp(3.0), help="any other Lp such as l3 or l0.5"),
-    Metric(
-        "cosine",
-        "cosine",
-        Sums(_cosine_terms, _cosine, cost=CHEAP, sums_bytes=True),
-        prepare=_near_unit_length,
-        bound=Bound(2.0, _unit_vectors, _chord),
-        large_integers="round",
-        is_squared=True,
-        is_angle=True,
+    COSINE,
+    replace(
+        COSINE,
+        name="correlation",
+        label="correlation",
+        domain=FINITE,
+        prepare=_centred,
+        large_integers="refuse",
     ),
     Metric("canberra", "Canberra", Sums(_canberra_terms, exponent=LARGEST_EXPONENT)),
+    Metric("braycurtis", "Bray-Curtis", Sums(_bray_curtis_terms, _ratio, sums_bytes=True)),
+    Metric(
+        "hamming",
+        "Hamming",
+        Mismatches(skips_zeros=False),
+        takes_categories=True,
+        takes_transforms=False,
+    ),
+    Metric(
+        "jaccard",
+        "Jaccard",
+        Mismatches(skips_zeros=True),
+        aliases=("tanimoto",),
+        help="jaccard (Tanimoto)",
+        large_integers="round",
+        takes_transforms=False,
+    ),
+    _haversine(
+        sphere.kilometres_apart, sphere.chord_of_kilometres, 360.0, "degrees, up to ±90 and ±360"
+    ),
+    Metric(
+        "dtw",
+        "DTW",
+        Warping(),
+        help="dtw (for time series)",
+        domain=Domain(
+            _is_in_series,
+            f"series of 1 to {LONGEST_SERIES:,} finite numbers, with none missing before the end",
+            range(LONGEST_SERIES + 1),
+        ),
+        takes_transforms=False,
+        is_for_series=True,
+    ),
     Metric("idm", "IDM", None, help="idm (for images)", is_squared=True, needs_images=True),
 )
 METRICS = {name: metric for metric in TABLE for name in (metric.name, *metric.aliases)}
@@ -360,12 +591,14 @@ class Space:
             themselves would round them, and so break exact ties.
         categories: How many trailing columns hold the codes of categories.
         image_shape: The (height, width) of a row, for a metric that warps images.
+        window: How far a series may be warped, as a share of its length.
     """
 
     metric: Metric
     units: np.ndarray | None = None
     categories: int = 0
     image_shape: tuple[int, int] | None = None
+    window: float = DEFAULT_WINDOW
 
     @property
     def formula(self) -> Formula:

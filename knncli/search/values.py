@@ -10,7 +10,7 @@ import numpy as np
 
 from knncli.errors import InputError
 from knncli.resources import in_threads, slices
-from knncli.search.metrics import PLAIN_L2, Space
+from knncli.search.metrics import PLAIN_L2, Metric, Space
 
 CHUNK_VALUES = 2**18
 LARGEST_EXACT_INTEGER = 2**53
@@ -98,6 +98,11 @@ def converted(
     space: Space, values: np.ndarray, origin: np.ndarray | None, name: str, first_row: int = 0
 ) -> np.ndarray:
     """Return (rows, columns) less their origin, as C-ordered `uint8`, `float32` or `float64`."""
+    check_domain(space.metric, values, name, first_row)
+    if values.dtype == bool:
+        values = values.view(np.uint8)
+    elif space.formula.is_for_bits:
+        values = narrowed(values, threads=1)
     if space.metric.large_integers == "refuse" and _has_64_bit_integers(values):
         _check_not_rounded(values, values.astype(float), name, first_row)
     if origin is None and origin_for(space, values) is not None:
@@ -114,15 +119,27 @@ def converted(
     kind, size = values.dtype.kind, values.itemsize
     is_short = size <= (4 if kind == "f" else 2)
     values = np.ascontiguousarray(
-        values, "u1" if kind in "ub" and size == 1 else "f4" if is_short else "f8"
+        values, "u1" if kind == "u" and size == 1 else "f4" if is_short else "f8"
     )
     return space.metric.prepare(values) if space.metric.prepare else values
+
+
+def check_domain(metric: Metric, values: np.ndarray, name: str, first_row: int = 0) -> None:
+    """Refuse (rows, columns) that the metric has no distance for."""
+    if place := metric.first_outside(values, f"the {name} have"):
+        row, column = place
+        raise InputError(
+            f"The {name} hold {str(values[place]).replace('nan', 'NaN')} at row {first_row + row}, "
+            f"column {column} (from 0). {metric.needs}"
+        )
 
 
 def check_finite(
     space: Space, values: np.ndarray, threads: int, name: str, first_row: int = 0
 ) -> None:
     """Refuse values from `converted` for which a distance could fail to be finite."""
+    if space.metric.is_for_series:  # `check_domain` has seen that NaN only pads them
+        values = np.fmax.reduce(np.abs(values), axis=0, keepdims=True, initial=0)
     widest = 255.0 if values.dtype == np.uint8 else _largest_magnitude(values.ravel(), threads)
     if not math.isfinite(widest):
         row, column = divmod(int(np.isfinite(values).argmin()), values.shape[1])
