@@ -10,7 +10,9 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import knncli
+from knncli.model.copies import copy_sets
 
+CASES = Path(__file__).parent / "cases"
 COLUMNS = ["issue", "part", "row", "label", "suggested", "score", "other_row", "distance"]
 
 
@@ -197,6 +199,43 @@ def test_duplicates_are_found_in_either_part_however_many_there_are():
     assert found(result, "duplicate", "part", "other_row") == [(9, "test", 3), *expected]
 
 
+@pytest.mark.parametrize(("name", "count"), [("tiles", 5), ("tiles-twelve", 11)])
+def test_a_group_of_near_copies_fails_the_gate(knn, name, count):
+    path = CASES / "group-of-near-copies" / f"{name}.csv"
+    done = knn("audit --no-plot --json --fail-on duplicate --dataset", path)
+    assert done.code == 3 and json.loads(done.out)["counts"]["duplicate"] == count
+
+
+@pytest.mark.parametrize(
+    ("size", "noise"), [(3, 0.003), (12, 0.003), (40, 0.003), (250, 0.003), (250, 0), (300, 0)]
+)
+def test_all_but_the_first_of_a_group_of_any_size_are_duplicates(size, noise):
+    features, random = blobs(300, 20)[0], np.random.default_rng(1)
+    group = np.sort(random.permutation(300)[:size])
+    features[group] = features[group[0]] + random.normal(0, noise, (size, 20))
+    pairs = np.array(found(audit(features), "duplicate", "other_row"))
+    assert pairs[:, 0].tolist() == group[1:].tolist() and np.isin(pairs[:, 1], group).all()
+
+
+def test_a_small_test_part_repeats_by_chance_as_the_training_part_does():
+    features = np.random.default_rng(1).normal(size=(2700, 3)).round(1) + 0.0
+    repeats = [pd.DataFrame(part).duplicated().sum() for part in np.split(features, [2000])]
+    result = audit(features[:2000], test=features[2000:])
+    assert result.counts["duplicate"] == 0
+    assert result.by_chance["duplicate"] == sum(repeats) and min(repeats) > 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_measurements_that_follow_one_size_are_not_near_copies_in_either_part(seed):
+    random = np.random.default_rng(seed)
+    sizes = random.lognormal(0, 0.3, (3000, 1)) * random.normal(1, 0.01, (3000, 4))
+    gems = pd.DataFrame(np.c_[sizes, random.standard_t(3, (3000, 2))].round(2)).add_prefix("x")
+    for grade in ("cut", "colour", "clarity"):
+        gems[grade] = np.array(list("abcdefgh"))[random.geometric(0.4, 3000).clip(max=7)]
+    counts = audit(gems, unlabelled=True, test_size=0.3).counts
+    assert counts["duplicate"] + counts["leak"] <= 3
+
+
 CLEAN = {
     "dense whole numbers": lambda random: random.integers(0, 4, (1200, 3)),
     "whole numbers": lambda random: random.integers(1, 6, (1200, 5)),
@@ -245,6 +284,25 @@ def test_well_known_tables_raise_few_findings(name):
     assert found(result, "duplicate", "other_row") == [(142, 101)] * (name == "iris")
 
 
+@pytest.mark.parametrize(
+    "drawn", [np.tile(np.arange(300), 2), np.random.default_rng(1).integers(0, 300, 300)]
+)
+def test_sets_of_copies_are_the_same_in_any_order_and_take_in_missing_cells(drawn):
+    features, labels = blobs(300, 5)
+    features[::3, 1] = np.nan
+    table = pd.DataFrame(features).add_prefix("x").assign(label=labels).iloc[drawn]
+    sets, backwards = (copy_sets(knncli.load(each, quiet=True)) for each in (table, table[::-1]))
+    assert ((sets[:, None] == sets) == (drawn[:, None] == drawn)).all()
+    assert (sets == backwards[::-1]).all()
+
+
+@pytest.mark.parametrize("kind", CLEAN)
+def test_rows_that_meet_by_chance_make_no_sets(kind):
+    features = CLEAN[kind](np.random.default_rng(0))
+    labels = (features[:, 0] > features[:, 0].mean()) * 1
+    assert copy_sets(knncli.load((features, labels), quiet=True)) is None
+
+
 def test_pictures_that_are_no_digits_are_outliers(digits):
     images = digits[0][:1000].copy()
     images[10], images[20] = 255 - images[10], np.random.default_rng(0).integers(0, 256, (28, 28))
@@ -274,6 +332,26 @@ def test_a_hold_out_is_audited_as_evaluate_would_split_it():
     assert found(audit(twice, test_size=0.3), "leak") == leaked
     twice["person"] = np.tile(np.arange(100), 2)
     assert found(audit(twice, test_size=0.3, group="person"), "leak") == []
+
+
+def test_a_test_row_whose_group_has_training_rows_is_a_leak(knn):
+    features, labels = blobs(300, 4)
+    features[290] = features[7]
+    people = [f"P{at // 5}" for at in range(300)]
+    people[260], people[270], people[290] = "P3", "P40", "P1"
+    rows = pd.DataFrame(features, columns=list("abcd")).assign(person=people, label=labels)
+    rows[:250].to_csv("train.csv", index=False)
+    rows[250:].to_csv("test.csv", index=False)
+    words = "audit --dataset train.csv --test test.csv --group person --fail-on leak --out found"
+    done = knn(words)
+    assert done.code == 3 and "3 (1 exact, 2 in a group that has training rows" in done.out
+    leaks = pd.read_csv("found.csv").query("issue == 'leak'").sort_values("row")
+    assert leaks.row.tolist() == [10, 20, 40]
+    assert [people[row] for row in leaks.other_row] == ["P3", "P40", "P1"]
+    assert json.loads(Path("found.json").read_text())["leaked_by_group"] == 2
+    assert knn(words, "--no-plot", "--test-rows", ":10").code == 0
+    rows[250:280].drop(columns="person").to_csv("test.csv", index=False)
+    assert "groups are not checked" in knn(words, "--no-plot").err
 
 
 def test_a_table_may_have_no_target():

@@ -115,8 +115,8 @@ class AuditOptions(
     )
     group: Option[str | None] = DataOptions.variant(
         "group",
-        help="A column of groups, such as patients' IDs, which --test-size keeps together. It is "
-        "never a feature.",
+        help="A column of groups, such as patients' IDs, which --test-size keeps together. A test "
+        "row whose group has training rows is a leak. It is never a feature.",
     )
     time: Option[str | None] = DataOptions.variant(
         "time",
@@ -145,7 +145,7 @@ class AuditJob(Job):
     """Find likely wrong labels, duplicate rows, leaks and outliers.
 
     They are candidates, for you to check. A leak is a test row that has a copy, or a near copy,
-    among the training rows.
+    among the training rows, or that shares its --group with some of them.
 
     \b
     Example:
@@ -186,6 +186,10 @@ class AuditJob(Job):
         with open_runner(self.options, self.console, len(self.rows)) as runner:
             searched = self._search(runner)
         findings, by_chance = self._copies(searched)
+        shared = self._in_training_groups(searched.lists)
+        if shared is not None:
+            is_new = ~np.isin(shared.positions, findings["leak"].positions)
+            findings["leak"] = findings["leak"].joined(shared := shared.take(is_new))
         findings["outlier"] = self._outliers(searched.lists)
         if "label" in self.issues:
             findings["label"] = self._labels(searched)
@@ -197,6 +201,7 @@ class AuditJob(Job):
             findings={issue: _surest_first(findings[issue]) for issue in self.issues},
             lists=searched.lists,
             by_chance=by_chance,
+            leaked_by_group=np.empty(0, int) if shared is None else shared.positions,
             scores=self._scores(searched.predictions, findings),
             measures=self.scores,
             fails_on=self.options.fail_on,
@@ -274,7 +279,8 @@ class AuditJob(Job):
         train, test, start = self.data.train, self.data.test, self.rows.trained
         own = searched.lists.of(slice(start))
         spacing = Spacing(train.features, self._lengths(own))
-        found_copies = [("duplicate", spacing.duplicates(), own, 0, 0)]
+        duplicates = spacing.duplicates()
+        found_copies = [("duplicate", duplicates, own, 0, 0)]
         if test is not None:
             lists = searched.lists.of(slice(start, None))
             leaks = spacing.leaks(
@@ -282,7 +288,8 @@ class AuditJob(Job):
             )
             found_copies.append(("leak", leaks, lists, start, 0))
             if searched.among_test is not None:
-                copies = Spacing(test.features, self._lengths(searched.among_test)).duplicates()
+                among_test = Spacing(test.features, self._lengths(searched.among_test))
+                copies = among_test.duplicates(repeats_by_chance=duplicates.by_chance > 0)
                 found_copies.append(("duplicate", copies, searched.among_test, start, start))
         findings: dict[str, Findings] = {}
         by_chance: dict[str, int] = {}
@@ -300,6 +307,25 @@ class AuditJob(Job):
         found, others = copies.positions + first_row, lists.rows[at] + first_other
         conflicting = np.where(targets[found] == targets[others], np.nan, targets[others])
         return Findings(found, 1 - copies.ratios, others, lists.distances[at], conflicting)
+
+    def _in_training_groups(self, lists: Neighbours) -> Findings | None:
+        """Find the test rows whose `--group` has training rows too; None if there is no telling."""
+        train, test = self.data.train, self.data.test
+        if not self.options.group or test is None or train.groups is None:
+            return None
+        if test.groups is None:
+            self.console.note("The test set has no --group column, so its groups are not checked.")
+            return None
+        groups, firsts = np.unique(train.groups, return_index=True)
+        first_of = {train.group_names[group]: at for group, at in zip(groups, firsts, strict=True)}
+        others = np.array([first_of.get(name, -1) for name in test.group_names])[test.groups]
+        found, others = np.flatnonzero(others >= 0) + self.rows.trained, others[others >= 0]
+        # The row to compare with is the nearest of the group, or else its first, at no known distance.
+        is_kin = train.groups[lists.rows[found]] == train.groups[others, None]
+        at, is_listed = (found, is_kin.argmax(axis=1)), is_kin.any(axis=1)
+        others, unknown = np.where(is_listed, lists.rows[at], others), np.full(len(found), np.nan)
+        distances = np.where(is_listed, lists.distances[at], unknown)
+        return Findings(found, np.ones(len(found)), others, distances, unknown)
 
     def _lengths(self, lists: Neighbours) -> Neighbours:
         """Make the distances grow in step with a small difference, as a length does."""
@@ -333,6 +359,7 @@ class Audit(Result):
         findings: For each kind that the data allows, the findings, surest first.
         lists: (rows, n) each row's nearest training rows.
         by_chance: How many duplicates and leaks are not listed, because chance explains them.
+        leaked_by_group: The leaks that are no copies, but share a group with training rows.
         scores: The vote's `measures` on "all" the scored rows, and "without_copies".
         fails_on: The kinds of finding that miss the gate.
     """
@@ -343,6 +370,7 @@ class Audit(Result):
     findings: dict[str, Findings]
     lists: Neighbours
     by_chance: dict[str, int]
+    leaked_by_group: np.ndarray
     scores: dict[str, Row]
     measures: list[Score]
     fails_on: Sequence[str]
@@ -377,7 +405,7 @@ class Audit(Result):
             "suggested": self._cells(found.suggested),
             "score": found.scores,
             "other_row": rows.rows[found.others],
-            "distance": found.distances,
+            "distance": [None if math.isnan(each) else each for each in found.distances.tolist()],
         }
         if rows.ids is not None:
             columns |= {"id": rows.ids[found.positions], "other_id": rows.ids[found.others]}
@@ -388,6 +416,7 @@ class Audit(Result):
             "counts": self.counts,
             "conflicts": {issue: self._conflicts(issue) for issue in self.by_chance},
             "equal_by_chance": self.by_chance,
+            "leaked_by_group": len(self.leaked_by_group),
             "scores": self.scores,
         }
         return details | {"rows": rows_of(self.columns())} | self.provenance.document()
@@ -430,6 +459,8 @@ class Audit(Result):
         if issue in COPIES:
             if exact := int((self.findings[issue].distances == 0).sum()):
                 asides.append(f"{exact:,} exact")
+            if issue == "leak" and len(self.leaked_by_group):
+                asides.append(f"{len(self.leaked_by_group):,} in a group that has training rows")
             if conflicts := self._conflicts(issue):
                 asides.append(f"{conflicts:,} with conflicting labels")
             if self.by_chance[issue]:
@@ -466,7 +497,7 @@ class Audit(Result):
                 *found.take(slice(PRINTED)), strict=True
             ):
                 labels = rows.label(row), "" if np.isnan(suggested) else rows.target_text(suggested)
-                compared = rows.name(other), f"{distance:z.4g}"
+                compared = rows.name(other), "" if np.isnan(distance) else f"{distance:z.4g}"
                 lines.append([issue, rows.name(row), *labels, f"{score:z.3f}", *compared])
         if not self.rows.data.target:
             return wording.table([row[:2] + row[4:] for row in lines], "<<><>")
@@ -474,6 +505,8 @@ class Audit(Result):
 
     def _example(self, issue: str, number: int, neighbours: int) -> Example:
         row, _, other, distance, suggested = (column[number] for column in self.findings[issue])
+        if issue == "leak" and row in self.leaked_by_group:
+            return Example("same group", row, [other], [] if np.isnan(distance) else [distance])
         if issue in COPIES:
             caption = "near copy" if distance else "exact copy"
             return Example(

@@ -25,7 +25,9 @@ LISTED = 8  # neighbours that copies and outliers are judged by, whatever k is
 LARGEST_RATIO = 0.25
 SHORTEST_LIST = 4  # from fewer neighbours, only equal rows can be told
 CHANCE_GROWTH = 200  # by chance, the stretch past some ratios holds this many rows for each of them
+LEAST_STRETCH = 1.5  # which is that of many dimensions
 COPY_GROWTH = 4  # past copies, it holds fewer than this many
+CROWDED = 1 / 30  # a list this much shorter than the longer ones says nothing of what is typical
 
 
 class Copies(NamedTuple):
@@ -47,22 +49,35 @@ class Spacing:
         """`own` has the (rows, n) lengths and places of the nearest others of the (rows, columns)."""
         self.features, self.own = features, own
         halfway, last = own.distances[:, (own.rows.shape[1] - 1) // 2], own.distances[:, -1]
-        self.typical = float(np.median(last[last > 0])) if last.any() else 1.0
+        is_open = last > CROWDED * np.quantile(last, 0.9)
+        self.typical = float(np.median(last[is_open])) if last.any() else 1.0
         growth = np.median(last[halfway > 0] / halfway[halfway > 0]) if halfway.any() else 2.0
         self.dimensions = max(1.0, math.log(2) / math.log(max(growth, 1.01)))
 
-    def duplicates(self) -> Copies:
-        """Find the rows that copy an earlier one. The first of each set is not among them."""
-        is_copy = self._own_copies & (self.own.rows < np.arange(len(self.features))[:, None])
-        is_real = self._beyond_chance(self.features, np.any(self._own_copies, axis=1), ends=2)
-        return _first_copies(self._ratios(self.own), is_copy, is_real & is_copy.any(axis=1))
+    def duplicates(self, repeats_by_chance: bool = False) -> Copies:
+        """Find the rows that copy another. The first of each set is not among them.
+
+        `repeats_by_chance` says that rows like these are known to, from another part. Even a few
+        copies must then be more than chance explains.
+        """
+        positions, is_copy = np.arange(len(self.features)), self._own_copies
+        is_later = self._firsts < positions
+        is_real = np.any(is_copy, axis=1)
+        if is_real.any() and (repeats_by_chance or not self._chance.adds_few):
+            is_real = self._chance.beyond(self.features, is_real, ends=2)
+        # In a set that is longer than a list, a row may list only later ones.
+        is_earlier = is_copy & (self.own.rows < positions[:, None])
+        is_shown = np.where(is_earlier.any(axis=1, keepdims=True), is_earlier, is_copy)
+        return _first_copies(
+            self._ratios(self.own), is_shown & is_later[:, None], is_real & is_later
+        )
 
     def leaks(self, queries: np.ndarray, lists: Neighbours, are_known_copies: bool) -> Copies:
         """Find the copies among (queries, columns) other rows, from their lists of these ones."""
         is_copy = self._look_like_copies(queries, lists)
         is_real = np.any(is_copy, axis=1)
-        if not are_known_copies:
-            is_real = self._beyond_chance(queries, is_real, ends=1)
+        if is_real.any() and not (are_known_copies or self._chance.adds_few):
+            is_real = self._chance.beyond(queries, is_real, ends=1)
         return _first_copies(self._ratios(lists), is_copy, is_real)
 
     @cached_property
@@ -70,18 +85,31 @@ class Spacing:
         return self._look_like_copies(self.features, self.own)
 
     @cached_property
+    def _firsts(self) -> np.ndarray:
+        """Give the (rows,) first row of each one's set, to which a chain of copies leads.
+
+        SciPy's `connected_components` would take longer to import than most audits take.
+        """
+        asking, places = np.nonzero(self._own_copies)
+        others, firsts = self.own.rows[asking, places], np.arange(len(self.features))
+        while (firsts[asking] != firsts[others]).any():
+            ends = firsts[asking], firsts[others]
+            np.minimum.at(firsts, np.maximum(*ends), np.minimum(*ends))
+            while (firsts[firsts] != firsts).any():
+                firsts = firsts[firsts]
+        return firsts
+
+    @cached_property
     def _chance(self) -> "Chance":
         chance = Chance(self.features, int((self.own.distances[:, 0] == 0).sum()))
-        chance.allow_for_misses(self.own.rows[chance.sampled], ~self._own_copies[chance.sampled])
+        lists = self.own.rows[chance.sampled]
+        chance.allow_for_misses(lists, self._firsts[lists] != self._firsts[chance.sampled, None])
         return chance
-
-    def _beyond_chance(self, queries: np.ndarray, has_copy: np.ndarray, ends: int) -> np.ndarray:
-        return self._chance.beyond(queries, has_copy, ends) if has_copy.any() else has_copy
 
     def _look_like_copies(self, queries: np.ndarray, lists: Neighbours) -> np.ndarray:
         """Flag, as (queries, n), the listed rows that are equal, or nearer than chance explains."""
         ratios = self._ratios(lists)
-        is_copy = ratios <= self._widest_copy(ratios[:, 0])
+        is_copy = ratios <= self._widest_copy(np.where(ratios > 0, ratios, np.inf).min(axis=1))
         asking, places = np.nonzero(is_copy & (ratios > 0))
         others = lists.rows[asking, places]
         is_copy[asking, places] = ~are_near_by_chance(self.features, others, queries, asking)
@@ -95,17 +123,23 @@ class Spacing:
         return np.divide(lists.distances, reach, out=zeros, where=reach > 0)
 
     def _widest_copy(self, nearest: np.ndarray) -> float:
-        """Choose, from the nearest rows' (rows,) ratios, the one that best parts off copies."""
+        """Choose, from the (rows,) ratios of the nearest unequal rows, where copies end."""
         length = self.own.rows.shape[1]
         if length < SHORTEST_LIST:
             return 0.0
-        stretch = max(1.5, CHANCE_GROWTH ** (1 / self.dimensions))
+        stretch = max(LEAST_STRETCH, CHANCE_GROWTH ** (1 / self.dimensions))
         # The rule of growth holds only for rare ratios, so a stretch must end before the median.
         median = (math.log(2) / length) ** (1 / self.dimensions)
-        ratios = np.sort(nearest[nearest > 0])
+        ratios = np.sort(nearest)
         tried = ratios[ratios <= min(LARGEST_RATIO, median / stretch)]
-        within = ratios.searchsorted(tried, side="right")
-        gains = within - (ratios.searchsorted(tried * stretch, side="right") - within) / COPY_GROWTH
+        within, just_past, past = (
+            ratios.searchsorted(tried * factor, side="right")
+            for factor in (1, min(2, stretch), stretch)
+        )
+        gains = within - (past - within) / COPY_GROWTH
+        # In a table, the closest rows may lie along a line, and so grow slowly with no break.
+        if stretch > LEAST_STRETCH:
+            gains[just_past >= 2 * within] = 0
         return float(tried[gains.argmax()]) if len(tried) and gains.max() > 0 else 0.0
 
 
@@ -141,7 +175,7 @@ def copy_sets(data: Dataset, threads: int | None = None) -> np.ndarray | None:
     chance = Chance(features, int(equals[equals > 1].sum()))
 
     def are_many() -> bool:
-        is_real = chance.beyond(features, copies > 1, ends=2)
+        is_real = copies > 1 if chance.adds_few else chance.beyond(features, copies > 1, ends=2)
         return bool((1 - 1 / copies[is_real]).sum() > MOST_IGNORED * count)
 
     # The misses can only add to chance, so most tables of repeats are settled with no search.
@@ -201,6 +235,12 @@ class Chance:
         commonest = np.array([misses.commonest(counted) for counted in self.counted])
         self.fractions = np.maximum(self.fractions, commonest / len(self.sample))
 
+    @property
+    def adds_few(self) -> bool:
+        """Chance would add only a few repeats to these measurements, so each is worth a look."""
+        are_few = min(self.fractions[0], self.most) <= min(FEW_FRACTION, FEW_ROWS / self.count)
+        return bool(are_few and (self.features[self.sampled] % 1 > 0).any())
+
     def beyond(self, queries: np.ndarray, has_copy: np.ndarray, ends: int) -> np.ndarray:
         """Keep the flags of the (queries, columns) if there are too many for chance.
 
@@ -208,10 +248,7 @@ class Chance:
         one part, a pair is flagged at both its `ends`.
         """
         (fraction, rare_fraction), tries = self.fractions.clip(max=self.most), len(queries) / ends
-        # A measurement that repeats is worth a look, so long as chance would add only a few.
-        are_few = fraction <= min(FEW_FRACTION, FEW_ROWS / self.count)
-        has_fractions = bool((self.features[self.sampled] % 1 > 0).any())
-        if (are_few and has_fractions) or _is_beyond(has_copy.sum() / ends, fraction * tries):
+        if _is_beyond(has_copy.sum() / ends, fraction * tries):
             return has_copy
         is_rare = has_copy.copy()
         is_rare[has_copy] = self._if_columns_were_independent(_filled(queries[has_copy])) < RARE
@@ -223,7 +260,8 @@ class Chance:
         for values, own in zip(self.values, rows.T, strict=True):
             equal = values.searchsorted(own, side="right") - values.searchsorted(own)
             chances *= np.maximum(equal, 1) / len(values)
-        return -np.expm1(-(self.count - 1) * chances)
+        # Chance draws among several rows. Where there is only one, it was copied.
+        return -np.expm1(-(self.count - 1) * chances) * (self.values.shape[1] > 1)
 
 
 def _is_beyond(found: float, expected: float) -> bool:
