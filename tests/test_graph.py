@@ -8,7 +8,10 @@ import oracle
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.neighbors import KNeighborsClassifier
+from scipy.sparse import csgraph
+from scipy.spatial.distance import cdist
+from sklearn.manifold import Isomap
+from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
 
 import knncli
 from knncli.commands import graph
@@ -73,6 +76,48 @@ def test_scikit_learn_takes_the_matrices_as_precomputed(knn):
     model = KNeighborsClassifier(metric="precomputed").fit(sparse.load_npz("train.npz"), labels)
     expected = KNeighborsClassifier().fit(rows[:60], labels).predict_proba(rows[50:])
     assert (model.predict_proba(sparse.load_npz("new.npz")) == expected).all()
+
+
+def test_a_row_may_come_before_its_neighbours_even_its_earlier_copies(knn, grid, in_small_batches):
+    others = knncli.graph(grid, k=8, quiet=True).table
+    result = knncli.graph(grid, k=8, include_self=True, quiet=True)
+    first, rest = (result.table[(result.table["rank"] == 1) == is_own] for is_own in (True, False))
+    assert first.row.tolist() == list(range(70)) and not first.distance.any()
+    pd.testing.assert_frame_equal(
+        rest.reset_index(drop=True), others.assign(rank=others["rank"] + 1)
+    )
+    assert knn("nearest --dataset grid.npy --k 8 --out typed.npz --include-self").code == 0
+    keys = 'dataset = "grid.npy"\nk = 8\ninclude-self = true\nout = "kept.npz"\n'
+    Path("own.toml").write_text(f'[[run]]\ncommand = "nearest"\n{keys}')
+    assert knn("run own.toml --out-dir .").code == 0
+    assert Path("typed.npz").read_bytes() == Path("kept.npz").read_bytes() == result.render("npz")
+    done = knn("nearest --dataset grid.npy --input grid.npy --include-self")
+    assert done.code == 2 and "--include-self" in done.err
+
+
+@pytest.mark.filterwarnings("error")
+def test_scikit_learn_finds_the_true_neighbours_in_a_graph_that_includes_each_row():
+    rows = np.random.default_rng(0).normal(size=(80, 3))
+    matrix = knncli.graph(rows, k=7, include_self=True, quiet=True).matrix
+    given, own = (
+        LocalOutlierFactor(7, metric=metric).fit(data).negative_outlier_factor_
+        for metric, data in (("precomputed", matrix), ("euclidean", rows))
+    )
+    assert given == pytest.approx(own)
+    paths = Isomap(n_neighbors=7, metric="precomputed").fit(matrix).dist_matrix_
+    assert paths == pytest.approx(Isomap(n_neighbors=7).fit(rows).dist_matrix_)
+
+
+@pytest.mark.parametrize("include_self", [False, True])
+def test_scipy_finds_the_same_paths_in_either_graph(include_self):
+    rows = np.random.default_rng(0).normal(size=(80, 3))
+    rows[1] = rows[0]
+    lengths = cdist(rows, rows)
+    np.fill_diagonal(lengths, np.inf)
+    np.put_along_axis(lengths, lengths.argsort(kind="stable")[:, 7:], np.inf, axis=1)
+    expected = csgraph.shortest_path(csgraph.csgraph_from_dense(lengths, null_value=np.inf))
+    matrix = knncli.graph(rows, k=7, include_self=include_self, quiet=True).matrix
+    assert csgraph.shortest_path(matrix) == pytest.approx(expected)
 
 
 def test_the_search_goes_only_as_far_as_the_output_is_read(grid, in_small_batches, monkeypatch):

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from knncli.evaluation.splits import Fold, each_row_from_the_others
 from knncli.io.options import DataOptions, InputOptions
 from knncli.model.model import Model
 from knncli.model.options import ModelOptions
-from knncli.options import ONE_K, Option, Section
+from knncli.options import ONE_K, SWITCH, Option, Section
 from knncli.plots.rows import Example, RowLabels, distance_text
 from knncli.resources import check_fits_in_memory, slices
 from knncli.search.searcher import Neighbours
@@ -47,13 +47,19 @@ USUAL_PICTURES, USUAL_ROWS = 12, 6
 class GraphOptions(
     SpeedOptions, SeedOptions, ConfigOptions, ModelOptions, InputOptions, DataOptions
 ):
-    omitted = (
+    omitted: ClassVar[tuple[str, ...]] = (
         *("rule", "weights", "temperature", "class_weights", "positive", "threshold"),
         *("vote_tie", "distance_tie", "keep", "independent"),
     )
 
     k: Option[tuple[int, ...]] = Option(
         Section.COMMON, ONE_K, "How many neighbours to list, by default 10.", ()
+    )
+    include_self: Option[bool] = Option(
+        Section.COMMON,
+        SWITCH,
+        "List each row as its own first neighbour, before its k others, as scikit-learn expects.",
+        False,
     )
     input: Option[Any] = InputOptions.variant(
         "input",
@@ -93,6 +99,11 @@ class GraphJob(Job):
 
     def check(self) -> None:
         options = self.options
+        if options.include_self and options.input is not None:
+            raise InputError(
+                "--include-self is for the graph of --dataset itself: the rows of --input are not "
+                "among its rows. Leave out one of the two."
+            )
         self.data = data = load_data(options, self.console, "named")
         (self.model,) = make_models(options, data, options.search)
         if self.model.reads_labels and np.isnan(data.train.targets).any():
@@ -122,7 +133,10 @@ class GraphJob(Job):
     def graph(self) -> "Graph":
         """Give the graph, which searches nothing until it is read."""
         every_query = np.arange(len(asking_part(self.data).features))
-        return Graph(self.data, self.model, self.k, partial(self.search, every_query))
+        batches = partial(self.search, every_query)
+        if self.options.include_self:
+            return Graph(self.data, self.model, self.k + 1, lambda: _after_self(batches()), True)
+        return Graph(self.data, self.model, self.k, batches)
 
     def search(self, chosen: np.ndarray) -> Iterator[Neighbours]:
         """Yield the (batch, k) neighbours of the (queries,) rising places in the part that asks."""
@@ -139,12 +153,14 @@ class Graph(Result):
     Args:
         batches: Searches for the (batch, k) neighbours, as places in the training part. A command
             streams them, and Python holds them all.
+        includes_self: The first of the k is the query itself.
     """
 
     data: Dataset
     model: Model
     k: int
     batches: Callable[[], Iterator[Neighbours]]
+    includes_self: bool = False
     held: Neighbours | None = None
 
     def hold(self) -> Neighbours:
@@ -189,7 +205,8 @@ class Graph(Result):
     def figure(self, queries: Sequence[int | str] = ()) -> "Chart":
         """Draw some queries beside their neighbours, by number or ID; by default, a few."""
         chosen = chosen_queries(self.data, [str(query) for query in queries])
-        return Neighbourhoods(self.data, self.model, chosen, self.hold().of(chosen)).figure()
+        others = Neighbours(*(part[chosen, int(self.includes_self) :] for part in self.hold()))
+        return Neighbourhoods(self.data, self.model, chosen, others).figure()
 
     def _tables(self, batches: Iterable[Neighbours]) -> Iterator[Columns]:
         done = 0
@@ -291,6 +308,14 @@ def chosen_queries(data: Dataset, names: Sequence[str]) -> np.ndarray:
             )
         places.append(int(matches[0]))
     return np.array(list(dict.fromkeys(places)))
+
+
+def _after_self(batches: Iterable[Neighbours]) -> Iterator[Neighbours]:
+    """Start each of the training rows' (batch, k) lists with the row itself, at distance 0."""
+    done = 0
+    for distances, rows in batches:
+        own = np.arange(done, done := done + len(rows))
+        yield Neighbours(np.insert(distances, 0, 0, axis=1), np.insert(rows, 0, own, axis=1))
 
 
 def _graph_file(out: str) -> tuple[Path, str]:

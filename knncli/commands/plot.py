@@ -114,6 +114,8 @@ class SavedSweeps(Result):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NeighboursOptions(ChartOptions, GraphOptions):
+    omitted = (*GraphOptions.omitted, "include_self")
+
     k: Option[tuple[int, ...]] = GraphOptions.variant(
         "k", help="How many neighbours to draw, by default 5."
     )
