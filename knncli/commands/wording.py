@@ -1,6 +1,7 @@
 """The words that reports and charts share."""
 
 import math
+import shlex
 import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -11,6 +12,7 @@ from knncli.evaluation.experiment import Baseline, Experiment, Row
 from knncli.evaluation.scores import Score
 from knncli.evaluation.splits import OWN_ROWS
 from knncli.io.registry import REGISTRY
+from knncli.model.giveaways import Giveaway, giveaways
 from knncli.model.model import Model, Task
 from knncli.model.options import GRID, ModelOptions
 from knncli.search.metrics import parse_metric
@@ -112,6 +114,17 @@ def about_baseline(baseline: Baseline, score: Score) -> str:
     return f"Baseline ({baseline.row['rule']}): {about_score(score, baseline.row)}"
 
 
+def about_giveaway(giveaway: Giveaway) -> str:
+    names = (
+        name if set(name).isdisjoint(',"') else '"{}"'.format(name.replace('"', '""'))
+        for name in giveaway.columns
+    )
+    return printable(
+        f"{giveaway.reason}. If that is not known at prediction, try "
+        f"--ignore {shlex.quote(','.join(names))}"
+    )
+
+
 def cautions(
     baseline: Baseline | None, experiments: Sequence[Experiment], is_tuned_on: bool = False
 ) -> list[str]:
@@ -119,6 +132,8 @@ def cautions(
     lines = [OWN_ROWS_WARNING] if any(each.split.name == OWN_ROWS for each in experiments) else []
     lines += [TUNED_ROWS_WARNING] if is_tuned_on else []
     lines += dict.fromkeys(line for each in experiments for line in each.split.cautions)
+    found = (one for each in experiments for one in giveaways(each.data))
+    lines += dict.fromkeys(map(about_giveaway, found))
     if baseline and baseline.standing != "better":
         lines.append(
             f"The model is {baseline.standing} than the baseline, which ignores the features."
