@@ -10,7 +10,7 @@ import workloads
 from race import race
 
 import knncli
-from knncli.model import preprocessing
+from knncli.model import images
 from knncli.search.api import open_searcher
 from knncli.search.cluster import connect
 from knncli.search.metrics import PLAIN_L2
@@ -19,9 +19,9 @@ from knncli.search.searcher import SearchOptions
 
 def ten_times_mnist(folder):
     train, queries = workloads.image_set("mnist")
-    moves = [*preprocessing.moves(2), (1, 1)]
+    moves = [*images.moves(2), (1, 1)]
     arrays = {
-        "x_train": np.vstack([preprocessing.moved(train, (28, 28), move) for move in moves]),
+        "x_train": np.vstack([images.moved(train, (28, 28), move) for move in moves]),
         "y_train": np.arange(10 * len(train)) % 10,
         "x_test": queries,
         "y_test": np.arange(len(queries)) % 10,

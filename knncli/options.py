@@ -193,11 +193,14 @@ def _row_slice(value: Any) -> slice:
     return rows
 
 
-def _image_shape(value: Any) -> tuple[int, int]:
-    typed = "x".join(map(str, items(value)))
-    if not (match := re.fullmatch(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*", typed)):
-        raise ValueError(f"{value!r} is not a height and a width, as in 28x28.")
-    return int(match[1]), int(match[2])
+def _image_shape(value: Any) -> tuple[int, ...]:
+    sides = [side.strip() for side in re.split("[xX×]", "x".join(map(str, items(value))))]
+    is_colour = len(sides) == 3 and "3" in sides[::2]
+    if not (all(map(str.isdecimal, sides)) and (len(sides) == 2 or is_colour)):
+        raise ValueError(
+            f"{value!r} is not a height and a width, as in 28x28, or 32x32x3 in colour."
+        )
+    return tuple(map(int, sides))
 
 
 def _folds(value: Any) -> int | str:

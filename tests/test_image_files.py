@@ -209,8 +209,8 @@ def test_mixed_sizes_and_a_given_shape():
         canvas = Image.new("RGB", (side, 2 * side), "white")
         ImageDraw.Draw(canvas).ellipse((side / 4, side / 2, side * 3 / 4, side * 3 / 2), "red")
         save(canvas, f"shapes/{name}")
-    assert knncli.load("shapes").image_shape == (64, 32)
-    dataset = knncli.load("shapes", image_shape="16x16", input="shapes/b/1.png")
+    assert knncli.load("shapes").image_shape == (64, 32, 3)
+    dataset = knncli.load("shapes", image_shape="16x16", input="shapes/b/1.png", grey=True)
     rows = dataset.train.features.astype(int)
     assert rows.shape == (3, 256) and np.abs(rows[0] - rows[2]).mean() < 2
     assert dataset.queries.features.tolist() == rows[2:].tolist()

@@ -5,7 +5,7 @@ import oracle
 import pytest
 
 from knncli import nearest, predict
-from knncli.model import preprocessing
+from knncli.model import images as steps
 from knncli.search import images as edges
 from knncli.search import images as idm
 
@@ -165,7 +165,7 @@ def edges_in_floats(picture):
 def test_edges_equal_their_description(shape, greys):
     pictures = np.random.default_rng(0).choice(greys, (3, *shape)).astype(np.uint8)
     pictures[:, 0, :2] = min(greys), max(greys)
-    found = preprocessing.edges(pictures.reshape(3, -1), shape, 2)
+    found = steps.edges(pictures.reshape(3, -1), shape, 2)
     assert found.dtype == np.uint8
     # Rounding down takes up to 1, and the whole-number gains and directions a little more.
     np.testing.assert_allclose(found, [edges_in_floats(each) for each in pictures], 0.02, 2)
@@ -175,22 +175,22 @@ def test_the_strongest_edges_do_not_overflow():
     y, x = np.indices((64, 64))
     for stripes in (x, y, x + y, x - y, 2 * x + y):
         picture = (stripes // 2 % 2 * 255).astype(np.uint8)
-        found = preprocessing.edges(picture.reshape(1, -1), (64, 64), 1)[0]
+        found = steps.edges(picture.reshape(1, -1), (64, 64), 1)[0]
         np.testing.assert_allclose(found, edges_in_floats(picture), 0.02, 2)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 7)])
 def test_a_blank_image_has_no_edges(shape):
-    assert not preprocessing.edges(np.full((1, np.prod(shape)), 0.3), shape, 1).any()
+    assert not steps.edges(np.full((1, np.prod(shape)), 0.3), shape, 1).any()
 
 
 def test_an_image_has_the_same_edges_in_any_range_of_grey_and_any_company():
     pictures = np.random.default_rng(0).integers(0, 256, (5, 100), np.uint8)
     pictures[:, :2] = 0, 255
     pictures[4] //= 3
-    in_bytes = preprocessing.edges(pictures, (10, 10), 1)
+    in_bytes = steps.edges(pictures, (10, 10), 1)
     mixed = np.vstack([pictures[0] / 255, pictures[1] * 257.0, pictures[2] - 128.0, pictures[3:]])
-    np.testing.assert_array_equal(preprocessing.edges(mixed, (10, 10), 1), in_bytes)
+    np.testing.assert_array_equal(steps.edges(mixed, (10, 10), 1), in_bytes)
 
 
 def test_edges_are_taken_after_deskewing_and_of_each_shifted_copy(knn):
@@ -199,7 +199,7 @@ def test_edges_are_taken_after_deskewing_and_of_each_shifted_copy(knn):
     np.save("q.npy", pictures[12:].reshape(-1, 9, 9))
     upright = edges.deskewed(pictures, (9, 9), True)
     copies = shifted_copies(upright[:12].reshape(-1, 9, 9)).reshape(-1, 81)
-    rows, queries = (preprocessing.edges(part, (9, 9), 1) * 1.0 for part in (copies, upright[12:]))
+    rows, queries = (steps.edges(part, (9, 9), 1) * 1.0 for part in (copies, upright[12:]))
     distances = np.linalg.norm(queries[:, None] - rows, axis=2)
     found = knn("predict --dataset t.npz --input q.npy --deskew --shift 1 --edges --k 1 --explain")
     assert [int(row["neighbour_1_row"]) for row in found.csv] == list(distances.argmin(axis=1) % 12)
@@ -210,7 +210,7 @@ def test_edges_are_taken_after_deskewing_and_of_each_shifted_copy(knn):
 def test_idm_ranks_the_images_that_are_nearest_by_edges(monkeypatch):
     monkeypatch.setattr(idm, "TUNING", idm.TUNING._replace(shortlist=4))
     pictures = np.random.default_rng(0).integers(0, 256, (33, 6, 6), np.uint8)
-    described = preprocessing.edges(pictures.reshape(33, -1), (6, 6), 1) * 1.0
+    described = steps.edges(pictures.reshape(33, -1), (6, 6), 1) * 1.0
     _, rows = nearest(pictures[:30], pictures[30:], 2, metric="idm")
     for query, found in zip(range(30, 33), rows, strict=True):
         listed = np.linalg.norm(described[:30] - described[query], axis=1).argsort()[:4]

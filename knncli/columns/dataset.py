@@ -66,7 +66,7 @@ class Dataset:
     classes: tuple[str, ...] | None  # in label order; None for regression
     feature_names: tuple[str, ...]
     categories: int = 0  # how many trailing columns hold category codes
-    image_shape: tuple[int, int] | None = None
+    image_shape: tuple[int, ...] | None = None  # as `image_shape_of` gives it
     is_table: bool = False
     vector_width: int = 0  # the most features that came from one array or vector column
     queries: Queries | None = None
@@ -76,6 +76,7 @@ class Dataset:
     is_independent: bool = False  # `--independent`: those columns, and copies, mean nothing
     encoder: Encoder | None = field(default=None, repr=False)  # how to read more rows like these
     mapped: tuple[MappedFile, ...] = field(default=(), repr=False)
+    is_seen_in_grey: bool = False  # `--grey`; arrays stay as they are, and a step converts them
 
     @property
     def category_names(self) -> list[Sequence[str]]:

@@ -18,7 +18,17 @@ from knncli.errors import InputError
 from knncli.io import readers
 from knncli.io.cells import folded
 from knncli.io.options import LoadOptions
-from knncli.io.source import Layout, Request, Source, Table, TrainingImages, from_array, from_frame
+from knncli.io.source import (
+    Layout,
+    Request,
+    Source,
+    Table,
+    TrainingImages,
+    from_array,
+    from_frame,
+    image_shape_of,
+    image_size,
+)
 from knncli.text import counted, quoted
 
 TargetUse = Literal["required", "optional", "named", "none"]
@@ -29,7 +39,12 @@ SETTLED_BY_LOADING = (
 )
 
 
-def load(options: LoadOptions, console: Console, target: TargetUse = "required") -> Dataset:
+def load(
+    options: LoadOptions,
+    console: Console,
+    target: TargetUse = "required",
+    threads: int | None = None,
+) -> Dataset:
     """Read the data, give each column its role, and encode every part in the same way.
 
     Args:
@@ -40,7 +55,7 @@ def load(options: LoadOptions, console: Console, target: TargetUse = "required")
     given = (options.data, options.labels, options.test, options.test_labels, options.input)
     if sum(isinstance(name, str) and name == "-" for name in given) > 1:
         raise InputError("Only one of --dataset, --test and --input can be '-', standard input.")
-    loader, test, new_rows = Loader(options, console, target), None, None
+    loader, test, new_rows = Loader(options, console, target, threads), None, None
     if isinstance(options.data, Dataset):
         dataset = loader.reused(options.data)
     else:
@@ -57,6 +72,7 @@ def load(options: LoadOptions, console: Console, target: TargetUse = "required")
             new_rows = loader.open_other(options.input, "--input", layout)
         dataset = loader.fitted(columns, new_rows)
     dataset = with_image_shape(dataset, options.image_shape)
+    dataset = replace(dataset, is_seen_in_grey=True) if options.grey else dataset
     dataset = replace(dataset, is_independent=dataset.is_independent or options.independent)
 
     if options.test is not None:
@@ -83,6 +99,7 @@ class Loader:
     options: LoadOptions
     console: Console
     use: TargetUse
+    threads: int | None = None
 
     @property
     def needs_target(self) -> bool:
@@ -96,18 +113,19 @@ class Loader:
             source = readers.read_built_in(entry, note, progress=not self.console.quiet)
         else:
             needs_target = self.needs_target and options.labels is None
-            source = readers.read(
+            source = self._read(
                 options.data, Request("", "--dataset", options, note, None, needs_target)
             )
         return replace(source, main=self._with_labels(source.main, options.labels, "--labels"))
 
+    def _read(self, given: Any, request: Request) -> Source:
+        progress = self.console.progress
+        return readers.read(given, replace(request, threads=self.threads, progress=progress))
+
     def open_like(self, given: Any, option: str, dataset: Dataset) -> Table:
         """Open a test set or an input. Image files are made to resemble the training rows."""
-        layout = _encoder_of(dataset).layout
-        is_colour = not dataset.image_shape and (layout.row_shape or ())[2:] == (3,)
-        shape = layout.row_shape if is_colour else dataset.image_shape
-        rows = dataset.train.features
-        images = TrainingImages(dataset.name, rows, shape, layout.from_image_files)
+        layout, rows = _encoder_of(dataset).layout, dataset.train.features
+        images = TrainingImages(dataset.name, rows, dataset.image_shape, layout.from_image_files)
         return self.open_other(given, option, layout, images)
 
     def open_other(
@@ -122,7 +140,7 @@ class Loader:
             options = replace(options, skip_rows=None) if is_from_file else options
         needs_target = option == "--test" and options.test_labels is None and self.use != "none"
         request = Request("", option, options, note, layout, needs_target, images)
-        source = readers.read(given, request)
+        source = self._read(given, request)
         if source.test is not None:
             note(f"{option}: using {source.test.source}.")
         return source.test or source.main
@@ -308,8 +326,8 @@ class Loader:
         trained = image_shape_of(encoder.layout.row_shape)
         if shape and trained and shape != trained:
             raise InputError(
-                f"{columns.table.source} holds {shape[0]}x{shape[1]} images, but {encoder.source} "
-                f"holds {trained[0]}x{trained[1]}. Resize them to match."
+                f"{columns.table.source} holds {_written(shape)} images, but {encoder.source} "
+                f"holds {_written(trained)}. Resize them to match."
             )
         name, note = self.options.target, self.console.note
         return matching.match_columns(columns, encoder, name, needs_target, kept or (), note)
@@ -470,18 +488,15 @@ def _without_labels(dataset: Dataset) -> Dataset:
 # Images
 
 
-def image_shape_of(row_shape: tuple[int, ...] | None) -> tuple[int, int] | None:
-    """The height and width, if rows of this shape are grey images."""
-    shape = row_shape or ()
-    if len(shape) == 3 and 1 in (shape[0], shape[2]):  # one channel, first or last
-        shape = shape[1:] if shape[0] == 1 else shape[:2]
-    return (shape[0], shape[1]) if len(shape) == 2 else None
+def _written(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
 
 
-def with_image_shape(dataset: Dataset, given: tuple[int, int] | None) -> Dataset:
-    if given is None:
+def with_image_shape(dataset: Dataset, given: tuple[int, ...] | None) -> Dataset:
+    known = dataset.image_shape
+    if given is None or (known and image_size(known) == image_size(given)):
         return dataset
-    option, width = f"--image-shape {given[0]}x{given[1]}", len(dataset.feature_names)
+    option, width = f"--image-shape {_written(given)}", len(dataset.feature_names)
     if dataset.categories:
         name = quoted(dataset.feature_names[-dataset.categories])
         raise InputError(

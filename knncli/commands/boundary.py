@@ -86,7 +86,7 @@ class BoundaryJob(Job):
         if options.pca > 1 or (is_wide and not options.pca and len(options.scale) == 1):
             self.projection, threads = _projection(options, data), options.threads or usable_cores()
             data = _two_components(data, self.projection, threads, self.console)
-            drawn = replace(options, scale="none", pca=0, deskew=False, edges=False)
+            drawn = replace(options, scale="none", pca=0, deskew=False, edges=False, patches=0)
         else:
             data = _two_features(data, self.console)
         self.models = make_models(drawn, data, options.search)

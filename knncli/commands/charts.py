@@ -14,8 +14,8 @@ from knncli.evaluation.experiment import Experiment, Row
 from knncli.evaluation.options import SpeedOptions
 from knncli.evaluation.runner import open_runner
 from knncli.evaluation.splits import Fold
+from knncli.model.images import require_images
 from knncli.model.predictions import LabelledPredictions
-from knncli.model.preprocessing import require_images
 from knncli.plots.rows import Example, RowLabels
 
 if TYPE_CHECKING:

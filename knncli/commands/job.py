@@ -151,7 +151,9 @@ def load_data(
 ) -> Dataset:
     """Load the data that a command's options name."""
     with blaming_config(options):
-        return load(LoadOptions.of(options, **changes), console, target)
+        return load(
+            LoadOptions.of(options, **changes), console, target, getattr(options, "threads", None)
+        )
 
 
 def out_option(text: str, section: Section = Section.COMMON) -> Option[Any]:
@@ -241,6 +243,7 @@ class Provenance:
     def _settings(self) -> dict[str, Any]:
         data, first, given = self.sets[0], self.models[0], self.given
         others = (
+            "grey",
             "time",
             "independent",
             "sample",

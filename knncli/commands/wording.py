@@ -34,6 +34,7 @@ _PHRASES = {
     "pca": "{} principal components",
     "deskew": "deskewed",
     "edges": "edges",
+    "patches": "{} patches",
     "rule": "{} rule",
     "shift": "shifted by {} px",
     "vote_tie": "vote ties: {}",

@@ -1,4 +1,4 @@
-"""Readers of image files, which become grey pixels. In a folder, each sub-folder is a class.
+"""Readers of image files, which become grey or colour pixels. In a folder, each sub-folder is a class.
 
 Every path is tested for being an image, so Pillow is imported only once one is opened.
 """
@@ -8,19 +8,28 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from knncli.console import Note
 from knncli.errors import InputError
 from knncli.files import record_reads
 from knncli.io import limits
 from knncli.io.arrays import held_out_part, part_of
-from knncli.io.source import Request, Source, from_array, in_natural_order, unreadable_as
+from knncli.io.source import (
+    Request,
+    Source,
+    from_array,
+    image_size,
+    in_natural_order,
+    unreadable_as,
+)
+from knncli.resources import slices, usable_cores
 from knncli.text import counted, listed
 
 if TYPE_CHECKING:
@@ -44,12 +53,19 @@ _FORMATS = {  # under Pillow's names for them
 _ENDINGS = tuple(ending for form in _FORMATS.values() for ending in form.endings)
 WORKING_SIZE = 1024  # more detail than this is of no use to any later step
 LARGEST_KEPT, SHRUNK_TO = 128, 64  # pixels on the longer side
+FAINTEST_COLOUR = 8  # of 255, between two channels; JPEG tints a grey image by less
+OPENING_PIXELS = 20_000  # opening a file takes as long as decoding so many
+TASK_PIXELS = 10_000_000  # about a tenth of a second
+TASKS_FOR_A_PROCESS = 5  # fewer would not repay starting it
 
-Stored = Path | tuple[str, bytes]  # a file, or the place and the content of an image within one
+Stored = tuple[str, str | bytes]
+"""How messages name an image, and its whole path or else its content."""
+Convert = Callable[["Picture"], tuple[np.ndarray, list[str]]]
+"""Gives a picture's pixels, and says what was changed."""
 
 
 class _Images(NamedTuple):
-    """Pixels (images, height, width), with the file name and the class of each image."""
+    """Pixels (images, height, width) or (images, height, width, 3), with names and classes."""
 
     pixels: np.ndarray
     source: str
@@ -91,10 +107,15 @@ def read_images(request: Request) -> Source:
             del parts[part]
     if (chosen := held_out_part(parts, request)) is None:
         return _source_of(train)
-    same_size = replace(
-        request, options=replace(request.options, image_shape=train.pixels.shape[1:])
-    )
-    return _source_of(train, _read_folder(parts[chosen], same_size))
+    return _source_of(train, _read_folder(parts[chosen], in_shape(request, train.pixels.shape[1:])))
+
+
+def in_shape(request: Request, shape: tuple[int, ...] | None) -> Request:
+    """Ask for images of the training images' size and colours, if their shape is known."""
+    if shape is None:
+        return request
+    options = replace(request.options, image_shape=shape, grey=len(shape) == 2)
+    return replace(request, options=options)
 
 
 def read_image_files(names: list[str], request: Request) -> Source:
@@ -183,64 +204,120 @@ def _listing(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def _pixels(paths: list[Path], source: str, request: Request) -> np.ndarray:
-    from knncli.io.normalise import normalised
+    from knncli.io.normalise import Normaliser
 
     record_reads(paths)
+    here = str(Path.cwd())  # another process may have another working folder
+    stored = [(repr(name), os.path.join(here, name)) for name in map(str, paths)]
     if request.images is None:
-        return grey_pixels(paths, request.options.image_shape, source, request.note)
-    return normalised(map(_open, paths), len(paths), request.images, source, request.note)
-
-
-def grey_pixels(
-    stored: Sequence[Stored], shape: tuple[int, int] | None, source: str, note: Note
-) -> np.ndarray:
-    """Read images as bytes (images, height, width), in the given shape or else in their usual one."""
-    from knncli.io.normalise import resized
-
-    shape = shape or _usual_shape(stored)
-    if min(shape) < 1:
-        raise InputError("--image-shape needs a height and a width of at least 1.")
-    limits.check_unpacked(source, len(stored) * shape[0] * shape[1])
-    pixels = np.empty((len(stored), *shape), np.uint8)
-    other_sizes = coloured = 0
-    for row, picture in enumerate(map(_open, stored)):
-        pixels[row] = resized(picture.convert("L"), shape)
-        other_sizes += picture.size != shape[::-1]
-        coloured += picture.mode != "L"
-    if other_sizes:
-        note(
-            f"{source}: resized {counted(other_sizes, 'image')} to {shape[0]}x{shape[1]}. "
-            "Use --image-shape for another size."
-        )
-    if coloured:
-        note(f"{source}: read {counted(coloured, 'colour image')} as grey.")
+        return read_pixels(stored, source, request)
+    normaliser, trained = Normaliser(request.images, source), request.images.pixels
+    limits.check_unpacked(source, len(stored) * trained[0].nbytes)
+    pixels = np.empty((len(stored), *normaliser.row_shape), trained.dtype)
+    if changes := _fill(pixels, stored, normaliser.transform, request):
+        done = ", ".join(f"{change} ({times:,})" for change, times in changes.items())
+        count = counted(len(stored), "image")
+        request.note(f"{source}: adjusted {count} to match the training images: {done}.")
     return pixels
 
 
-def _usual_shape(stored: Sequence[Stored]) -> tuple[int, int]:
-    """Take the commonest size among some of the images, or a smaller one if that is large."""
-    sizes = Counter(_open(image).size for image in stored[:: 1 + len(stored) // 50])
-    width, height = max(sizes, key=lambda size: (sizes[size], size))
+def read_pixels(stored: Sequence[Stored], source: str, request: Request) -> np.ndarray:
+    """Read images as bytes (images, height, width), with a last axis of 3 if they are in colour."""
+    shape = _shape_for(stored, request)
+    if min(shape) < 1:
+        raise InputError("--image-shape needs a height and a width of at least 1.")
+    limits.check_unpacked(source, len(stored) * prod(shape))
+    pixels = np.empty((len(stored), *shape), np.uint8)
+    changes = _fill(pixels, stored, partial(_resized, shape=shape), request)
+    if changes["size"]:
+        request.note(
+            f"{source}: resized {counted(changes['size'], 'image')} to {shape[0]}x{shape[1]}. "
+            "Use --image-shape for another size."
+        )
+    if changes["colour"] and not request.options.grey:
+        request.note(
+            f"{source}: read {counted(changes['colour'], 'colour image')} as grey, as most are. "
+            f"To keep the colour, pass --image-shape {shape[0]}x{shape[1]}x3."
+        )
+    return pixels
+
+
+def _shape_for(stored: Sequence[Stored], request: Request) -> tuple[int, ...]:
+    """Take what the options leave open from some of the images: the usual size, and colour."""
+    given, sample = request.options.image_shape, stored[:: 1 + len(stored) // 50]
+    sizes, coloured = zip(
+        *((each.size, _has_colour(each)) for each in map(_open, sample)), strict=True
+    )
+    width, height = max(sizes, key=lambda size: (sizes.count(size), size))
     scale = SHRUNK_TO / max(width, height) if max(width, height) > LARGEST_KEPT else 1
-    return max(1, round(height * scale)), max(1, round(width * scale))
+    shape = given or (max(1, round(height * scale)), max(1, round(width * scale)))
+    is_colour = len(shape) == 3 or 2 * sum(coloured) > len(sample)
+    return (*image_size(shape), 3) if is_colour and not request.options.grey else image_size(shape)
+
+
+def _has_colour(picture: "Picture") -> bool:
+    """Many grey images are saved with three channels."""
+    if picture.mode == "L":
+        return False
+    channels = np.array(picture.split())
+    return bool(np.ptp(channels, axis=0).max() >= FAINTEST_COLOUR)
+
+
+def _resized(picture: "Picture", shape: tuple[int, ...]) -> tuple[np.ndarray, list[str]]:
+    from knncli.io.normalise import resized
+
+    size, is_grey = image_size(shape), len(shape) == 2
+    changes = {"size": picture.size != size[::-1], "colour": is_grey and _has_colour(picture)}
+    pixels = resized(picture.convert("L" if is_grey else "RGB"), size)
+    return pixels, [change for change, is_made in changes.items() if is_made]
+
+
+def _fill(
+    pixels: np.ndarray, stored: Sequence[Stored], convert: Convert, request: Request
+) -> Counter[str]:
+    """Decode each image into its row of `pixels`, and count the changes that were made."""
+    tasks = slices(len(stored), TASK_PIXELS // (OPENING_PIXELS + prod(_open(stored[0]).size)))
+    processes = min(request.threads or usable_cores(), len(tasks) // TASKS_FOR_A_PROCESS)
+    decode = partial(_decoded, convert)
+    if processes > 1:  # Pillow opens a file in Python, so threads would only take turns
+        from joblib import Parallel, delayed
+
+        calls = (delayed(decode)(stored[task]) for task in tasks)
+        results = Parallel(processes, return_as="generator", max_nbytes=None)(calls)
+    else:
+        results = (decode(stored[task]) for task in tasks)
+    changes: Counter[str] = Counter()
+    with request.progress(len(stored), "Reading images") as advance:
+        for (decoded, made), task in zip(results, tasks, strict=True):
+            pixels[task] = decoded
+            changes.update(made)
+            if advance:
+                advance(len(decoded))
+    return changes
+
+
+def _decoded(convert: Convert, stored: Sequence[Stored]) -> tuple[np.ndarray, list[str]]:
+    pixels, changes = zip(*(convert(_open(image)) for image in stored), strict=True)
+    return np.array(pixels), [change for made in changes for change in made]
 
 
 def _open(image: Stored) -> "Picture":
     """Open an image as a person would see it, upright and opaque, in mode `L` or `RGB`."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
-    source = repr(str(image)) if isinstance(image, Path) else image[0]
+    source, held = image
     with (
         unreadable_as(source),
         warnings.catch_warnings(action="ignore"),  # of odd EXIF tags, and sizes checked below
         # Given a path, Pillow maps a plain TIFF into memory, and garbles one that it must turn.
-        image.open("rb") if isinstance(image, Path) else io.BytesIO(image[1]) as file,
+        io.BytesIO(held) if isinstance(held, bytes) else open(held, "rb") as file,  # noqa: PTH123
     ):
         try:
             stored = Image.open(file, formats=list(_FORMATS))
             limits.check_image(source, stored.width * stored.height)
             stored.draft(None, (WORKING_SIZE // 2, WORKING_SIZE // 2))  # JPEG decodes less
-            picture = _in_bytes(ImageOps.exif_transpose(stored))
+            ImageOps.exif_transpose(stored, in_place=True)
+            picture = _in_bytes(stored)
         except Image.DecompressionBombError:
             limits.check_image(source, limits.MAX_IMAGE_PIXELS + 1)
         except UnidentifiedImageError:

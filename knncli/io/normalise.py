@@ -6,8 +6,6 @@ contrast, and whichever of the ink's size and centre they keep steady. A file th
 already is only resized.
 """
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isqrt
 from typing import NamedTuple
@@ -16,44 +14,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageFilter
 
-from knncli.console import Note
 from knncli.errors import InputError
-from knncli.io import limits
-from knncli.io.source import TrainingImages
-from knncli.text import counted, quoted
+from knncli.io.source import TrainingImages, as_images, is_planar
+from knncli.text import quoted
 
 SAMPLE_IMAGES = 500
 VISIBLE = 0.1  # fainter ink does not count toward its size
 STEADY = 0.06  # as a share of the frame, the most that a steady size or centre varies
 DETAIL = 5  # strokes are thickened at this many times the final size
 SAME_GREY = 24  # of 255, the most by which two greys differ and still count as one
-
-
-def normalised(
-    pictures: Iterable[Image.Image], count: int, training: TrainingImages, source: str, note: Note
-) -> np.ndarray:
-    """Give `count` pictures as (images, height, width), in the type of the training features."""
-    trained, shape = training.pixels, training.shape
-    if shape is None:
-        side = isqrt(trained.shape[1])
-        example = f"{side}x{side}" if side**2 == trained.shape[1] else "HxW"
-        raise InputError(
-            f"{source} needs training images, and the rows of {quoted(training.name)} are not known "
-            f"to be images. If they are pixels, give their size, as in --image-shape {example}."
-        )
-    limits.check_unpacked(source, count * trained[0].nbytes)
-    sample = np.nan_to_num(trained[:: 1 + len(trained) // SAMPLE_IMAGES].astype(np.float64))
-    normaliser = Normaliser(sample.reshape(-1, *shape), training.are_from_files)
-    pixels = np.empty((count, *shape), trained.dtype)
-    changes: Counter[str] = Counter()
-    for row, picture in enumerate(pictures):
-        values, made = normaliser.transform(picture.convert("RGB" if len(shape) == 3 else "L"))
-        pixels[row] = values if trained.dtype.kind == "f" else values.round()
-        changes.update(made)
-    if changes:
-        done = ", ".join(f"{change} ({times:,})" for change, times in changes.items())
-        note(f"{source}: adjusted {counted(count, 'image')} to match the training images: {done}.")
-    return pixels
 
 
 def resized(picture: Image.Image, shape: tuple[int, int]) -> np.ndarray:
@@ -90,10 +59,20 @@ class Normaliser:
         frame: How they place their ink, or None if they have no ink on a plain background.
     """
 
-    def __init__(self, images: np.ndarray, from_files: bool) -> None:
-        """Fit on (images, height, width), or on (images, height, width, 3) in colour."""
+    def __init__(self, training: TrainingImages, source: str) -> None:
+        """`source` names the files that are to be normalised."""
+        rows, shape, from_files = training.pixels, training.shape, training.are_from_files
+        if shape is None:
+            side = isqrt(rows.shape[1])
+            example = f"{side}x{side}" if side**2 == rows.shape[1] else "HxW"
+            raise InputError(
+                f"{source} needs training images, and the rows of {quoted(training.name)} are not "
+                f"known to be images. If they are pixels, give their size, as in --image-shape {example}."
+            )
+        sample = np.nan_to_num(rows[:: 1 + len(rows) // SAMPLE_IMAGES].astype(np.float64))
+        images = as_images(sample, shape)
         self.shape = (images.shape[1], images.shape[2])
-        self.from_files = from_files
+        self.row_shape, self.dtype, self.from_files = shape, rows.dtype, from_files
         self.black, self.white = (0.0, 255.0) if from_files else _range_of(images)
         self.frame: Frame | None = None
         levels = (images - self.black) * 255 / (self.white - self.black)
@@ -115,8 +94,8 @@ class Normaliser:
             )
 
     def transform(self, picture: Image.Image) -> tuple[np.ndarray, list[str]]:
-        """Give the picture's pixels in the training range, and say what was changed."""
-        changes = []
+        """Give the picture's pixels as a training row holds them, and say what was changed."""
+        picture, changes = picture.convert("RGB" if len(self.row_shape) == 3 else "L"), []
         if picture.size != self.shape[::-1]:
             changes.append(f"resized to {self.shape[0]}x{self.shape[1]}")
         levels = resized(picture, self.shape).astype(np.float64)
@@ -124,7 +103,9 @@ class Normaliser:
             levels = self._redrawn(picture, levels, self.frame, changes)
         if (self.black, self.white) != (0, 255):
             changes.append(f"scaled to run from {self.black:zg} to {self.white:zg}")
-        return self.black + levels * (self.white - self.black) / 255, changes
+        values = self.black + levels * (self.white - self.black) / 255
+        values = values.transpose(2, 0, 1) if is_planar(self.row_shape) else values
+        return (values if self.dtype.kind == "f" else values.round()).astype(self.dtype), changes
 
     def _is_like_training_files(
         self, picture: Image.Image, levels: np.ndarray, frame: "Frame"

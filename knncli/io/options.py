@@ -95,10 +95,17 @@ class DataOptions(Options):
         "Use only some of the training rows: 1000 for the first 1,000, or a Python slice "
         "such as 500:1500.",
     )
-    image_shape: Option[tuple[int, int] | None] = Option(
+    image_shape: Option[tuple[int, ...] | None] = Option(
         Section.COLUMNS,
         IMAGE_SHAPE,
-        "Treat each row as the pixels of a greyscale image of this height and width, as in 28x28.",
+        "Treat each row as the pixels of an image of this height and width, as in 28x28. For "
+        "colour, write 32x32x3, or 3x32x32 if all the red values come first.",
+    )
+    grey: Option[bool] = Option(
+        Section.COLUMNS,
+        SWITCH,
+        "Make images grey. By default, colour is kept if most training images have it.",
+        False,
     )
     group: Option[str | None] = Option(
         Section.SPLIT,

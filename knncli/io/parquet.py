@@ -12,7 +12,7 @@ from knncli.files import record_reads
 from knncli.io import limits
 from knncli.io.arrays import held_out_part, part_of
 from knncli.io.cells import TARGET_NAMES, folded
-from knncli.io.images import grey_pixels, is_image_bytes
+from knncli.io.images import in_shape, is_image_bytes, read_pixels
 from knncli.io.source import Request, Source, Table, from_frame, in_natural_order, unreadable_as
 from knncli.text import counted
 
@@ -28,6 +28,7 @@ def is_parquet(request: Request) -> bool:
 
 def read_parquet(request: Request) -> Source:
     """A folder is one table, unless its files or sub-folders are named `train`, `test` or `val`."""
+    request = in_shape(request, request.training.decoded_shape if request.training else None)
     if not request.path.is_dir():
         return Source(_read([request.path], request.source, request))
     files = _files_in(request.path)
@@ -44,7 +45,9 @@ def read_parquet(request: Request) -> Source:
     def read(part: str) -> Table:
         return _read(parts[part], f"the {part} files of {request.source}", request)
 
-    main, test = read("train"), read("test") if "test" in parts else None
+    main = read("train")
+    request = in_shape(request, main.layout.decoded_shape)
+    test = read("test") if "test" in parts else None
     if test and request.option == "--dataset" and _hides_labels(test):
         request.note(f"Left out {test.source}, whose labels are all -1 and so cannot be scored.")
         del parts["test"]
@@ -135,9 +138,9 @@ def _with_pixels(table: Table, request: Request) -> Table:
         return table
     records = enumerate(frame.iloc[:, pictured[0]])
     stored = [(table.place(at), _content(record)) for at, record in records]
-    pixels = grey_pixels(stored, request.options.image_shape, table.source, request.note)
+    pixels = read_pixels(stored, table.source, request)
     frame[frame.columns[pictured[0]]] = list(pixels)
-    return table
+    return replace(table, layout=replace(table.layout, decoded_shape=pixels.shape[1:]))
 
 
 def _content(cell: object) -> bytes:

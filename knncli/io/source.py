@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from knncli.console import Note
+from knncli.console import Console, Note
 from knncli.errors import InputError, KnnError
 from knncli.files import MappedFile
 from knncli.io.options import LoadOptions
@@ -32,6 +32,7 @@ class Layout:
         words: The values of the text columns that have few.
         row_shape: The shape of one row, if the source is an array.
         sparse_indices: The first feature number of a libsvm file, and the one past its last.
+        decoded_shape: The shape that the images in a column of files were given.
     """
 
     header: tuple[str, ...] | None = None
@@ -41,6 +42,7 @@ class Layout:
     row_shape: tuple[int, ...] | None = None
     sparse_indices: tuple[int, int] | None = None
     from_image_files: bool = False
+    decoded_shape: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -255,12 +257,36 @@ def _check_array(array: np.ndarray, source: str, kinds: str, wanted: str) -> Non
         raise InputError(f"{source} holds {array.dtype} values. Save it as {wanted}.")
 
 
+def image_shape_of(row_shape: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    """Give (height, width), (height, width, 3) or (3, height, width), if such rows are images."""
+    shape = row_shape or ()
+    if len(shape) == 3 and 1 in (shape[0], shape[2]):  # one channel, first or last
+        shape = shape[1:] if shape[0] == 1 else shape[:2]
+    return shape if len(shape) == 2 or (len(shape) == 3 and 3 in shape[::2]) else None
+
+
+def is_planar(image_shape: tuple[int, ...]) -> bool:
+    """Tell whether the colour channels come first."""
+    return len(image_shape) == 3 and image_shape[2] != 3
+
+
+def image_size(image_shape: tuple[int, ...]) -> tuple[int, int]:
+    height, width = image_shape[1:] if is_planar(image_shape) else image_shape[:2]
+    return height, width
+
+
+def as_images(rows: np.ndarray, image_shape: tuple[int, ...]) -> np.ndarray:
+    """View (n, values) rows as (n, height, width), with a last axis of 3 if they are in colour."""
+    images = rows.reshape(-1, *image_shape)
+    return images.transpose(0, 2, 3, 1) if is_planar(image_shape) else images
+
+
 class TrainingImages(NamedTuple):
     """The training rows that image files are made to resemble.
 
     Attributes:
         pixels: (rows, values), which may not be images at all.
-        shape: (height, width) or (height, width, 3); None if they are not known to be images.
+        shape: As `image_shape_of` gives it; None if they are not known to be images.
     """
 
     name: str
@@ -279,6 +305,7 @@ class Request:
         training: The layout of the training data, if this is a test set or an input.
         needs_target: Whether this file must supply the targets.
         images: The training rows, once they are loaded. Image files are normalised to match them.
+        threads: How many cores a reader may use; None means all.
     """
 
     name: str
@@ -288,6 +315,8 @@ class Request:
     training: Layout | None = None
     needs_target: bool = False
     images: TrainingImages | None = None
+    threads: int | None = None
+    progress: Callable = Console(quiet=True).progress
 
     @property
     def source(self) -> str:

@@ -8,22 +8,15 @@ import numpy as np
 
 from knncli.columns.dataset import Dataset
 from knncli.errors import InputError, did_you_mean
+from knncli.io.source import image_size
+from knncli.model.images import Deskew, Edges, Grey, Shift, require_images
 from knncli.model.linear import LearnMap, LearnWeights, Pca
 from knncli.model.neighbourhood import VoteRule
 from knncli.model.options import ModelOptions, SharedModelOptions
+from knncli.model.patches import Patches
 from knncli.model.pipeline import Step
 from knncli.model.predictions import LabelledPredictions, Predictions
-from knncli.model.preprocessing import (
-    SCALES,
-    Deskew,
-    Edges,
-    Impute,
-    Rank,
-    Scale,
-    Shift,
-    automatic_scale,
-    require_images,
-)
+from knncli.model.preprocessing import SCALES, Impute, Rank, Scale, automatic_scale
 from knncli.model.rules import RULES
 from knncli.model.votes import WEIGHTS, SearchResult, Weighting, class_votes, regression_votes
 from knncli.search.metrics import Space
@@ -33,10 +26,16 @@ from knncli.text import RegressionTarget
 CLASS_OPTIONS = ("class_weights", "positive", "threshold")
 
 STEPS: list[Callable[[ModelOptions, Dataset], Step | None]] = [
-    lambda model, data: Deskew(data) if model.deskew else None,
     lambda model, data: Impute(data) if len(data.columns_with_missing) else None,
-    lambda model, data: Shift(model.shift, data) if model.shift else None,
-    lambda model, data: Edges(model.metric, data) if model.edges else None,
+    lambda model, data: (
+        Grey(require_images(data, "--grey")) if _drops_colour(model, data) else None
+    ),
+    lambda model, data: Deskew(data) if model.deskew else None,
+    lambda model, data: Shift(model.shift, _shape(model, data, "--shift")) if model.shift else None,
+    lambda model, data: (
+        Edges(model.metric, _shape(model, data, "--edges")) if model.edges else None
+    ),
+    lambda model, data: Patches(model, _shape(model, data, "--patches")) if model.patches else None,
     lambda model, data: Rank() if _scales(model, data) and model.scale == "quantile" else None,
     lambda model, data: Scale(model.scale, model.metric) if _scales(model, data) else None,
     lambda model, data: Pca(model.pca, model.metric, data) if model.pca else None,
@@ -44,6 +43,17 @@ STEPS: list[Callable[[ModelOptions, Dataset], Step | None]] = [
     lambda model, data: LearnMap(model.pca, model.metric, data) if model.learn == "full" else None,
 ]
 """The steps, in the order in which they run. Each entry makes its step, if that is called for."""
+
+
+def _drops_colour(model: ModelOptions, data: Dataset) -> bool:
+    needs_grey = data.is_seen_in_grey or model.deskew or model.metric.needs_images
+    return needs_grey and len(data.image_shape or ()) == 3
+
+
+def _shape(model: ModelOptions, data: Dataset, option: str) -> tuple[int, ...]:
+    """Give the shape of the images that reach an option's step."""
+    shape = require_images(data, option)
+    return image_size(shape) if _drops_colour(model, data) else shape
 
 
 def _scales(model: ModelOptions, data: Dataset) -> bool:

@@ -103,6 +103,13 @@ class SharedModelOptions(Options):
     edges: Option[bool] = Option(
         Section.MODEL, SWITCH, "Compare images by the directions of their edges.", False
     )
+    patches: Option[int] = Option(
+        Section.MODEL,
+        whole_number(0),
+        "Compare images by where they resemble each of N small patches, learned from the training "
+        "images. For photos, try 128, with --rule plane --k 150. 0 turns this off.",
+        0,
+    )
     shift: Option[int] = Option(
         Section.MODEL,
         whole_number(0),

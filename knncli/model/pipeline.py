@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,12 +46,14 @@ class Step:
     Attributes:
         reads_labels: `fit` needs the targets. No row is then scored by a step that saw it.
         is_per_row: It learns nothing that a fold could leak, so it runs once for all folds.
+        is_slow: The training rows that it makes are kept, and not made again on each request.
         copies: How many training rows it makes of each one; see `augment`.
         threads: How many it may use. `fit_steps` sets this, and it changes no result.
     """
 
     reads_labels = False
     is_per_row = False
+    is_slow = False
     copies = 1
     threads = 1
 
@@ -98,7 +101,8 @@ class Pipeline:
 class PreparedRows:
     """A lazy array of the chosen rows, preprocessed, followed by any augmented copies of them.
 
-    Nothing is made until it is asked for, so that a search can go through it shard by shard.
+    Unless a step `is_slow`, nothing is made until it is asked for, so that a search can go through
+    it shard by shard.
     """
 
     def __init__(
@@ -111,6 +115,14 @@ class PreparedRows:
         self.shape = self.originals * copies, self._first.shape[1]
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        is_slow = any(step.is_slow for step in self.pipeline.steps)
+        return self._kept[rows] if is_slow else self._made(rows)
+
+    @cached_property
+    def _kept(self) -> np.ndarray:
+        return self._made(slice(None))
+
+    def _made(self, rows: slice | np.ndarray) -> np.ndarray:
         if self.copies == 1:
             return self.pipeline.transform(self._read(rows))
         numbers, originals = np.divmod(np.arange(self.shape[0])[rows], self.originals)

@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.errors import InputError
+from knncli.model.images import edges
 from knncli.model.pipeline import PreparedRows
 from knncli.model.predictions import Predictions
-from knncli.model.preprocessing import edges
 from knncli.model.votes import (
     WEIGHTS,
     SearchResult,

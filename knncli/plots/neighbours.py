@@ -12,6 +12,7 @@ from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
+from knncli.io.source import as_images
 from knncli.plots.rows import Example, RowLabels, distance_text
 from knncli.plots.style import (
     BLUE,
@@ -232,7 +233,7 @@ def _neighbour_tile(rows: RowLabels, example: Example, neighbour: int, *details:
 
 
 def _draw_pictures(
-    figure: Chart, sections: Sequence[tuple[str, list[_Strip]]], shape: tuple[int, int]
+    figure: Chart, sections: Sequence[tuple[str, list[_Strip]]], shape: tuple[int, ...]
 ) -> None:
     """Lay out each section's strips in a grid, on a page that is about as wide as it is tall."""
     tiles = [tile for _, strips in sections for strip in strips for tile in strip.tiles]
@@ -273,12 +274,15 @@ def _strip_size(strips: Sequence[_Strip]) -> tuple[float, float]:
 
 
 def _draw_tile(
-    canvas: _Canvas, tile: _Tile, shape: tuple[int, int], shades: Normalize, left: float, top: float
+    canvas: _Canvas, tile: _Tile, shape: tuple[int, ...], shades: Normalize, left: float, top: float
 ) -> None:
     """Draw the image in the middle of its square, with its frame, and its lines under it."""
-    height, width = np.multiply(shape, _TILE / max(shape))
+    image = as_images(tile.pixels.astype(float), shape)[0]
+    if len(shape) == 3:  # matplotlib applies the shades only to greys
+        image = np.nan_to_num(shades(image))
+    height, width = np.multiply(image.shape[:2], _TILE / max(image.shape[:2]))
     x, y = left + (_TILE - width) / 2, top + (_TILE - height) / 2
-    image, extent = tile.pixels.reshape(shape).astype(float), (x, x + width, y + height, y)
+    extent = (x, x + width, y + height, y)
     canvas.axes.imshow(image, cmap="gray", norm=shades, extent=extent, interpolation="none")
     edge, weight = (tile.frame, 1.2) if tile.frame else ("#cccccc", 0.6)
     outline = Rectangle((x, y), width, height, fill=False, ec=edge, lw=weight, clip_on=False)

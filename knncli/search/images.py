@@ -161,7 +161,7 @@ class ImageDistortion:
     def __init__(
         self,
         rows: Rows,
-        shape: tuple[int, int],
+        shape: tuple[int, ...],
         options: SearchOptions,
         open_shortlister: Callable[[np.ndarray], Searcher],
     ) -> None:

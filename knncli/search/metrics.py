@@ -597,7 +597,7 @@ class Space:
     metric: Metric
     units: np.ndarray | None = None
     categories: int = 0
-    image_shape: tuple[int, int] | None = None
+    image_shape: tuple[int, ...] | None = None
     window: float = DEFAULT_WINDOW
 
     @property
