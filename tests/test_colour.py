@@ -35,14 +35,12 @@ def neighbours(pictures, **options):
 def stripes(count, seed):
     """Noisy photos, whose class is the direction of a few stripes that may be anywhere."""
     random = np.random.default_rng(seed)
-    photos, labels = random.integers(0, 200, (count, 16, 16, 3), np.uint8), np.arange(count) % 2
+    photos, labels = random.integers(0, 40, (count, 16, 16, 3), np.uint8), np.arange(count) % 2
     for photo, label, (y, x) in zip(
         photos, labels, random.integers(0, 10, (count, 2)), strict=True
     ):
-        (photo if label else photo.swapaxes(0, 1))[y : y + 6 : 2, x : x + 6] = random.integers(
-            150, 256, 3
-        )
-    return photos, labels
+        (photo if label else photo.swapaxes(0, 1))[y : y + 6 : 2, x : x + 6] = 80
+    return photos + random.integers(0, 170, (count, 1, 1, 3), np.uint8), labels
 
 
 def test_a_folder_of_grey_colour_and_transparent_images(tmp_path, capsys):
@@ -120,7 +118,7 @@ def test_edges_see_a_border_between_colours_of_one_brightness():
 def test_patches_find_a_texture_wherever_it_is():
     data = knncli.load(stripes(200, 0), test=stripes(100, 1))
     plain, described = (knncli.evaluate(data, patches=n).table.accuracy[0] for n in (0, 16))
-    assert described >= 0.97 > plain
+    assert described >= 0.97 > 0.8 > plain
 
 
 def test_patches_depend_on_the_training_rows_alone_in_any_order():

@@ -170,7 +170,7 @@ def _components(pooled: np.ndarray, centre: np.ndarray, threads: int) -> np.ndar
     basis = np.linalg.qr(sum(in_threads(lambda rows: rows.T @ (rows @ basis), chunks, threads))).Q
     points = np.vstack(list(in_threads(lambda rows: rows @ basis, chunks, threads)), dtype=float)
     variances, axes = np.linalg.eigh(points.T @ points)
-    count = min(COMPONENTS, max(2, len(pooled) - 1))
+    count = min(COMPONENTS, max(2, len(pooled) // 2))
     variances, axes = variances[::-1][:count].clip(1), axes[:, ::-1][:, :count]
     components = basis @ (axes / variances**WHITENING) / deviations[:, None]
     return np.rint(components * MAP_LEVELS / (np.abs(components).max() or 1))
