@@ -116,7 +116,7 @@ def single(value: Any) -> str:
     if others:
         raise ValueError(
             "This option takes one value here. `knn sweep-k` takes lists for --k, --metric, "
-            "--weights and --scale."
+            "--weights, --scale and --window."
         )
     return str(first)
 

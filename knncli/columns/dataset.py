@@ -74,6 +74,7 @@ class Dataset:
     repeated_id_names: tuple[str, ...] = ()  # ID columns that give several rows one value
     date_name: str | None = None  # a column of dates that orders the training rows
     is_independent: bool = False  # `--independent`: those columns, and copies, mean nothing
+    is_series: bool = False  # each row is one, and missing values at its end make it shorter
     encoder: Encoder | None = field(default=None, repr=False)  # how to read more rows like these
     mapped: tuple[MappedFile, ...] = field(default=(), repr=False)
     is_seen_in_grey: bool = False  # `--grey`; arrays stay as they are, and a step converts them
@@ -94,7 +95,11 @@ class Dataset:
         """The columns with a missing value in any part of a table. In arrays, NaN is an error."""
         has_missing = np.zeros(len(self.feature_names), bool)
         for part in (self.train, self.test, self.queries):
-            if self.is_table and part is not None and part.features.dtype.kind == "f":
+            if (
+                (self.is_table or self.is_series)
+                and part is not None
+                and part.features.dtype.kind == "f"
+            ):
                 has_missing |= np.isnan(part.features).any(axis=0)
         return np.flatnonzero(has_missing)
 

@@ -77,6 +77,7 @@ class Encoder:
         features: The fitted kind of each feature column: numbers first, and then categories.
         metadata: As in `Roles`.
         time: How the `--time` column is read, if it holds dates.
+        is_series: Each row is a time series, which missing values may pad.
     """
 
     source: str
@@ -86,6 +87,7 @@ class Encoder:
     target: Target | None = None
     metadata: dict[str, int] = field(default_factory=dict)
     time: Date | None = None
+    is_series: bool = False
 
     @classmethod
     def fit(
@@ -95,7 +97,14 @@ class Encoder:
         roles.check_apart(table.names, context.target)
         if table.is_array and not (roles.taken or roles.categorical):
             features: dict[int, Kind] = dict.fromkeys(range(table.width), Number())
-            return cls(table.source, table.layout, table.names, features, target)
+            return cls(
+                table.source,
+                table.layout,
+                table.names,
+                features,
+                target,
+                is_series=context.is_series,
+            )
         chosen = _choose_kinds(columns, roles, context)
         columns.reread(index for index, kind in chosen.items() if kind.is_categorical)
         fitted = {index: kind.fit(columns[index], context) for index, kind in chosen.items()}
@@ -105,7 +114,16 @@ class Encoder:
         date = Date(dates.is_day_first(time)) if time and dates.is_dates(time) else None
         used = [*features, *([] if context.target is None else [context.target])]
         layout = with_words(table.layout, [columns[index] for index in used])
-        return cls(table.source, layout, table.names, features, target, roles.metadata, date)
+        return cls(
+            table.source,
+            layout,
+            table.names,
+            features,
+            target,
+            roles.metadata,
+            date,
+            context.is_series,
+        )
 
     @cached_property
     def names_by_column(self) -> dict[int, list[str]]:
@@ -154,9 +172,9 @@ class Encoder:
 
     def encode(self, columns: Columns, places: Places, note: Note) -> np.ndarray:
         """The (rows, features) matrix that `Part.features` describes."""
-        table, is_table = columns.table, self.layout.row_shape is None
+        table, allows_missing = columns.table, self.layout.row_shape is None or self.is_series
         if table.is_array:
-            _check_finite(np.asarray(table.values), table, allows_missing=is_table)
+            _check_finite(np.asarray(table.values), table, allows_missing)
         if self.takes_as_is(table):
             return table.values  # type: ignore[return-value]
         blocks = [kind.encode(columns[places[index]]) for index, kind in self.features.items()]
@@ -164,7 +182,7 @@ class Encoder:
         matrix = _side_by_side(blocks, blocks[0].dtype if is_plain_array else _matrix_type(blocks))
         if matrix.dtype.kind == "f" and not np.isfinite(matrix).all():
             self._report_missing(matrix, columns, places, note)
-            if not is_table:
+            if not allows_missing:
                 _check_finite(matrix, table, allows_missing=False)
         return matrix
 
@@ -182,7 +200,12 @@ class Encoder:
         counts = np.bincount(owners[cells % matrix.shape[1]]).tolist()
         named = zip(columns.names, counts, strict=False)
         remarks = [f"{count:,} in {quoted(name)}" for name, count in named if count]
-        if self.layout.row_shape is None:
+        if self.is_series:
+            note(
+                f"{columns.table.source}: under dtw, missing numbers at the end of a row make a "
+                "shorter series. Any other metric fills them in with their column's median."
+            )
+        elif self.layout.row_shape is None:
             note(
                 f"{columns.table.source}: missing numbers are filled in with their column's "
                 f"median in the training rows: {first_few(remarks)}."
@@ -257,7 +280,9 @@ def _choose_kinds(columns: Columns, roles: Roles, context: Context) -> dict[int,
         column = columns[index]
         kind = Number if table.is_array else kinds.kind_of(column, context)
         is_asked_for = bool(roles.features) or index in roles.categorical or table.is_array
-        if column.is_empty and not table.is_array:
+        if context.is_series and (column.is_empty or column.has_fractions):
+            chosen[index] = Number  # a later series may be longer than any of these
+        elif column.is_empty and not table.is_array:
             left_out.setdefault(EMPTY, []).append(index)
         elif not is_asked_for and (reason := _why_left_out(column, kind, context)):
             left_out.setdefault(reason, []).append(index)

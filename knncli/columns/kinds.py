@@ -28,6 +28,7 @@ class Context:
         target: The place of the target column, if it is one of the table's.
         classes: (rows,) class numbers. None in regression, and where there is no target.
         is_exact: Whether `--exact-labels` was given.
+        is_series: Whether each row is a time series.
     """
 
     note: Note
@@ -35,6 +36,7 @@ class Context:
     target: int | None = None
     classes: np.ndarray | None = None
     is_regression: bool = False
+    is_series: bool = False
 
     @cached_property
     def is_sorted_by_class(self) -> bool:

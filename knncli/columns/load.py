@@ -44,6 +44,8 @@ def load(
     console: Console,
     target: TargetUse = "required",
     threads: int | None = None,
+    *,
+    is_series: bool = False,
 ) -> Dataset:
     """Read the data, give each column its role, and encode every part in the same way.
 
@@ -51,11 +53,12 @@ def load(
         target: "required" guesses a table's target, and needs labels. "optional" does the same,
             but lets arrays and images come without. "named" guesses none, and keeps the rows
             that lack one. "none" is as "named", and then drops the labels of both parts.
+        is_series: Each row is a time series, so every place in it counts, and NaN may pad it.
     """
     given = (options.data, options.labels, options.test, options.test_labels, options.input)
     if sum(isinstance(name, str) and name == "-" for name in given) > 1:
         raise InputError("Only one of --dataset, --test and --input can be '-', standard input.")
-    loader, test, new_rows = Loader(options, console, target, threads), None, None
+    loader, test, new_rows = Loader(options, console, target, threads, is_series), None, None
     if isinstance(options.data, Dataset):
         dataset = loader.reused(options.data)
     else:
@@ -64,6 +67,7 @@ def load(
         if target == "optional" and is_unlabelled:
             loader = replace(loader, use="none")
         columns, test = Columns(source.main), source.test
+        loader = replace(loader, is_series=is_series or targets.is_from_ucr_archive(columns))
         if options.input is not None and not (
             source.main.is_array or readers.is_image_files(options.input)
         ):
@@ -74,6 +78,7 @@ def load(
     dataset = with_image_shape(dataset, options.image_shape)
     dataset = replace(dataset, is_seen_in_grey=True) if options.grey else dataset
     dataset = replace(dataset, is_independent=dataset.is_independent or options.independent)
+    dataset = replace(dataset, is_series=dataset.is_series or loader.is_series)
 
     if options.test is not None:
         test = loader.open_like(options.test, "--test", dataset)
@@ -100,6 +105,7 @@ class Loader:
     console: Console
     use: TargetUse
     threads: int | None = None
+    is_series: bool = False
 
     @property
     def needs_target(self) -> bool:
@@ -170,7 +176,8 @@ class Loader:
         columns = _sliced(whole, options.train_rows, "--train-rows")
         roles = Roles.of(options, columns)
         target = self._find_target(columns, roles, new_rows)
-        context, labels, values = Context(note, options.exact_labels), None, None
+        context = Context(note, options.exact_labels, is_series=self.is_series)
+        labels = values = None
         if target is not None:
             is_array = columns.table.is_array
             columns = columns.take(target.labelled_rows(target.of(columns), is_array, note))
@@ -207,6 +214,11 @@ class Loader:
             self._check_labels_apart(table)
         elif options.target is not None:
             index = columns.find(options.target, "--target")
+        elif self.is_series and 0 not in roles.taken and targets.leads_series(columns):
+            index = 0
+            self.console.note(
+                "Took the first column as the class, and the rest of each row as a series."
+            )
         elif not self.needs_target:
             index = targets.conventional_target(columns, roles.taken)
         elif (index := table.declared.target) is None:

@@ -24,6 +24,7 @@ _TELLING_NAME = re.compile(
     r"|^default\b|^(class|result|response|verdict|quality|mpg)$"
     r"|^((sale|selling|house|median) ?)*(price|house value)$"
 )
+_UCR_NAME = re.compile(r"_(TRAIN|TEST)\.(tsv|txt)\b")
 _CIRCUMSTANCE = re.compile(
     r"year|month|(week)?day|hour|lat(itude)?|lon(g|gitude)?|split|k?fold|train"
 )
@@ -38,6 +39,18 @@ def conventional_target(columns: Columns, taken: Collection[int] = ()) -> int | 
         if index is not None and index not in taken and index not in declared.not_features:
             return index
     return None
+
+
+def leads_series(columns: Columns) -> bool:
+    """Whether each row may be a class and then a series, with no header, as in the UCR archive."""
+    if columns.table.header or columns.table.is_array or not _holds_classes(columns[0]):
+        return False
+    last = columns[len(columns) - 1]
+    return last.is_empty or bool(_why_unfit(last)) or not _holds_classes(last)
+
+
+def is_from_ucr_archive(columns: Columns) -> bool:
+    return bool(_UCR_NAME.search(columns.table.source)) and leads_series(columns)
 
 
 def is_set_aside(column: Column) -> bool:

@@ -44,6 +44,8 @@ SLIDE = 16, 9
 class BoundaryOptions(
     ChartOptions, ColorOptions, SpeedOptions, ConfigOptions, GridOptions, DataOptions
 ):
+    omitted = ("window",)
+
     k: Option[tuple[int, ...]] = Option(
         Section.COMMON,
         KS,
@@ -97,6 +99,10 @@ class BoundaryJob(Job):
                 "fewer values of --k, --metric, --weights or --scale."
             )
         self.xs, self.ys = _axes(data.train.features, options.step)
+        for domain in filter(None, (metric.domain for metric in options.metric)):
+            # The margin may reach past a pole.
+            self.xs = self.xs[domain.allows(self.xs[:, None].repeat(2, axis=1))[:, 0]]
+            self.ys = self.ys[domain.allows(self.ys[:, None].repeat(2, axis=1))[:, 1]]
         check_memory(len(self.xs) * len(self.ys), options.k[-1])
         cells = np.stack(np.meshgrid(self.xs, self.ys), axis=-1).reshape(-1, 2)
         self.data = replace(data, queries=Queries(cells))
@@ -225,6 +231,10 @@ def _projection(options: BoundaryOptions, data: Dataset) -> Model:
             "components. Give one --scale, or name two columns with --features."
         )
     asked = ModelOptions(scale=options.scale[0], pca=2, deskew=options.deskew, edges=options.edges)
+    if raw := [metric for metric in options.metric if not metric.takes_transforms]:
+        raise InputError(
+            f"--metric {raw[0]} cannot compare principal components. Name two --features."
+        )
     return Model.of(asked, data, task_of(options, data, None), None)
 
 

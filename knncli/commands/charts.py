@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from knncli.plots.style import Chart
 
 MOST_CONFUSION_CLASSES = 1000
-MOST_MISTAKES = 60
+MOST_MISTAKES, MOST_SERIES = 60, 24
 CURVE_POINTS = 600
 
 
@@ -86,24 +86,26 @@ def _confusion(shown: ChartData) -> "Chart":
 
 
 def _check_mistakes(experiment: Experiment) -> None:
-    require_images(experiment.data, "plot mistakes")
+    if not experiment.data.is_series:
+        require_images(experiment.data, "plot mistakes")
     _require_classes(experiment, "mistakes")
 
 
 def _mistakes(shown: ChartData) -> "Chart":
     from knncli.plots.neighbours import draw_mistakes
 
-    split, found, title = shown.experiment.split, shown.found, shown.title("Misread images")
-    wrong = np.flatnonzero(~found.is_right)
-    if len(wrong) > MOST_MISTAKES:
-        title[-1] += f" · the first {MOST_MISTAKES} of {len(wrong):,} mistakes"
+    split, found = shown.experiment.split, shown.found
+    noun, most = ("images", MOST_MISTAKES) if split.data.image_shape else ("series", MOST_SERIES)
+    title, wrong = shown.title(f"Misread {noun}"), np.flatnonzero(~found.is_right)
+    if len(wrong) > most:
+        title[-1] += f" · the first {most} of {len(wrong):,} mistakes"
     if shown.neighbours.shape[1] < shown.row["k"]:
         title[-1] += f" · the nearest {shown.neighbours.shape[1]} voters shown"
     rows = RowLabels(split.data, split.data.test if split.part == "test" else None)
     positions = split.positions + (rows.trained if split.part == "test" else 0)
     examples = [
         Example(rows.target_text(found.predicted[at]), positions[at], shown.neighbours[at].tolist())
-        for at in wrong[np.argsort(positions[wrong])[:MOST_MISTAKES]]
+        for at in wrong[np.argsort(positions[wrong])[:most]]
     ]
     return draw_mistakes(rows, examples, title, shown.cautions)
 
@@ -161,8 +163,8 @@ CHARTS = {
         _confusion,
     ),
     "mistakes": EvaluationChart(
-        "Draw misclassified images beside their neighbours.\n\nThe chart shows the first "
-        f"{MOST_MISTAKES} mistakes.",
+        "Draw misclassified images or series beside their neighbours.\n\nThe chart shows the "
+        f"first {MOST_MISTAKES} images or, with --metric dtw, the first {MOST_SERIES} series.",
         "--dataset mnist --k 3 --test-rows 1000",
         _check_mistakes,
         _mistakes,

@@ -240,7 +240,7 @@ def scores_tuned_rows(options: ConfigOptions, split: Split, **changes: Any) -> b
     )
     if any(getattr(asked, name) != getattr(as_tuned, name) for name in CHOOSING_FEATURES):
         try:  # the hashes are of the features that it was tuned with
-            data = load(as_tuned, Console(quiet=True))
+            data = load(as_tuned, Console(quiet=True), is_series=data.is_series)
         except InputError:  # other data, or standard input, which cannot be read again
             return isinstance(asked.data, str) and asked.data == "-"
     part = getattr(data, split.part)

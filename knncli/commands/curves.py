@@ -173,7 +173,7 @@ def _split_into_series(rows: list[Row], x: str) -> list[Series]:
     groups: dict[tuple[str, str, int], list[Row]] = {}
     seen: Counter[tuple[str, str, int]] = Counter()
     for row in rows:
-        said = [wording.phrase(name, row[name]) for name in differing if row.get(name)]
+        said = [wording.phrase(name, row[name]) for name in differing if _is_set(row, name)]
         label, source = ", ".join(said) or unprepared, row.get("source", "")
         seen[label, source, row[x]] += 1  # files in two folders can have one name
         groups.setdefault((label, source, seen[label, source, row[x]]), []).append(row)
@@ -207,4 +207,9 @@ def _shared_settings(rows: list[Row], x: str) -> str:
 
 
 def _is_shared(rows: list[Row], name: str) -> bool:
-    return len({row.get(name) or None for row in rows}) == 1
+    return len({row[name] if _is_set(row, name) else None for row in rows}) == 1
+
+
+def _is_set(row: Row, name: str) -> bool:
+    """0 and False turn a setting off, but 0.0 is a window or a threshold like any other."""
+    return bool(row.get(name)) or isinstance(row.get(name), float)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,10 +29,10 @@ from knncli.evaluation.experiment import USUAL_SCORES, Experiment, Row, make_exp
 from knncli.evaluation.options import ExperimentOptions
 from knncli.evaluation.runner import check_memory, open_runner
 from knncli.evaluation.scores import SCORES, Score
-from knncli.evaluation.selection import KChooser
+from knncli.evaluation.selection import Chooser
 from knncli.evaluation.splits import DEFAULT_FOLDS, Split
 from knncli.model.model import Task
-from knncli.model.options import ModelOptions
+from knncli.model.options import ChoosingOptions
 from knncli.model.predictions import Predictions
 from knncli.options import SWITCH, Option, Options, Section
 from knncli.text import printable
@@ -70,7 +70,7 @@ class ProbaOptions(Options):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class EvaluateOptions(JsonOptions, ProbaOptions, ConfigOptions, ModelOptions, ExperimentOptions):
+class EvaluateOptions(JsonOptions, ProbaOptions, ConfigOptions, ChoosingOptions, ExperimentOptions):
     out: Option[str | None] = out_option("Also save the results as PATH.csv and PATH.json.")
     predictions: Option[str | None] = out_option(
         "Save each scored row's prediction in this CSV file, which `knn compare` can read.",
@@ -96,20 +96,20 @@ class EvaluateJob(Job):
         dependence = Dependence(data, self.console, options.threads)
         experiment = make_experiment(dependence, options, options)
         options.check_proba(experiment.task)
-        (model,), (sample, *others) = experiment.models, experiment.samples
+        models, (sample, *others) = experiment.models, experiment.samples
         if others:
             raise InputError(
                 "This command takes one sample size. To compare several, use `knn sweep-k`."
             )
         split = experiment.split.sampled(sample)
-        if len(options.k) > 1:
-            split = _for_nested_choice(split, dependence, model.reads_labels)
+        if len(options.k) > 1 or len(models) > 1:
+            split = _for_nested_choice(split, dependence, models[0].reads_labels)
         experiment.check_k(options.k[-1], split.fewest_voters())
         check_memory(len(split.positions), options.k[-1])
         self.experiment = replace(experiment, split=split)
-        self.chooser = KChooser(dependence, model, experiment.scores[0], options.seed)
+        self.chooser = Chooser(dependence, models, experiment.scores[0], options.seed)
         self.queries = len(split.positions) + sum(map(self.chooser.check, split.folds()))
-        self.provenance = Provenance(options.changed(), [data], [model], options.k)
+        self.provenance = Provenance(options.changed(), [data], models, options.k)
 
     def files(self) -> Files:
         out, predictions, files = self.options.out, self.options.predictions, []
@@ -121,13 +121,15 @@ class EvaluateJob(Job):
 
     def run(self) -> "Evaluation":
         options, experiment, split = self.options, self.experiment, self.experiment.split
-        (model,) = experiment.models
-        needs_proba = experiment.needs_proba or options.proba or model.task.positive is not None
+        has_positive = experiment.task.positive is not None
+        needs_proba = experiment.needs_proba or options.proba or has_positive
         batches: list[Predictions] = []
-        chosen, neighbours, tied_distances = [], [], 0
+        chosen, windows, neighbours, tied_distances = [], [], [], 0
         with open_runner(options, self.console, self.queries) as runner:
             for fold in split.folds():
-                chosen.append(k := self.chooser.choose(runner, fold))
+                model = self.chooser.choose(runner, fold)
+                chosen.append(k := model.options.k[0])
+                windows.append(model.options.window)
                 for found in runner.search(split.data, fold, [model], k, needs_proba):
                     batches += model.predict(found, [k])
                     neighbours.append(found.training_positions(min(KEPT_NEIGHBOURS, k)))
@@ -139,6 +141,7 @@ class EvaluateJob(Job):
             predictions,
             chosen,
             self.provenance,
+            chosen_windows=windows if len(experiment.models) > 1 else [],
             neighbours=np.concatenate([rows[:, : min(chosen)] for rows in neighbours]),
             counts={
                 "tied_votes": int(predictions.is_tied.sum()),
@@ -157,6 +160,7 @@ class Evaluation(Result):
 
     Args:
         chosen_ks: The k of each fold.
+        chosen_windows: The window of each fold, where the experiment has a model for several.
         neighbours: (rows, a few) the nearest voters, as places in the training part.
         counts: How many rows were tied or identical, by the keys of `_COUNTS`.
         lists_proba: The file of predictions has a probability for each class.
@@ -167,6 +171,7 @@ class Evaluation(Result):
     predicted: Predictions
     chosen_ks: list[int]
     provenance: Provenance
+    chosen_windows: list = field(default_factory=list)
     neighbours: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.intp))
     counts: dict[str, int] = field(default_factory=dict)
     lists_proba: bool = False
@@ -174,10 +179,14 @@ class Evaluation(Result):
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        experiment, (model,), split = self.experiment, self.experiment.models, self.experiment.split
+        experiment, model, split = self.experiment, self.experiment.models[0], self.experiment.split
         self.found = experiment.with_truth(self.predicted)
         columns, terms = experiment.measure(self.found)
-        usual_k = Counter(sorted(self.chosen_ks)).most_common(1)[0][0]
+        usual_k = _commonest(self.chosen_ks)
+        if self.chosen_windows:
+            window = _commonest(self.chosen_windows)
+            model = next(each for each in experiment.models if each.options.window == window)
+            columns = {"chosen_window": window} | columns
         if len(model.options.k) > 1:
             columns = {"chosen_k": usual_k} | columns
         if split.sample:
@@ -217,6 +226,8 @@ class Evaluation(Result):
             details["scores_tuned_rows"] = self.is_tuned_on
         if "chosen_k" in self.row:
             details |= {"chosen_k": self.row["k"], "chosen_k_by_fold": self.chosen_ks}
+        if windows := self.chosen_windows:
+            details |= {"chosen_window": self.row["window"], "chosen_window_by_fold": windows}
         for score, (value, interval) in self._scores.items():
             details |= {score.column: value, f"{score.column}_interval": interval}
         if classes := self.classes():
@@ -234,6 +245,11 @@ class Evaluation(Result):
             ]
         if len(chosen := sorted(set(self.chosen_ks))) > 1:
             lines[0] += f" (the most common choice; the folds chose {wording.k_list(chosen)})"
+        if windows := set(self.chosen_windows):
+            lines.append(
+                f"Window: {self.row['window']:g}, chosen using only the training rows"
+                + " (the most common choice of the folds)" * (len(windows) > 1)
+            )
         for score, (value, interval) in self._scores.items():
             said = wording.about_score(score, self.row | {score.column: value})
             if score.is_about_positive and self.found.positive is not None:
@@ -323,6 +339,11 @@ class Evaluation(Result):
         return columns
 
 
+def _commonest(values: Sequence[Any]) -> Any:
+    """Of equally common values, the smallest."""
+    return Counter(sorted(values)).most_common(1)[0][0]
+
+
 def _for_nested_choice(split: Split, dependence: Dependence, learns: bool) -> Split:
     """A row's k must be chosen without that row, so in leave-one-out each is a fold of its own."""
     train = split.data.train
@@ -333,7 +354,7 @@ def _for_nested_choice(split: Split, dependence: Dependence, learns: bool) -> Sp
     if folds * each > MOST_NESTED_SEARCHES:
         raise InputError(
             f"Choosing k again in each of {folds:,} folds would take too long (the limit is "
-            f"{MOST_NESTED_SEARCHES // each:,}). Use --folds 10, or give one --k."
+            f"{MOST_NESTED_SEARCHES // each:,}). Use --folds 10, or give one --k (and --window)."
         )
     if not split.leaves_own_out:
         return split

@@ -32,7 +32,7 @@ from knncli.io.registry import REGISTRY
 from knncli.model.model import Model
 from knncli.model.options import GRID, ModelOptions
 from knncli.model.preprocessing import automatic_scale
-from knncli.options import OUTPUT, SWITCH, Option, Options, Section
+from knncli.options import OUTPUT, SWITCH, Option, Options, Section, items
 from knncli.resources import slices
 
 if TYPE_CHECKING:
@@ -150,10 +150,11 @@ def load_data(
     options: Options, console: Console, target: TargetUse = "required", **changes: Any
 ) -> Dataset:
     """Load the data that a command's options name."""
+    metrics = items(getattr(options, "metric", ()))
+    is_series = any(metric.is_for_series for metric in metrics)
     with blaming_config(options):
-        return load(
-            LoadOptions.of(options, **changes), console, target, getattr(options, "threads", None)
-        )
+        asked, threads = LoadOptions.of(options, **changes), getattr(options, "threads", None)
+        return load(asked, console, target, threads, is_series=is_series)
 
 
 def out_option(text: str, section: Section = Section.COMMON) -> Option[Any]:

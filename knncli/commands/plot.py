@@ -132,7 +132,7 @@ class NeighboursOptions(ChartOptions, GraphOptions):
 class NeighboursJob(GraphJob):
     """Draw a few rows beside their nearest neighbours.
 
-    They are shown as pictures, as a table or, if there are two features, as a scatter plot.
+    They are shown as pictures, as lines with --metric dtw, as a table or, if there are two features, as a scatter plot.
 
     \b
     Example:

@@ -25,11 +25,11 @@ from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import make_models, scores_named
 from knncli.evaluation.options import ScoreOptions, SeedOptions, SpeedOptions
 from knncli.evaluation.runner import BYTES_PER_NEIGHBOUR, check_k, open_runner
-from knncli.evaluation.selection import KChooser
+from knncli.evaluation.selection import Chooser
 from knncli.evaluation.splits import Fold
 from knncli.io.options import DataOptions, InputOptions
 from knncli.model.model import Model
-from knncli.model.options import ModelOptions
+from knncli.model.options import ChoosingOptions
 from knncli.model.predictions import Predictions
 from knncli.options import SWITCH, Option, Section
 from knncli.resources import check_fits_in_memory
@@ -47,7 +47,7 @@ class PredictOptions(
     ScoreOptions,
     SeedOptions,
     ConfigOptions,
-    ModelOptions,
+    ChoosingOptions,
     InputOptions,
     DataOptions,
 ):
@@ -89,15 +89,15 @@ class PredictJob(Job):
     def check(self) -> None:
         options = self.options
         self.data = data = load_data(options, self.console)
-        (self.model,) = make_models(options, data, options.search)
-        task, k = self.model.task, options.k[-1]
+        self.models = models = make_models(options, data, options.search)
+        task, k = models[0].task, options.k[-1]
         self.console.note(wording.about_data(data, task))
-        self.console.note(f"Model: {', '.join(wording.about_models([self.model]))}")
+        self.console.note(f"Model: {', '.join(wording.about_models(models))}")
         options.check_proba(task)
         check_k(k, len(data.train.rows), f"of {data.name}")
-        self.chooser = KChooser(
+        self.chooser = Chooser(
             Dependence(data, self.console, options.threads),
-            self.model,
+            models,
             scores_named(options.score, task)[0],
             options.seed,
         )
@@ -115,11 +115,12 @@ class PredictJob(Job):
         return "json" if self.options.json else None if self.files() else "csv"
 
     def run(self) -> "Prediction":
-        options, data, model = self.options, self.data, self.model
+        options, data = self.options, self.data
         batches: list[Predictions] = []
         voters: list[Voters] = []
         with open_runner(options, self.console, self.queries) as runner:
-            k = self.chooser.choose(runner, NEW_ROWS)
+            model = self.chooser.choose(runner, NEW_ROWS)
+            (k,) = model.options.k
             for found in runner.search(data, NEW_ROWS, [model], k, options.proba):
                 batches += model.predict(found, [k])
                 if options.explain:
@@ -129,16 +130,19 @@ class PredictJob(Job):
                         Voters(found.training_positions(k), near.distances[:, :k], counts)
                     )
         data.check_unchanged()
-        if len(options.k) > 1:
-            self.console.note(f"Chose k = {k} by cross-validation on the training rows.")
+        settings = {"k": k, "window": model.options.window}
+        chosen = {name: settings[name] for name in settings if len(getattr(options, name)) > 1}
+        for name, value in chosen.items():
+            self.console.note(f"Chose {name} = {value} by cross-validation on the training rows.")
         return Prediction(
             data,
             model,
             k,
+            chosen,
             Predictions.joined(batches),
             Voters(*map(np.concatenate, zip(*voters, strict=True))) if voters else None,
             options.proba,
-            Provenance(options.changed(), [data], [model], options.k),
+            Provenance(options.changed(), [data], self.models, options.k),
         )
 
 
@@ -149,6 +153,7 @@ class Prediction(Result):
     data: Dataset
     model: Model
     k: int
+    chosen: dict[str, Any]  # the settings that were chosen among several
     predicted: Predictions
     voters: Voters | None
     lists_proba: bool
@@ -165,8 +170,7 @@ class Prediction(Result):
             columns |= probability_columns(self.predicted.probabilities, count, self.classes())
         if self.voters:
             columns |= self._explanation(self.voters)
-        if len(self.model.options.k) > 1:
-            columns["chosen_k"] = [self.k] * count
+        columns |= {f"chosen_{name}": [value] * count for name, value in self.chosen.items()}
         carried: dict = dict(data.queries.kept)
         if data.id_name and data.queries.ids is not None:
             carried = {data.id_name: data.queries.ids} | carried

@@ -255,7 +255,7 @@ class Sweep(Result):
         return {
             "rows": self.rows,
             "best": self.best,
-            "as_good_as_best": [{name: row[name] for name in naming} for row in self.as_good],
+            "as_good_as_best": [{name: row.get(name) for name in naming} for row in self.as_good],
             "baseline": self.baseline.row,
             "against_baseline": self.baseline.standing,
             "cautions": self._cautions(),
@@ -308,17 +308,20 @@ class Sweep(Result):
 
     @cached_property
     def _varied(self) -> list[str]:
-        names = ("dataset", *GRID, "train_rows")
+        names = ("dataset", *GRID, "window", "train_rows")
         return [name for name in names if len({row.get(name) for row in self.rows}) > 1]
 
     def _setting(self, row: Row) -> str:
-        said = (f"{row[n]:,} rows" if n == "train_rows" else row[n] for n in self._varied)
+        forms = {"train_rows": "{:,} rows", "window": "window {:g}"}
+        said = (forms.get(name, "{}").format(row[name]) for name in self._varied if name in row)
         return printable(f" ({', '.join(said)})") if self._varied else ""
 
     def _table(self) -> str:
         experiment, first = self.experiments[0], self.rows[0]
         usual = [SCORES[name] for name in USUAL_SCORES[experiment.task.name]]
-        cells: dict[str, list] = {name: [row[name] for row in self.rows] for name in self._varied}
+        cells: dict[str, list] = {
+            name: [row.get(name, "") for row in self.rows] for name in self._varied
+        }
         cells["k"] = [row["k"] for row in self.rows]
         if "correct" in first and not {"score", "repeats"} & first.keys():
             cells["correct"] = [row["correct"] for row in self.rows]
@@ -371,9 +374,8 @@ def _own_fold(split: Split) -> Fold:
 
 
 def _sharing_a_search(models: list[Model]) -> list[list[Model]]:
-    return [
-        list(same) for _, same in groupby(models, lambda m: (m.options.metric, m.options.scale))
-    ]
+    runs = groupby(models, lambda m: (m.options.metric, m.options.window, m.options.scale))
+    return [list(same) for _, same in runs]
 
 
 def _score_same_rows(one: Experiment, other: Experiment) -> bool:

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
     from knncli.plots.style import Chart
 
-NARROWING = (*GRID, "learn")
+NARROWING = (*GRID, "learn", "window")
 OUTER_FOLDS, MOST_OUTER_FOLDS = 5, 50
 MOST_FOLDED_ROWS = 5000  # a hold-out from more is large enough, and takes a sixth of the time
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 10_000
@@ -78,6 +78,7 @@ class TuneOptions(JsonOptions, ExperimentOptions):
     learn: Option[tuple[str, ...]] = _narrowing(
         "learn", "ways to learn the distance", "none,weights"
     )
+    window: Option[tuple[float, ...]] = _narrowing("window", "windows of dtw", "0,0.05,0.1")
     positive: Option[str | None] = ModelOptions.variant("positive")
     folds: Option[int | str | None] = SplitOptions.variant(
         "folds",
@@ -122,6 +123,8 @@ class TuneJob(Job):
         own_split = _outer_split(options, dependence)
         self.scoring = ExperimentOptions.of(options, **own_split)
         first_listed = {name: (getattr(options, name) or [None])[0] for name in NARROWING}
+        if any(metric.is_for_series for metric in options.metric[1:]):
+            first_listed["window"] = None  # the first metric may have no use for one
         default = ModelOptions(positive=options.positive, **first_listed)
         experiment = make_experiment(dependence, self.scoring, default, bool(own_split))
         self.experiment = experiment

@@ -32,6 +32,7 @@ _PHRASES = {
     "weights": "{} weights",
     "scale": "{} scaling",
     "pca": "{} principal components",
+    "window": "window {:g}",
     "deskew": "deskewed",
     "edges": "edges",
     "patches": "{} patches",

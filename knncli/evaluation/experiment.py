@@ -209,7 +209,12 @@ def make_models(
     for asked in wanted.models():
         check_method(search, asked.metric)
         model = Model.of(asked, data, task, train)
-        models[asked.metric, model.options.scale, asked.weights] = model  # auto may repeat another
+        # The scale "auto" may repeat another, and only some metrics have a window.
+        models[asked.metric, model.options.window, model.options.scale, asked.weights] = model
+    if "window" in wanted.changed() and not any(metric.is_for_series for metric, *_ in models):
+        raise InputError(
+            "--window applies only to --metric dtw. Add that option, or leave out --window."
+        )
     if "temperature" in wanted.changed() and not any(
         model.weighting.has_temperature for model in models.values()
     ):

@@ -152,7 +152,7 @@ class _SharedSteps:
 
     @staticmethod
     def _settings(steps: tuple[Step, ...], model: Model) -> tuple:
-        return model.options.metric, [(type(step), vars(step)) for step in steps]
+        return model.space, [(type(step), vars(step)) for step in steps]
 
 
 class _FoldSearch:

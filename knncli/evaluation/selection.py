@@ -1,6 +1,6 @@
 """Choose among settings by inner folds: a second split, of a fold's training rows alone.
 
-`evaluate` and `predict` choose k in this way, and `tune` chooses the whole model.
+`evaluate` and `predict` choose k and the window in this way, and `tune` chooses the whole model.
 """
 
 from collections.abc import Iterator, Sequence
@@ -86,11 +86,14 @@ class InnerFolds:
 
 
 @dataclass(frozen=True)
-class KChooser:
-    """Chooses one of a model's ks for any fold. With only one k, it searches nothing."""
+class Chooser:
+    """Chooses a k, and one of the models that differ in their window, for any fold.
+
+    The earliest of equals wins. With nothing to choose, it searches nothing.
+    """
 
     dependence: Dependence
-    model: Model
+    models: Sequence[Model]
     score: Score
     seed: int
 
@@ -98,23 +101,28 @@ class KChooser:
         """Refuse ks that the fold's training rows cannot try, and count the queries to come."""
         if (inner := self._inner_folds(fold)) is None:
             return 0
-        inner.check_k(largest := self.model.options.k[-1])
+        inner.check_k(largest := self.models[0].options.k[-1])
         check_memory(len(inner.positions), largest)
-        return len(inner.positions)
+        return len(inner.positions) * len(self.models)
 
-    def choose(self, runner: Runner, fold: Fold) -> int:
-        model, score = self.model, self.score
-        if inner := self._inner_folds(fold):
-            ((model, _),) = inner.best_ks(
-                runner, [model], model.options.k, score, score.needs_proba
-            )
-        return model.options.k[0]
+    def choose(self, runner: Runner, fold: Fold) -> Model:
+        """Give the best model, with its one k."""
+        if (inner := self._inner_folds(fold)) is None:
+            return self.models[0]
+        score = self.score
+        tried = (
+            best
+            for model in self.models
+            for best in inner.best_ks(runner, [model], model.options.k, score, score.needs_proba)
+        )
+        return min(tried, key=lambda each: score.loss(score.measure(each[1]).value))[0]
 
     def _inner_folds(self, fold: Fold) -> InnerFolds | None:
-        if len(self.model.options.k) == 1:
+        model, *others = self.models
+        if len(model.options.k) == 1 and not others:
             return None
-        split = inner_split(self.dependence, fold, self.seed, self.model.options.k[-1])
-        split = split.unseen_by_steps(self.seed) if self.model.reads_labels else split
+        split = inner_split(self.dependence, fold, self.seed, model.options.k[-1])
+        split = split.unseen_by_steps(self.seed) if model.reads_labels else split
         return InnerFolds.of(split, self.seed)
 
 

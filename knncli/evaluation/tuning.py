@@ -48,6 +48,7 @@ class Candidate(NamedTuple):
     pca: int = 0
     deskew: bool = False
     edges: bool = False
+    window: float | None = None
     tries_plane: bool = False
 
 
@@ -82,7 +83,7 @@ def candidate_models(
     """List, for each candidate that suits the data, a model for each vote. They share a search.
 
     Args:
-        narrowed: For k, metric, weights, scale and learn, the only values to try, if any.
+        narrowed: For k, metric, weights, scale, learn and window, the only values to try, if any.
     """
     found: dict[Candidate, list[Model]] = {}
     refusals = []
@@ -97,9 +98,11 @@ def candidate_models(
             refusals.append(refusal)
             continue
         models = [with_options(model, weights=name) for name in narrowed["weights"] or WEIGHTS]
-        if candidate.tries_plane and may_try_plane:
+        if candidate.tries_plane and may_try_plane and not model.options.metric.is_for_series:
             models.append(with_options(model, rule="plane"))
-        alike = found.setdefault(candidate._replace(tries_plane=False), [])
+        alike = found.setdefault(
+            candidate._replace(tries_plane=False, window=model.options.window), []
+        )
         alike += models[len(alike) :]
     if not found:
         raise refusals[0]
@@ -112,7 +115,7 @@ def _candidates(data: Dataset, narrowed: Mapping[str, tuple]) -> list[Candidate]
     else:
         usual = list(FOR_WIDE_TABLES if coordinate_count(data) >= WIDE else FOR_TABLES)
         usual += FOR_EMBEDDINGS if data.vector_width >= FEWEST_VECTOR_VALUES else ()
-    for name in ("scale", "metric", "learn"):  # each listed value takes the place of the usual
+    for name in ("scale", "metric", "learn", "window"):  # a listed value takes the usual's place
         changes: list[dict] = [{name: str(value)} for value in narrowed[name]] or [{}]
         usual = [each._replace(**change) for change in changes for each in usual]
     if len(data.feature_names) == data.categories:  # there is nothing to scale
@@ -244,7 +247,11 @@ def _complexity(options: ModelOptions) -> tuple[int, ...]:
 def importance_queries(inner: InnerFolds) -> int:
     """Count the queries that `permutation_importance` makes."""
     columns = min(len(inner.data.feature_names), MOST_PERMUTED)
-    return 0 if inner.data.image_shape else _permuted_rows(inner) * (columns + 1)
+    return (
+        0
+        if inner.data.image_shape or inner.data.is_series
+        else _permuted_rows(inner) * (columns + 1)
+    )
 
 
 def permutation_importance(
@@ -255,7 +262,7 @@ def permutation_importance(
     The rows are some that the inner folds test. They are taken out of the training rows.
     """
     data, fold, count = inner.data, inner.folds[0], _permuted_rows(inner)
-    if data.image_shape:
+    if data.image_shape or data.is_series:
         return {}
     tested = fold.tested_positions(data)
     tested = tested[stratified_sample(strata(data)[tested], count, [0])]

@@ -19,14 +19,14 @@ from knncli.model.predictions import LabelledPredictions, Predictions
 from knncli.model.preprocessing import SCALES, Impute, Rank, Scale, automatic_scale
 from knncli.model.rules import RULES
 from knncli.model.votes import WEIGHTS, SearchResult, Weighting, class_votes, regression_votes
-from knncli.search.metrics import Space
+from knncli.search.metrics import DEFAULT_WINDOW, Metric, Space
 from knncli.search.searcher import Votes
-from knncli.text import RegressionTarget
+from knncli.text import RegressionTarget, quoted
 
 CLASS_OPTIONS = ("class_weights", "positive", "threshold")
 
 STEPS: list[Callable[[ModelOptions, Dataset], Step | None]] = [
-    lambda model, data: Impute(data) if len(data.columns_with_missing) else None,
+    lambda model, data: Impute(data) if _imputes(model, data) else None,
     lambda model, data: (
         Grey(require_images(data, "--grey")) if _drops_colour(model, data) else None
     ),
@@ -43,6 +43,10 @@ STEPS: list[Callable[[ModelOptions, Dataset], Step | None]] = [
     lambda model, data: LearnMap(model.pca, model.metric, data) if model.learn == "full" else None,
 ]
 """The steps, in the order in which they run. Each entry makes its step, if that is called for."""
+
+
+def _imputes(model: ModelOptions, data: Dataset) -> bool:
+    return len(data.columns_with_missing) > 0 and not model.metric.is_for_series
 
 
 def _drops_colour(model: ModelOptions, data: Dataset) -> bool:
@@ -137,11 +141,19 @@ class Model:
             )
         if metric.needs_images:
             require_images(data, f"--metric {metric}")
+        if not metric.takes_transforms:
+            _check_is_untransformed(options)
+            check_domain(metric, data)
+        if not metric.is_for_series:
+            options = replace(options, window=None)
         RULES[options.rule].check(options.weights, options.k)
         if options.scale == "auto":
             options = replace(options, scale=automatic_scale(data, metric, train))
         steps = tuple(step for make in STEPS if (step := make(options, data)))
-        return cls(options, task, steps, Space(metric, None, data.categories, data.image_shape))
+        window = DEFAULT_WINDOW if options.window is None else options.window
+        return cls(
+            options, task, steps, Space(metric, None, data.categories, data.image_shape, window)
+        )
 
     @property
     def reads_labels(self) -> bool:
@@ -170,6 +182,35 @@ class Model:
             needs_proba,
             tapers,
         )
+
+
+def _check_is_untransformed(options: ModelOptions) -> None:
+    uses = {
+        "--scale": options.scale in SCALES,
+        "--pca": options.pca,
+        "--learn": options.learn != "none",
+        "--rule plane": options.rule == "plane" and options.metric.is_for_series,
+    }
+    if flag := next(filter(uses.get, uses), None):
+        raise InputError(
+            f"--metric {options.metric} compares the values as they are. Leave out {flag}."
+        )
+
+
+def check_domain(metric: Metric, data: Dataset) -> None:
+    """Refuse a value of any part that the metric has no distance for, by its row and column."""
+    parts = {data.name: data.train, "The test set": data.test, "The input": data.queries}
+    for source, part in parts.items():
+        if part and (place := metric.first_outside(part.features, f"{source} has")):
+            row, value = (
+                getattr(part, "rows", range(len(part.features)))[place[0]],
+                part.features[place],
+            )
+            raise InputError(
+                f"{source}, row {row} (counting from 0), column "
+                f"{quoted(data.feature_names[place[1]])}: the value is "
+                f"{'missing' if np.isnan(value) else value}. {metric.needs}"
+            )
 
 
 def task_of(options: SharedModelOptions, data: Dataset, train: np.ndarray | None) -> Task:

@@ -22,7 +22,7 @@ from knncli.options import (
     single,
     whole_number,
 )
-from knncli.search.metrics import L2, METRIC_HELP, METRICS, Metric, parse_metric
+from knncli.search.metrics import DEFAULT_WINDOW, L2, METRIC_HELP, METRICS, Metric, parse_metric
 
 GRID = ("metric", "weights", "scale")
 """A sweep takes a list for each of these, and a result states them even at their defaults."""
@@ -145,6 +145,12 @@ class ModelOptions(SharedModelOptions):
         "distance. auto uses standard if their ranges differ widely, and else none.",
         "auto",
     )
+    window: Option[float | None] = Option(
+        Section.MODEL,
+        number_where(lambda x: 0 <= x <= 1, "a share of the length from 0 to 1, such as 0.05"),
+        "For --metric dtw: how far a series may be warped, as a share of its length. 0 allows no "
+        f"warping, and 1 any. By default, {DEFAULT_WINDOW}.",
+    )
 
 
 def several(option: Option) -> Option[Any]:
@@ -160,16 +166,31 @@ def several(option: Option) -> Option[Any]:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class ChoosingOptions(ModelOptions):
+    """The options of one model, whose window may be left to choose as its k may."""
+
+    window: Option[Any] = replace(
+        several(ModelOptions.declared()["window"]),
+        help=f"{ModelOptions.declared()['window'].help} Give several to have one chosen, as with --k.",
+    )
+
+    def models(self) -> list[ModelOptions]:
+        return [ModelOptions.of(self, window=window) for window in sorted(self.window) or [None]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class GridOptions(SharedModelOptions):
     """Options that make a model for each combination of their values."""
 
     metric: Option[tuple[Metric, ...]] = several(ModelOptions.declared()["metric"])
     weights: Option[tuple[str, ...]] = several(ModelOptions.declared()["weights"])
     scale: Option[tuple[str, ...]] = several(ModelOptions.declared()["scale"])
+    window: Option[tuple[float, ...]] = several(ModelOptions.declared()["window"])
 
     def models(self) -> list[ModelOptions]:
         """List the models, with those that can share a search side by side."""
+        lists = self.metric, self.window or [None], self.scale, self.weights
         return [
-            ModelOptions.of(self, metric=metric, scale=scale, weights=weights)
-            for metric, scale, weights in product(self.metric, self.scale, self.weights)
+            ModelOptions.of(self, metric=metric, window=window, scale=scale, weights=weights)
+            for metric, window, scale, weights in product(*lists)
         ]

@@ -127,7 +127,8 @@ def automatic_scale(data: Dataset, metric: Metric, train: np.ndarray | None) -> 
 
     `train` holds the positions of the training rows; None means all. No label is read.
     """
-    if data.image_shape or not metric.takes_units or data.vector_width >= FEWEST_VECTOR_VALUES:
+    has_one_unit = data.image_shape or data.is_series or data.vector_width >= FEWEST_VECTOR_VALUES
+    if has_one_unit or not metric.takes_units:
         return "none"
     rows = data.train.features if train is None else data.train.features[train]
     with np.errstate(over="ignore"):

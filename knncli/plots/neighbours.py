@@ -1,8 +1,8 @@
-"""Rows beside their neighbours: as pictures, as a table, or on a scatter of two features."""
+"""Rows beside their neighbours: as pictures, as lines, as a table, or on a scatter of two features."""
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,10 @@ _TABLE_LINE, _UNDER_EXAMPLE, _PADDING, _WIDEST_CELL = 0.19, 0.07, 0.09, 1.7
 _CELL_SIZE, _BOLDER = 8.0, 1.15
 _BAND = "#FBEFE5"
 
+# Series.
+_PANEL_WIDTH, _PANEL_HEIGHT, _RIGHT_OF_PANEL, _MOST_ACROSS, _LISTED = 2.7, 1.15, 0.3, 4, 3
+_GREY = "#8a8a8a"
+
 # Scatters.
 _WIDTH, _HEIGHT = 6.0, 4.6
 _MOST_COLOURS = 20
@@ -53,7 +57,9 @@ Section = tuple[str, Sequence[Example]]  # a heading, which may be empty, and wh
 
 
 def draw_neighbours(rows: RowLabels, sections: Sequence[Section], title: Sequence[str]) -> Chart:
-    """Draw images as pictures and other rows as a table, under a key to the colours."""
+    """Draw images as pictures, series as lines and other rows as a table, under a key."""
+    if rows.data.is_series and not rows.data.image_shape:
+        return _draw_series(rows, sections, title)
     examples = [example for _, examples in sections for example in examples]
     key = ["Each row, then its neighbours from the nearest, with their distances"] * bool(examples)
     if any(rows.agrees(each.position, near) for each in examples for near in each.neighbours):
@@ -75,8 +81,11 @@ def draw_neighbours(rows: RowLabels, sections: Sequence[Section], title: Sequenc
 def draw_mistakes(
     rows: RowLabels, examples: Sequence[Example], title: Sequence[str], cautions: Sequence[str]
 ) -> Chart:
-    """Draw misclassified images beside their neighbours. Each caption is the predicted label."""
-    assert rows.data.image_shape
+    """Draw misclassified rows beside their neighbours. Each caption is the predicted label."""
+    if not rows.data.image_shape:
+        misread = [each._replace(caption=f"read as {each.caption}") for each in examples]
+        heading = "" if examples else "No series was misread."
+        return _draw_series(rows, [(heading, misread)], title, cautions)
     key = (
         "Each misread image, then its neighbours from the nearest; those of its true class are blue"
     )
@@ -90,7 +99,7 @@ def draw_mistakes(
 def suits_scatter(rows: RowLabels, examples: Sequence[Example]) -> bool:
     """Say whether the rows are two numbers each. A missing or a huge one has no place on a chart."""
     data = rows.data
-    if len(data.feature_names) != 2 or data.categories or data.image_shape:
+    if len(data.feature_names) != 2 or data.categories or data.image_shape or data.is_series:
         return False
     values = np.array([rows.features(at) for each in examples for at in each.positions], float)
     return bool((np.abs(values) < 1e100).all())
@@ -291,6 +300,72 @@ def _draw_tile(
         text = fitted(text, _TILE if number else _TILE_STEP - 0.02, size)
         baseline = top + _TILE + (number + 1) * _TILE_LINE
         canvas.write(left + _TILE / 2, baseline, text, size, ha="center", color=ink)
+
+
+def _draw_series(
+    rows: RowLabels, sections: Sequence[Section], title: Sequence[str], cautions: Sequence[str] = ()
+) -> Chart:
+    """Give each example a panel, in which its line lies over those of its neighbours."""
+    examples = [example for _, under in sections for example in under]
+    across = min(_MOST_ACROSS, math.ceil(math.sqrt(len(examples))) or 1)
+    listed = min(_LISTED, max((len(example.neighbours) for example in examples), default=0))
+    width = _PANEL_WIDTH + _RIGHT_OF_PANEL
+    height = _CAPTION + _PANEL_HEIGHT + listed * _TILE_LINE + _UNDER_STRIP
+    key = "Orange: each series · blue: neighbours with its label · grey: other neighbours"
+    with blank_page(chain(title, _texts(rows, sections))) as figure:
+        canvas, top = _Canvas(figure), 0.0
+        for heading, under in sections:
+            if heading:
+                canvas.write_heading(top, heading)
+                top += _HEADING
+            for number, example in enumerate(under):
+                line, column = divmod(number, across)
+                _draw_panel(canvas, rows, example, column * width, top + line * height)
+            top += math.ceil(len(under) / across) * height
+        canvas.resize(across * width - _RIGHT_OF_PANEL, top)
+        return finish(figure, [*title, key] if examples else title, cautions)
+
+
+def _draw_panel(
+    canvas: _Canvas, rows: RowLabels, example: Example, left: float, top: float
+) -> None:
+    """Draw the lines on one scale that they fill, with the nearest few named under them."""
+
+    def named(position: int, remark: str, size: float) -> str:
+        said = (
+            fitted(rows.name(position), 1.2, size),
+            rows.label(position) and f"label {rows.label(position)}",
+            remark,
+        )
+        return fitted(", ".join(filter(None, said)), _PANEL_WIDTH, size)
+
+    canvas.write(
+        left,
+        top + _CAPTION - 0.06,
+        named(example.position, example.caption, _CAPTION_SIZE),
+        _CAPTION_SIZE,
+    )
+    top += _CAPTION
+    values = np.array([rows.features(at) for at in example.positions], float)
+    values = values[:, ~np.isnan(values).all(axis=0)]
+    ys = top + _PANEL_HEIGHT * (
+        0.95 - 0.9 * Normalize(np.nanmin(values), np.nanmax(values))(values)
+    )
+    xs = np.linspace(left, left + _PANEL_WIDTH, values.shape[1])
+    inks = [BLUE if rows.agrees(example.position, at) else _GREY for at in example.neighbours]
+    for line, ink in zip(ys[1:], inks, strict=True):
+        canvas.axes.plot(xs, line, color=ink, lw=0.7, alpha=0.8)
+    canvas.axes.plot(xs, ys[0], color=VERMILION, lw=1.2)
+    frame = Rectangle(
+        (left, top), _PANEL_WIDTH, _PANEL_HEIGHT, fill=False, ec="#cccccc", lw=0.6, clip_on=False
+    )
+    canvas.axes.add_artist(frame).set_in_layout(False)
+    for number, (neighbour, distance) in enumerate(islice(_with_distances(example), _LISTED)):
+        text = named(neighbour, distance and f"distance {distance}", _LABEL_SIZE)
+        baseline = top + _PANEL_HEIGHT + (number + 1) * _TILE_LINE
+        canvas.write(
+            left, baseline, text, _LABEL_SIZE, color=BLUE if inks[number] == BLUE else SOFT_INK
+        )
 
 
 class _Cell(NamedTuple):

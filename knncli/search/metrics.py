@@ -374,7 +374,7 @@ class Metric:
         if self.domain is None:
             return None
         if rows.shape[1] not in self.domain.columns:
-            raise InputError(f"{self.needs} But {subject} {counted(rows.shape[1], 'column')}.")
+            raise InputError(f"{self.needs} But {subject} {counted(rows.shape[1], 'feature')}.")
         is_allowed = self.domain.allows(rows)
         return None if is_allowed.all() else divmod(int(is_allowed.argmin()), rows.shape[1])
 
