@@ -130,7 +130,7 @@ def test_regions_of_places_stop_at_the_poles(knn, table):
     ("options", "message"),
     [
         ("--metric haversine --features lon,lat", "row 1 (counting from 0), column 'lon': the value is 151.2"),
-        ("--metric haversine", "But data.csv has 3 features"),
+        ("--metric haversine", "But data has 3 features"),
         ("--metric dtw", "row 2 (counting from 0), column 'gap': the value is missing"),
         ("--metric jaccard --scale standard", "Leave out --scale"),
         ("--metric dtw --ignore gap --pca 1", "Leave out --pca"),

@@ -87,7 +87,7 @@ class Sums(Formula):
     Args:
         terms: From a row's value and a query's, to a tuple of what the column adds to each sum.
             It is called on arrays, on vector registers and on single numbers, so it may use only
-            `+ - * /`, `abs` and comparisons, which count as 0 or 1.
+            `+ - * /`, `abs` and comparisons, which count as 0 or 1 and which `& | ^` may join.
         finish: From the sums to the distance. It may also use NumPy's `sqrt`, `minimum` and the
             like. By default the only sum is the distance.
         exponent: The `largest_exponent`, where the default is too strict.
