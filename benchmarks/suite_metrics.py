@@ -63,7 +63,7 @@ def aeon(train, queries, steps):
 
 
 def series_sets():
-    walks = np.random.default_rng(0).normal(size=(2200, 256)).cumsum(axis=1)
+    walks = np.random.default_rng(0).normal(size=(2100, 256)).cumsum(axis=1)
     walks = (walks - walks.mean(axis=1, keepdims=True)) / walks.std(axis=1, keepdims=True)
     yield "random walks", walks[:2000], walks[2000:], 0.1
     if folder := os.environ.get("UCR_FOLDER"):

@@ -108,7 +108,9 @@ class NumpyScan(Method):
         """Estimate the wait, which threads hardly shorten."""
         term, terms = space.formula.cost.numpy, space.formula.terms_per_pair(space, rows.shape[1])
         term += 20 * (rows.size > SCANNED_AT_ONCE)  # they no longer fit the processor's cache
-        return workload.queries * len(rows) * term * (terms + 5)
+        batches = math.ceil(workload.queries * rows.size / VALUES_AT_ONCE)
+        looping = batches * rows.shape[1] * space.formula.cost.numpy_loop
+        return workload.queries * len(rows) * term * (terms + 5) + looping
 
     def batch_size(self, request: Request) -> int:
         return VALUES_AT_ONCE // self.rows.size

@@ -41,6 +41,7 @@ class Cost(NamedTuple):
     numpy: float
     kernel: float
     kernel_on_bytes: float
+    numpy_loop: float = 0  # for one column of a whole batch, where Python loops over them
 
 
 CHEAP, MODERATE, CALLS_POW = Cost(3, 0.12, 0.04), Cost(8, 0.4, 0.4), Cost(20, 15, 15)
@@ -169,7 +170,7 @@ class Warping(Formula):
     diagonals through its first and last cells, which are one where the lengths are equal.
     """
 
-    cost = Cost(5, 0.1, 0.1)
+    cost = Cost(5, 0.1, 0.1, numpy_loop=4e4)
     methods: ClassVar = {"scan": "series:SeriesScan", "pruned": "series:PrunedSeries"}
 
     def distances(self, space: "Space", rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
@@ -178,12 +179,11 @@ class Warping(Formula):
         steps, last = window_steps(space.window, np.maximum(lengths, others)), others - lengths
         lowest, highest = np.minimum(last, 0) - steps, np.maximum(last, 0) + steps
         middle = 1 + max(-lowest.min(initial=0), highest.max(initial=0))
-        costs, every = np.full((2 * middle + 1, *last.shape), np.inf), np.arange(len(rows))
+        costs = np.full((2 * middle + 1, *last.shape), np.inf)
         costs[middle] = 0
         for both in range(lengths.max(initial=0) + others.max(initial=0) - 1):
-            i = every[
-                (abs(both - 2 * every) < middle) & (every <= both) & (both - every < len(rows))
-            ]
+            first = max(0, both - len(rows) + 1, (both - middle) // 2 + 1)
+            i = np.arange(first, min(both + 1, len(rows), (both + middle + 1) // 2))
             at = middle + both - 2 * i
             best = np.minimum(np.minimum(costs[at - 1], costs[at + 1]), costs[at])
             new = np.square(rows[i] - queries[both - i]) + best
@@ -464,7 +464,8 @@ def _on_sphere(places: np.ndarray, turn: float) -> np.ndarray:
 
 
 def _is_place(places: np.ndarray, turn: float) -> np.ndarray:
-    return np.abs(places, dtype=float) <= np.array([turn / 4, turn], "f4")  # which rounds π up
+    limits = np.array([[turn / 4], [turn]], np.float32)  # which rounds π up
+    return (np.abs(places.T, dtype=float, order="C") <= limits).T  # faster than along short rows
 
 
 def _haversine(between: Callable, chord: Callable, turn: float, ranges: str) -> Metric:

@@ -35,9 +35,9 @@ class SeriesScan(Compiled):
         return super().prepare(request._replace(prepared=(lengths, both.min(), both.max())))
 
     def batch_size(self, request: Request) -> int:
-        most = min(BATCH, LONGEST_CALL / (self.pair_cost * min(len(self.rows), SORTED_ROWS)))
+        cost = self.pair_cost * min(max(len(self.rows), WIDTH), SORTED_ROWS)  # of a query in a call
         even_share = math.ceil(len(request.queries) / self.threads)
-        return int(max(min(most, even_share), SHORTEST_TASK / (self.pair_cost * len(self.rows))))
+        return int(max(min(BATCH, LONGEST_CALL / cost, even_share), SHORTEST_TASK / cost))
 
     def search(self, request: Request, members: np.ndarray) -> BatchResult:
         operands = self._operands(self.rows, request, members)
