@@ -9,8 +9,11 @@ from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from knncli.errors import InputError, MissingExtraError
+from knncli.errors import InputError
 from knncli.model import votes
 from knncli.model.neighbourhood import (
     DISTANCE_TIES,
@@ -32,13 +35,6 @@ from knncli.search.metrics import (
     parse_metric,
 )
 from knncli.search.searcher import SearchOptions, Votes
-
-try:
-    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-    from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_is_fitted, validate_data
-except ImportError as error:
-    raise MissingExtraError("Using KNNClassifier or KNNRegressor", "sklearn") from error
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 MINKOWSKI = ("minkowski", "p")

@@ -25,7 +25,7 @@ HOMES = {
     "llvmlite": {"jit"},
     "matplotlib": {"plots"},
     "pandas": {"io", "columns", "commands"},
-    "sklearn": {"estimators", "io"},
+    "sklearn": {"estimators", "io", "model"},
     "distributed": {"search"},
     "requests": {"io"},
 }

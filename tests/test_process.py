@@ -119,18 +119,11 @@ def test_a_terminal_gets_labels_as_text_and_is_asked_for_the_target(start):
     os.close(ours), os.close(theirs)
 
 
-@pytest.mark.parametrize(
-    ("library", "use", "extra"),
-    [
-        ("sklearn", "from knncli import KNNClassifier", "sklearn"),
-        ("distributed", "from knncli.__main__ import main; main()", "dask"),
-    ],
-)
-def test_a_missing_extra_prints_its_install_command(library, use, extra):
-    code = f"import sys; sys.modules[{library!r}] = None; {use}"
+def test_a_missing_extra_prints_its_install_command():
+    code = "import sys; sys.modules['distributed'] = None; from knncli.__main__ import main; main()"
     words = ["evaluate", "--dataset", "iris", "--scheduler", "local"]
     done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
-    assert f'pip install ".[{extra}]"' in done.stderr
+    assert 'pip install ".[dask]"' in done.stderr
 
 
 @pytest.mark.parametrize(

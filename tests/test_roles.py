@@ -261,10 +261,7 @@ def test_dates_are_left_out_or_become_days(form):
         data.to_csv(data := "a.csv", index=False, date_format=form)
     notes = []
     assert read(data, notes=notes).feature_names == ("x",)
-    assert (
-        "Left out 'when', which holds dates. Use --features to choose the columns yourself."
-        in notes
-    )
+    assert "Left out 'when', which holds dates. To use the dates, pass --dates when." in notes
     assert read(data, features="when").train.features[:3, 0].tolist() == [19753.5, 19754, -1]
     timed = read(data, time="when")
     assert (timed.feature_names, timed.train.times[:3].tolist()) == (("x",), [19753.5, 19754, -1])

@@ -18,6 +18,9 @@ NUMERIC_SHARE = 0.9  # of the filled cells; past this, a word is a slip and not 
 MANY_CLASSES = 30
 SAMPLE_SIZE = 500
 NESTED = (list, tuple, dict, set, np.ndarray)
+SENTENCE_LENGTH = 20  # characters; the names of categories are mostly shorter
+# A space, or a letter of a script that has none: Thai to Myanmar, Khmer, Chinese or Japanese.
+_SEVERAL_WORDS = re.compile(r"[\s\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uff66-\uff9f]")
 _WRITTEN_VECTOR = re.compile(r"(?:(\[)|\()\s*[-+\d.][-+\d.eE]*[,\s][-+\d.eE,\s]*\d\.?\s*(?(1)]|\))")
 
 
@@ -158,6 +161,18 @@ class Column:
         if not isinstance(self.values, Texts) or self.is_numeric:
             return False
         return len(self.values.values) > max(10, len(self) / 2)
+
+    @cached_property
+    def is_prose(self) -> bool:
+        """Most cells have several words, and either differ on most rows or are many and long."""
+        if not isinstance(self.values, Texts) or self.is_numeric:
+            return False
+        sample = self.values.sample()
+        is_long = (
+            len(sample) > MANY_CLASSES and np.median(list(map(len, sample))) >= SENTENCE_LENGTH
+        )
+        several = sum(bool(_SEVERAL_WORDS.search(cell)) for cell in sample)
+        return bool(self.is_free_text or is_long) and 2 * several > len(sample)
 
     # As numbers
 

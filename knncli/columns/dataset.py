@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from knncli.columns.encoder import Encoder
+from knncli.columns.kinds import Documents
 from knncli.errors import ResourceError
 from knncli.files import MappedFile
 
@@ -84,6 +85,20 @@ class Dataset:
         """For each column of categories, the text of each code. The missing one's is empty."""
         kinds = self.encoder.categories if self.encoder and self.categories else ()
         return [kind.by_code for kind in kinds]
+
+    @cached_property
+    def texts(self) -> dict[int, list[str]]:
+        """The columns of categories that hold free text, each with the text of each code."""
+        kinds = self.encoder.categories if self.encoder and self.categories else ()
+        places = enumerate(kinds, len(self.feature_names) - self.categories)
+        return {at: kind.by_code for at, kind in places if isinstance(kind, Documents)}
+
+    def text_of(self, features: np.ndarray) -> list[str]:
+        """Give the free text of (rows, columns) features. That of several columns is joined."""
+        columns = [
+            [texts[int(code)] for code in features[:, at]] for at, texts in self.texts.items()
+        ]
+        return [" | ".join(cells) for cells in zip(*columns, strict=True)]
 
     @property
     def has_target_column(self) -> bool:

@@ -14,6 +14,7 @@ from knncli.text import quoted
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"(?:0?[1-9]|[12]\d|3[01])"
 _TIME = r"(?:[ T,]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
+_ZONE = re.compile(r"(:\d\d(?:\.\d+)? ?(?:[ap]m)?) ?(?:Z|UTC|GMT|[-+][\d:]+)$", re.IGNORECASE)
 _EITHER_ORDER = re.compile(rf"({_DAY})([-/])({_DAY})\2(?:\d\d){{1,2}}(?!\d)")
 _FORMS = (
     rf"[12]\d{{3}}[-/.]{_DAY}[-/.]{_DAY}",
@@ -77,8 +78,11 @@ def is_day_first(column: Column, in_training: bool | None = None) -> bool | None
     )
 
 
-def days(column: Column, day_first: bool | None) -> np.ndarray:
-    """Count the days from 1970 to each row's date, with NaN where it is missing."""
+def days(column: Column, day_first: bool | None, is_local: bool = False) -> np.ndarray:
+    """Count the days from 1970 to each row's date, with NaN where it is missing.
+
+    A time with a zone is moved to UTC, unless it `is_local`: then it is taken as it is written.
+    """
     if not isinstance(column.values, Texts) and column.values.dtype.kind == "M":
         return _in_days(column.values)
     if (span := _number_range(column)) in _CLOCKS:
@@ -89,6 +93,7 @@ def days(column: Column, day_first: bool | None) -> np.ndarray:
     texts = column.labels()
     typed = pd.Series(texts.values, dtype=object)
     is_date = np.array([bool(re.fullmatch(r"\d{8}" if span else _DATE, cell)) for cell in typed])
+    typed = typed.str.replace(_ZONE, r"\1", regex=True) if is_local else typed
     # Dates with dots have the day first everywhere, and those with the year first never do.
     has_day_first = typed.str.match(r"\d\d?[-/.]\d" if day_first else r"\d\d?\.").to_numpy(bool)
     counts = np.full(len(typed), np.nan)
@@ -125,6 +130,17 @@ def days_in_order(column: Column, day_first: bool) -> np.ndarray | None:
             known = np.flatnonzero(~np.isnan(counts))
             return counts[known[(known.searchsorted(np.arange(len(counts)), "right") - 1).clip(0)]]
     return None
+
+
+def phases(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Say how far each of (rows,) counts of days is through its day, week and year, from 0 to 1."""
+    whole, seconds = np.divmod(np.rint(np.nan_to_num(counts) * 86_400).astype(np.int64), 86_400)
+    day = whole.astype("datetime64[D]")
+    month = day.astype("datetime64[M]")
+    # By months, so that a leap year moves no date.
+    of_year = (month.astype(int) % 12 + (day - month).astype(int) / 31) / 12
+    found = {"hour": seconds / 86_400, "weekday": whole % 7 / 7, "time of year": of_year}
+    return {name: np.where(np.isnan(counts), np.nan, phase) for name, phase in found.items()}
 
 
 def from_days(counts: np.ndarray) -> np.ndarray:

@@ -10,7 +10,17 @@ import numpy as np
 
 from knncli.columns import dates, identifiers, kinds, spellings
 from knncli.columns.column import Column, Columns, Texts
-from knncli.columns.kinds import Category, Context, Date, Identifier, Kind, Number, Text, Vector
+from knncli.columns.kinds import (
+    Category,
+    Context,
+    Date,
+    Documents,
+    Identifier,
+    Kind,
+    Number,
+    Text,
+    Vector,
+)
 from knncli.columns.target import Target
 from knncli.console import Note
 from knncli.errors import InputError
@@ -33,12 +43,14 @@ class Roles:
 
     Attributes:
         metadata: The columns of `--group`, `--time` and `--id`, by option. They are never features.
+        requested: The columns of `--dates` and `--text`, with their options' names.
     """
 
     features: list[int]
     ignore: set[int]
     categorical: set[int]
     metadata: dict[str, int]
+    requested: dict[int, str]
 
     @classmethod
     def of(cls, options: LoadOptions, columns: Columns) -> "Roles":
@@ -50,15 +62,21 @@ class Roles:
             {columns.find(name, "--ignore") for name in options.ignore},
             {columns.find(name, "--categorical") for name in options.categorical},
             {key: columns.find(name, key) for key, name in given.items() if name is not None},
+            {
+                columns.find(name, f"--{option}"): option
+                for option in kinds.ON_REQUEST
+                for name in getattr(options, option)
+            },
         )
 
     @property
     def taken(self) -> set[int]:
         """These have a role already, so none of them is guessed to be the target."""
-        return {*self.features, *self.ignore, *self.metadata.values()}
+        return {*self.features, *self.ignore, *self.metadata.values(), *self.requested}
 
     def check_apart(self, names: Sequence[str], target: int | None) -> None:
-        for option, index in self.metadata.items():
+        requested = [(f"in --{option}", index) for index, option in self.requested.items()]
+        for option, index in [*self.metadata.items(), *requested]:
             if index == target:
                 raise InputError(f"{quoted(names[index])} cannot be both the target and {option}.")
         roles = {index: f"the {option} column" for option, index in self.metadata.items()}
@@ -78,6 +96,7 @@ class Encoder:
         metadata: As in `Roles`.
         time: How the `--time` column is read, if it holds dates.
         is_series: Each row is a time series, which missing values may pad.
+        unused: For `dates` and `text`, the names of the columns that the option could still add.
     """
 
     source: str
@@ -88,6 +107,7 @@ class Encoder:
     metadata: dict[str, int] = field(default_factory=dict)
     time: Date | None = None
     is_series: bool = False
+    unused: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -105,6 +125,7 @@ class Encoder:
                 target,
                 is_series=context.is_series,
             )
+        context = replace(context, time=roles.metadata.get("--time"))
         chosen = _choose_kinds(columns, roles, context)
         columns.reread(index for index, kind in chosen.items() if kind.is_categorical)
         fitted = {index: kind.fit(columns[index], context) for index, kind in chosen.items()}
@@ -123,6 +144,7 @@ class Encoder:
             roles.metadata,
             date,
             context.is_series,
+            _unused(columns, roles, chosen, context),
         )
 
     @cached_property
@@ -271,8 +293,9 @@ def with_words(layout: Layout, columns: Sequence[Column]) -> Layout:
 def _choose_kinds(columns: Columns, roles: Roles, context: Context) -> dict[int, type[Kind]]:
     """Choose the feature columns and the kind of each, and say which columns are left out."""
     table = columns.table
-    others = {context.target, *roles.metadata.values(), *roles.ignore}
-    chosen: dict[int, type[Kind]] = {}
+    others = {context.target, *roles.metadata.values(), *roles.ignore, *roles.requested}
+    requested = sorted(roles.requested.keys() - roles.ignore)
+    chosen = {index: kinds.ON_REQUEST[roles.requested[index]] for index in requested}
     left_out: dict[str, list[int]] = {}
     for index in roles.features or range(table.width):
         if index in others:
@@ -288,6 +311,9 @@ def _choose_kinds(columns: Columns, roles: Roles, context: Context) -> dict[int,
             left_out.setdefault(reason, []).append(index)
         else:
             chosen[index] = _as_declared(column, kind, index in roles.categorical, context.note)
+    if all(columns[index].is_prose and index not in roles.categorical for index in chosen):
+        free = [*chosen, *left_out.get(Text.left_out, ())]  # text is all that there is to go by
+        chosen |= {at: Documents for at in free if Documents.recognises(columns[at], context)}
     if not chosen:  # a counter, or the target in other words, is then all that there is to go by
         spare = [*left_out.get(Identifier.left_out, ()), *left_out.get(RESTATED, ())]
         for index in [at for at in spare if not identifiers.is_named_id(columns[at])][-1:]:
@@ -296,10 +322,10 @@ def _choose_kinds(columns: Columns, roles: Roles, context: Context) -> dict[int,
     reports = []
     for reason, indices in left_out.items():
         if names := [table.names[index] for index in indices if index not in chosen]:
-            is_final = reason in (EMPTY, kinds.Records.left_out)
+            advice = _how_to_use(columns, [at for at in indices if at not in chosen], context)
             reports.append(
                 f"Left out {listed(names)}, which hold{'s' * (len(names) == 1)} {reason}."
-                f"{'' if is_final else ' Use --features to choose the columns yourself.'}"
+                f"{'' if reason in (EMPTY, kinds.Records.left_out) else advice}"
             )
     if not chosen:
         advice = " ".join(reports) or "Check --target, --features, --ignore and --sep."
@@ -307,6 +333,33 @@ def _choose_kinds(columns: Columns, roles: Roles, context: Context) -> dict[int,
     for report in reports:
         context.note(report)
     return chosen
+
+
+def _how_to_use(columns: Columns, indices: list[int], context: Context) -> str:
+    for option, kind in kinds.ON_REQUEST.items():
+        if fit := [
+            columns.as_argument(at) for at in indices if kind.recognises(columns[at], context)
+        ]:
+            return f" To use the {option}, pass --{option} {','.join(fit)}."
+    return " Use --features to choose the columns yourself."
+
+
+def _unused(
+    columns: Columns, roles: Roles, chosen: dict[int, type[Kind]], context: Context
+) -> dict[str, list[str]]:
+    """Find what the options could add. Columns that the user has settled are left alone."""
+    settled = {context.target, *roles.categorical, *roles.requested, *roles.ignore}
+    settled |= set(roles.metadata.values()) - {context.time}
+    free = [
+        columns[index]
+        for index in roles.features or range(len(columns))
+        if index not in settled and chosen.get(index) not in (Number, Vector, Documents)
+    ]
+    return {
+        option: names
+        for option, kind in kinds.ON_REQUEST.items()
+        if (names := [column.name for column in free if kind.recognises(column, context)])
+    }
 
 
 def _why_left_out(column: Column, kind: type[Kind], context: Context) -> str:
@@ -334,7 +387,7 @@ def _as_declared(column: Column, kind: type[Kind], is_named: bool, note: Note) -
 def _note_categories(columns: Columns, features: dict[int, Kind], note: Note) -> None:
     summaries = []
     for index, kind in features.items():
-        if isinstance(kind, Category):
+        if type(kind) is Category:
             missing = kind.texts(columns[index]).where(lambda value: not value).sum()
             extra = f", including one for {counted(missing, 'missing cell')}" if missing else ""
             count = counted(len(kind.values), "value")

@@ -56,6 +56,15 @@ def is_repeated_id(column: Column) -> bool:
     return FEWEST_GROUPS <= len(distinct) <= counts.sum() / 2
 
 
+def is_one_word_ids(column: Column) -> bool:
+    """Codes such as `TK-00123` differ on most rows and have digits, as names and words do not."""
+    if column.is_prose or not column.is_free_text:
+        return False
+    sample = column.texts.sample()
+    with_digits = sum(any(map(str.isdigit, cell)) for cell in sample)
+    return is_named_id(column) or with_digits > 0.9 * len(sample)
+
+
 def is_counter(column: Column) -> bool:
     """A counter goes up or down by 1 on nearly every row, or is the row numbers shuffled."""
     if not _starts_distinct_and_whole(column, ENOUGH_ROWS + 1):

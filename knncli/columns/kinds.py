@@ -29,6 +29,7 @@ class Context:
         classes: (rows,) class numbers. None in regression, and where there is no target.
         is_exact: Whether `--exact-labels` was given.
         is_series: Whether each row is a time series.
+        time: The place of the `--time` column, if there is one.
     """
 
     note: Note
@@ -37,6 +38,7 @@ class Context:
     classes: np.ndarray | None = None
     is_regression: bool = False
     is_series: bool = False
+    time: int | None = None
 
     @cached_property
     def is_sorted_by_class(self) -> bool:
@@ -260,6 +262,57 @@ class Date(Kind):
         return dates.from_days(features[:, 0])
 
 
+@dataclass(frozen=True)
+class Calendar(Kind):
+    """`--dates`: each of the `cycles` as a point on a circle, so that 23:00 is next to midnight.
+
+    The date itself follows, unless rows are split by it: every query would then lie past its end.
+    """
+
+    is_day_first: bool | None
+    cycles: list[str]
+    keeps_date: bool
+
+    @staticmethod
+    def recognises(column: Column, context: Context) -> bool:
+        return dates.is_dates(column)
+
+    @classmethod
+    def fit(cls, column: Column, context: Context) -> "Calendar":
+        if not dates.is_dates(column):
+            raise InputError(
+                f"--dates: {column.heading} does not hold dates. Write them as in 2024-01-31, or "
+                "2024-01-31 17:30."
+            )
+        day_first = dates.is_day_first(column)
+        phases = dates.phases(dates.days(column, day_first, is_local=True))
+        cycles = [name for name, each in phases.items() if np.nanmax(each) > np.nanmin(each)]
+        keeps_date = column.index != context.time or not cycles
+        used = ", ".join(cycles + ["date itself"] * keeps_date)
+        context.note(f"Used these parts of the dates in {quoted(column.name)}: {used}.")
+        return cls(day_first, cycles, keeps_date)
+
+    def encode(self, column: Column) -> np.ndarray:
+        days = dates.days(column, dates.is_day_first(column, self.is_day_first), is_local=True)
+        phases = dates.phases(days)
+        waves = [
+            wave(2 * np.pi * phases[name]) for name in self.cycles for wave in (np.sin, np.cos)
+        ]
+        # Machines differ in a sine's last digit.
+        return np.column_stack([*np.round(waves, 9), *[days] * self.keeps_date])
+
+    def decode(self, features: np.ndarray) -> np.ndarray:
+        if not self.keeps_date:
+            raise InputError(
+                "Data loaded with --time among its --dates cannot be read again. Give its file or data frame."
+            )
+        return dates.from_days(features[:, -1])
+
+    def feature_names(self, name: str) -> list[str]:
+        waves = [f"{name} {cycle} {wave}" for cycle in self.cycles for wave in ("sin", "cos")]
+        return waves + [name] * self.keeps_date
+
+
 class Identifier(Kind):
     """An ID, known by its name or by its values."""
 
@@ -288,6 +341,28 @@ class Text(Kind):
         return column.is_free_text
 
 
+class Documents(Category):
+    """`--text`: a code for each distinct text. A step, in `model/text.py`, makes them vectors."""
+
+    @staticmethod
+    def recognises(column: Column, context: Context) -> bool:
+        return column.is_prose and kind_of(column, context) in (Text, Category)
+
+    @classmethod
+    def fit(cls, column: Column, context: Context) -> "Documents":
+        if column.is_numeric or column.has_type("OM") or identifiers.is_one_word_ids(column):
+            raise InputError(
+                f"--text: {column.heading} holds IDs, numbers or lists, and not text. Take it out "
+                "of --text."
+            )
+        context.note(f"Compared the texts in {quoted(column.name)} by their words.")
+        return cls(sorted(cls([]).texts(column).values))
+
+    def extended(self, column: Column, note: Note) -> "Documents":
+        unseen = set(self.texts(column).values).difference(self.by_code)
+        return replace(self, unseen=[*self.unseen, *sorted(unseen)])
+
+
 class Records(Kind):
     left_out = "records, or lists that are not numbers"
 
@@ -303,12 +378,17 @@ class Records(Kind):
 KINDS: tuple[type[Kind], ...] = (Vector, Records, Date, Identifier, Number, Text, Category)
 """A column is of the first kind that recognises it."""
 
+ON_REQUEST: dict[str, type[Kind]] = {"dates": Calendar, "text": Documents}
+"""The kinds that an option of that name asks for. `tune` tries each on the columns it recognises."""
+
 
 def kind_of(column: Column, context: Context) -> type[Kind]:
     return next(kind for kind in KINDS if kind.recognises(column, context))
 
 
-def from_json(state: dict[str, Any], among: Sequence[type[Kind]] = KINDS) -> Kind:
+def from_json(
+    state: dict[str, Any], among: Sequence[type[Kind]] = (*KINDS, *ON_REQUEST.values())
+) -> Kind:
     """Undo `Kind.to_json`."""
     by_name = {kind.__name__.lower(): kind for kind in among}
     return by_name[state["kind"]](**{key: each for key, each in state.items() if key != "kind"})

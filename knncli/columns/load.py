@@ -34,7 +34,7 @@ from knncli.text import counted, quoted
 TargetUse = Literal["required", "optional", "named", "none"]
 FILE_COLUMN = "file"  # the heading for the names of image files
 SETTLED_BY_LOADING = (
-    *("target", "task", "features", "ignore", "categorical"),
+    *("target", "task", "features", "ignore", "categorical", "text", "dates"),
     *("labels", "group", "time", "id"),
 )
 

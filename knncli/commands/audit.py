@@ -409,6 +409,8 @@ class Audit(Result):
         }
         if rows.ids is not None:
             columns |= {"id": rows.ids[found.positions], "other_id": rows.ids[found.others]}
+        if rows.data.texts:
+            columns |= {"text": rows.texts[found.positions], "other_text": rows.texts[found.others]}
         return columns
 
     def document(self) -> dict:
@@ -492,16 +494,19 @@ class Audit(Result):
     def _worst(self) -> str:
         rows = self.rows
         lines = [["issue", "row", "label", "suggested", "score", "compare with", "distance"]]
+        lines[0].append("text" if rows.data.texts else "")
         for issue, found in self.findings.items():
             for row, score, other, distance, suggested in zip(
                 *found.take(slice(PRINTED)), strict=True
             ):
                 labels = rows.label(row), "" if np.isnan(suggested) else rows.target_text(suggested)
                 compared = rows.name(other), "" if np.isnan(distance) else f"{distance:z.4g}"
-                lines.append([issue, rows.name(row), *labels, f"{score:z.3f}", *compared])
+                lines.append(
+                    [issue, rows.name(row), *labels, f"{score:z.3f}", *compared, rows.text(row, 60)]
+                )
         if not self.rows.data.target:
-            return wording.table([row[:2] + row[4:] for row in lines], "<<><>")
-        return wording.table(lines, "<<<<><>")
+            return wording.table([row[:2] + row[4:] for row in lines], "<<><><")
+        return wording.table(lines, "<<<<><><")
 
     def _example(self, issue: str, number: int, neighbours: int) -> Example:
         row, _, other, distance, suggested = (column[number] for column in self.findings[issue])

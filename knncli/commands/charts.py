@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from knncli.plots.style import Chart
 
 MOST_CONFUSION_CLASSES = 1000
-MOST_MISTAKES, MOST_SERIES = 60, 24
+MOST_MISTAKES = {"images": 60, "series": 24, "texts": 12}
+VOTERS_OF_A_TEXT = 3  # that are shown
 CURVE_POINTS = 600
 
 
@@ -86,8 +87,8 @@ def _confusion(shown: ChartData) -> "Chart":
 
 
 def _check_mistakes(experiment: Experiment) -> None:
-    if not experiment.data.is_series:
-        require_images(experiment.data, "plot mistakes")
+    if not (experiment.data.is_series or experiment.data.texts):
+        require_images(experiment.data, "plot mistakes", "texts, series and images")
     _require_classes(experiment, "mistakes")
 
 
@@ -95,17 +96,22 @@ def _mistakes(shown: ChartData) -> "Chart":
     from knncli.plots.neighbours import draw_mistakes
 
     split, found = shown.experiment.split, shown.found
-    noun, most = ("images", MOST_MISTAKES) if split.data.image_shape else ("series", MOST_SERIES)
-    title, wrong = shown.title(f"Misread {noun}"), np.flatnonzero(~found.is_right)
-    if len(wrong) > most:
-        title[-1] += f" · the first {most} of {len(wrong):,} mistakes"
-    if shown.neighbours.shape[1] < shown.row["k"]:
-        title[-1] += f" · the nearest {shown.neighbours.shape[1]} voters shown"
+    noun = "images" if split.data.image_shape else "texts" if split.data.texts else "series"
+    neighbours = shown.neighbours[:, :VOTERS_OF_A_TEXT] if noun == "texts" else shown.neighbours
+    title, order = shown.title(f"Misread {noun}"), np.argsort(split.positions)
+    wrong = order[~found.is_right[order]]
+    if len(wrong) > (most := MOST_MISTAKES[noun]):
+        # In rows that are sorted by class, the first mistakes would all be of one class.
+        is_sorted = np.count_nonzero(np.diff(found.truths[order])) < found.classes
+        title[-1] += f" · {'' if is_sorted else 'the first '}{most} of {len(wrong):,} mistakes"
+        wrong = wrong[np.arange(most) * (len(wrong) if is_sorted else most) // most]
+    if neighbours.shape[1] < shown.row["k"]:
+        title[-1] += f" · the nearest {neighbours.shape[1]} voters shown"
     rows = RowLabels(split.data, split.data.test if split.part == "test" else None)
     positions = split.positions + (rows.trained if split.part == "test" else 0)
     examples = [
-        Example(rows.target_text(found.predicted[at]), positions[at], shown.neighbours[at].tolist())
-        for at in wrong[np.argsort(positions[wrong])[:most]]
+        Example(rows.target_text(found.predicted[at]), positions[at], neighbours[at].tolist())
+        for at in wrong
     ]
     return draw_mistakes(rows, examples, title, shown.cautions)
 
@@ -163,8 +169,11 @@ CHARTS = {
         _confusion,
     ),
     "mistakes": EvaluationChart(
-        "Draw misclassified images or series beside their neighbours.\n\nThe chart shows the "
-        f"first {MOST_MISTAKES} images or, with --metric dtw, the first {MOST_SERIES} series.",
+        "Draw misclassified images, texts or series beside their neighbours.\n\nThe chart shows "
+        "the first {images} images, {texts} texts or, with --metric dtw, {series} series. If the "
+        "rows are sorted by class, it takes them evenly from all the mistakes.".format(
+            **MOST_MISTAKES
+        ),
         "--dataset mnist --k 3 --test-rows 1000",
         _check_mistakes,
         _mistakes,

@@ -234,6 +234,9 @@ class Graph(Result):
             columns["query_id"] = asking.ids[queries]
         if data.train.ids is not None:
             columns["row_id"] = data.train.ids[rows]
+        if data.texts:
+            columns["query_text"] = data.text_of(asking.features[queries])
+            columns["row_text"] = data.text_of(data.train.features[rows])
         return columns
 
 
@@ -255,10 +258,15 @@ class Neighbourhoods(Result):
         ]
 
     def summary(self) -> list[str]:
-        rows, lines = self.rows, [["query", "label", "nearest", "label", "distance"]]
+        rows, lines = (
+            self.rows,
+            [["query", "label", "text", "nearest", "label", "text", "distance"]],
+        )
         for each in self.examples:
             pair = each.position, each.neighbours[0]
-            said = [text for at in pair for text in (rows.name(at), rows.label(at))]
+            said = [
+                text for at in pair for text in (rows.name(at), rows.label(at), rows.text(at, 40))
+            ]
             lines.append([*said, distance_text(each.distances[0])])
         used = [at for at in range(len(lines[0])) if any(line[at] for line in lines[1:])]
         cells = [[line[at] for at in used] for line in lines]

@@ -283,6 +283,9 @@ class Provenance:
         for data in self.sets:
             digest.update(json.dumps([data.classes, data.categories]).encode())
             for part in filter(None, (data.train, data.test)):
+                digest.update(
+                    json.dumps(data.text_of(part.features)).encode() if data.texts else b""
+                )
                 digest.update(f"{part.features.shape} {part.features.dtype.name}".encode())
                 for chunk in slices(len(part.rows), 2**22 // part.features.shape[1]):
                     digest.update(np.ascontiguousarray(part.features[chunk]).data)

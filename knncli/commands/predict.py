@@ -191,6 +191,8 @@ class Prediction(Result):
             explained: dict = {"row": train.rows[positions]}
             explained |= {} if train.ids is None else {"id": train.ids[positions]}
             explained["label"] = self.model.task.as_text(train.targets[positions])
+            if self.data.texts:
+                explained["text"] = self.data.text_of(train.features[positions])
             explained["distance"] = voters.distances[:, place]
             columns |= {f"neighbour_{place + 1}_{name}": cells for name, cells in explained.items()}
         return columns | {"voters": voters.counts}

@@ -358,10 +358,8 @@ def is_libsvm(request: Request, text: TextFile) -> bool:
 
 
 def read_libsvm(request: Request, text: TextFile) -> Table:
-    try:
-        from sklearn.datasets import load_svmlight_file
-    except ImportError as error:
-        raise MissingExtraError("Reading libsvm files", "sklearn") from error
+    from sklearn.datasets import load_svmlight_file
+
     contents = enumerate(map(_libsvm_content, text.lines()), 1)
     lines = {number: line for number, line in contents if line}
     try:

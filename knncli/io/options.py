@@ -71,6 +71,19 @@ class DataOptions(Options):
         "Treat these columns as categories even though they hold numbers, such as postcodes.",
         (),
     )
+    text: Option[tuple[str, ...]] = Option(
+        Section.COLUMNS,
+        COLUMNS,
+        "Use these columns of free text, and compare them by their words and runs of letters. By "
+        "default, text is used only if there is no other feature.",
+        (),
+    )
+    dates: Option[tuple[str, ...]] = Option(
+        Section.COLUMNS,
+        COLUMNS,
+        "Use these columns of dates: the hour, the weekday, the time of year and the date itself.",
+        (),
+    )
     id: Option[str | None] = Option(
         Section.COLUMNS,
         COLUMN,

@@ -144,11 +144,11 @@ def in_bytes(rows: np.ndarray, threads: int) -> np.ndarray:
     return result
 
 
-def require_images(data: Dataset, option: str) -> tuple[int, ...]:
+def require_images(data: Dataset, option: str, suits: str = "images") -> tuple[int, ...]:
     """Give the shape of the data's images, or refuse the option that needs them."""
     if data.image_shape is None:
         raise InputError(
-            f"{option} is for images, and the rows of {data.name} are not known to be images. "
+            f"{option} is for {suits}, and the rows of {data.name} are not known to be images. "
             "If they are pixels, give their size, as in --image-shape 28x28."
         )
     return data.image_shape

@@ -13,6 +13,7 @@ import numpy as np
 
 from knncli.columns.dataset import Dataset
 from knncli.errors import InputError
+from knncli.model import text
 from knncli.model.pipeline import Step, Training
 from knncli.model.preprocessing import extremes
 from knncli.resources import in_threads, single_threaded_blas, slices
@@ -166,8 +167,9 @@ class Pca(LinearStep):
 def coordinate_count(data: Dataset) -> int:
     """Count the numbers that a training row becomes, once its categories are one-hot."""
     numeric = len(data.feature_names) - data.categories
-    codes = data.train.features[:, numeric:].T
-    return numeric + sum(min(len(np.unique(column)), MOST_LEVELS) for column in codes)
+    columns = [at for at in range(numeric, len(data.feature_names)) if at not in data.texts]
+    levels = (min(len(np.unique(data.train.features[:, at])), MOST_LEVELS) for at in columns)
+    return numeric + sum(levels) + (text.COMPONENTS if data.texts else 0)
 
 
 WIDEST_MAP = 2048

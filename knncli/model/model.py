@@ -18,6 +18,7 @@ from knncli.model.pipeline import Step
 from knncli.model.predictions import LabelledPredictions, Predictions
 from knncli.model.preprocessing import SCALES, Impute, Rank, Scale, automatic_scale
 from knncli.model.rules import RULES
+from knncli.model.text import EmbedText
 from knncli.model.votes import WEIGHTS, SearchResult, Weighting, class_votes, regression_votes
 from knncli.search.metrics import DEFAULT_WINDOW, Metric, Space
 from knncli.search.searcher import Votes
@@ -38,6 +39,7 @@ STEPS: list[Callable[[ModelOptions, Dataset], Step | None]] = [
     lambda model, data: Patches(model, _shape(model, data, "--patches")) if model.patches else None,
     lambda model, data: Rank() if _scales(model, data) and model.scale == "quantile" else None,
     lambda model, data: Scale(model.scale, model.metric) if _scales(model, data) else None,
+    lambda model, data: EmbedText(model.metric, data) if data.texts else None,
     lambda model, data: Pca(model.pca, model.metric, data) if model.pca else None,
     lambda model, data: LearnWeights(model.metric, data) if model.learn == "weights" else None,
     lambda model, data: LearnMap(model.pca, model.metric, data) if model.learn == "full" else None,
@@ -133,8 +135,9 @@ class Model:
     ) -> "Model":
         """Check the options. `train` holds the rows that may decide the scale; None means all."""
         metric = options.metric
-        if data.categories and not metric.takes_categories:
-            names = ", ".join(data.feature_names[-data.categories :])
+        if data.categories > len(data.texts) and not metric.takes_categories:
+            codes = list(enumerate(data.feature_names))[-data.categories :]
+            names = ", ".join(name for at, name in codes if at not in data.texts)
             raise InputError(
                 f"--metric {metric} cannot compare categories, and {data.name} has some: "
                 f"{names}. Leave them out with --ignore, or use a metric such as l1 or l2."

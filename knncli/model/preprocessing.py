@@ -119,7 +119,10 @@ class Scale(Step):
         return replace(train.space, units=self.units) if self.keeps_values else train.space
 
     def transform(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self.keeps_values else (rows - self.centres) / self.units
+        if self.keeps_values:
+            return rows
+        numbers, codes = np.hsplit(rows, [len(self.units)])
+        return np.hstack([(numbers - self.centres) / self.units, codes])
 
 
 def automatic_scale(data: Dataset, metric: Metric, train: np.ndarray | None) -> str:

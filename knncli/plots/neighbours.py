@@ -42,6 +42,7 @@ _CAPTION_SIZE, _LABEL_SIZE, _DETAIL_SIZE = 9, 7.0, 6.0
 
 # Tables.
 _TABLE_LINE, _UNDER_EXAMPLE, _PADDING, _WIDEST_CELL = 0.19, 0.07, 0.09, 1.7
+_WIDEST_WORDS = (_WIDEST_CELL, 2.4, 2.8, 5.4)  # the name, label, caption and text
 _CELL_SIZE, _BOLDER = 8.0, 1.15
 _BAND = "#FBEFE5"
 
@@ -70,7 +71,10 @@ def draw_neighbours(rows: RowLabels, sections: Sequence[Section], title: Sequenc
             _draw_pictures(figure, strips, rows.data.image_shape)
             return finish(figure, [*title, " · ".join(key)])
 
-    columns, count = rows.columns_to_show(examples), len(rows.data.feature_names)
+    columns, count = (
+        rows.columns_to_show(examples),
+        len(rows.data.feature_names) - len(rows.data.texts),
+    )
     if any(rows.stands_out(example)[columns].any() for example in examples):
         key.append("orange: far from the neighbours' values")
     if 0 < len(columns) < count:
@@ -84,8 +88,12 @@ def draw_mistakes(
     """Draw misclassified rows beside their neighbours. Each caption is the predicted label."""
     if not rows.data.image_shape:
         misread = [each._replace(caption=f"read as {each.caption}") for each in examples]
-        heading = "" if examples else "No series was misread."
-        return _draw_series(rows, [(heading, misread)], title, cautions)
+        sections = [("" if examples else "No row was misread.", misread)]
+        if not rows.data.texts:
+            return _draw_series(rows, sections, title, cautions)
+        key = ["Each misread text, then its neighbours from the nearest; its true class is blue"]
+        title = [*title, *key * bool(examples)]
+        return _draw_table(rows, sections, rows.columns_to_show(examples), title, cautions)
     key = (
         "Each misread image, then its neighbours from the nearest; those of its true class are blue"
     )
@@ -375,15 +383,22 @@ class _Cell(NamedTuple):
 
 
 def _draw_table(
-    rows: RowLabels, sections: Sequence[Section], columns: Sequence[int], title: Sequence[str]
+    rows: RowLabels,
+    sections: Sequence[Section],
+    columns: Sequence[int],
+    title: Sequence[str],
+    cautions: Sequence[str] = (),
 ) -> Chart:
     """Draw each row on a tinted band, with its neighbours under it."""
-    names = ["", rows.data.target, "", "distance", *(rows.data.feature_names[c] for c in columns)]
+    features = rows.data.feature_names
+    has_distances = any(each.distances for _, examples in sections for each in examples)
+    names = ["", rows.data.target, "", " | ".join(features[at] for at in rows.data.texts)]
+    names += ["distance" * has_distances, *(features[at] for at in columns)]
     blocks = [[[_Cell(name, SOFT_INK) for name in names]]]
     blocks += [_table_lines(rows, each, columns) for _, examples in sections for each in examples]
     texts = [cell.text for block in blocks for line in block for cell in line]
     with blank_page(chain(title, _texts(rows, sections), texts)) as figure:
-        blocks = [[list(map(_fitted_cell, line)) for line in block] for block in blocks]
+        blocks = [list(map(_fitted_line, block)) for block in blocks]
         widths = [_column_width(column) for column in zip(*chain(*blocks), strict=True)]
         edges = np.cumsum([0, *widths]).tolist()
         canvas, top, header, bodies = _Canvas(figure), 0.0, blocks[0], iter(blocks[1:])
@@ -400,16 +415,17 @@ def _draw_table(
                 top = _write_lines(canvas, next(bodies), edges, top) + _UNDER_EXAMPLE
             top += 0.1
         canvas.resize(edges[-1], top)
-        return finish(figure, title)
+        return finish(figure, title, cautions)
 
 
 def _table_lines(rows: RowLabels, example: Example, columns: Sequence[int]) -> list[list[_Cell]]:
-    """Give a line for the row and each neighbour: name, label, caption, distance and features."""
+    """Give a line for the row and each neighbour: name, label, caption, text, distance, features."""
     row, stands_out = example.position, rows.stands_out(example).tolist()
     first = [
         _Cell(rows.name(row), is_bold=True),
         _Cell(rows.label(row), is_bold=True),
         _Cell(example.caption, VERMILION),
+        _Cell(rows.text(row)),
         _Cell(""),
     ]
     for column in columns:
@@ -420,6 +436,7 @@ def _table_lines(rows: RowLabels, example: Example, columns: Sequence[int]) -> l
             _Cell(rows.name(neighbour), SOFT_INK),
             _Cell(rows.label(neighbour), BLUE if rows.agrees(row, neighbour) else INK),
             _Cell(""),
+            _Cell(rows.text(neighbour), SOFT_INK),
             _Cell(distance, SOFT_INK),
             *(_Cell(rows.feature_text(neighbour, column), SOFT_INK) for column in columns),
         ]
@@ -427,8 +444,12 @@ def _table_lines(rows: RowLabels, example: Example, columns: Sequence[int]) -> l
     ]
 
 
-def _fitted_cell(cell: _Cell) -> _Cell:
-    return cell._replace(text=fitted(cell.text, _WIDEST_CELL, _CELL_SIZE))
+def _fitted_line(line: Sequence[_Cell]) -> list[_Cell]:
+    widths = chain(_WIDEST_WORDS, repeat(_WIDEST_CELL))
+    return [
+        cell._replace(text=fitted(cell.text, width, _CELL_SIZE))
+        for cell, width in zip(line, widths, strict=False)
+    ]
 
 
 def _column_width(cells: Sequence[_Cell]) -> float:
@@ -444,7 +465,7 @@ def _write_lines(
     """Write lines between the columns' edges, and say where they end. Words go to the left."""
     for line in lines:
         for column, (text, ink, is_bold) in enumerate(line):
-            is_words = column < 3
+            is_words = column < len(_WIDEST_WORDS)
             x = edges[column] + _PADDING if is_words else edges[column + 1] - _PADDING
             style = {"ha": "left" if is_words else "right", "weight": 700 if is_bold else 400}
             canvas.write(x, top + 0.135, text, _CELL_SIZE, color=ink, **style)

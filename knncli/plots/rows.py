@@ -15,6 +15,7 @@ from knncli.columns.dataset import Dataset, Part, Queries
 from knncli.model.preprocessing import FEWEST_VECTOR_VALUES
 
 MOST_COLUMNS = 7
+SHOWN_CHARACTERS = 90  # of a text
 SAMPLE_ROWS = 2000  # enough to judge a column's spread
 FAR_APART = 2.0  # standard deviations
 
@@ -75,6 +76,13 @@ class RowLabels:
             [np.full(len(p.features), None) if p.ids is None else p.ids for p in self._parts]
         )
 
+    @cached_property
+    def texts(self) -> np.ndarray:
+        """The (rows,) free texts in full, if the data has any."""
+        return np.array(
+            [t for part in self._parts for t in self.data.text_of(part.features)], object
+        )
+
     def name(self, position: int) -> str:
         """Name a row by its ID, or else by its number."""
         name = None if self.ids is None else self.ids[position]
@@ -105,6 +113,11 @@ class RowLabels:
             return self.data.train.features[position]
         return self._parts[-1].features[position - self.trained]
 
+    def text(self, position: int, limit: int = SHOWN_CHARACTERS) -> str:
+        """Give the start of a row's free text on one line, or nothing if the data has none."""
+        line = " ".join(self.texts[position].split()) if self.data.texts else ""
+        return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
     def feature_text(self, position: int, column: int) -> str:
         """Write one feature of a row: a number, a category's name, or a dash if it is missing."""
         value = float(self.features(position)[column])
@@ -118,11 +131,13 @@ class RowLabels:
         """Choose the few columns that best explain the rows' neighbours.
 
         Numbers and categories have no common scale, so they take turns, and neither can crowd the
-        other out. The numbers of an embedding would tell a reader nothing.
+        other out. The numbers of an embedding would tell a reader nothing, and `text` has the
+        free text.
         """
         if not examples:
             return []
         ranked = np.argsort(-np.max(list(map(self._interest, examples)), axis=0), kind="stable")
+        ranked = ranked[~np.isin(ranked, list(self.data.texts))]
         is_category = ranked >= self._numeric_columns
         numbers = ranked[~is_category & (self.data.vector_width < FEWEST_VECTOR_VALUES)]
         in_turns = chain(*zip_longest(ranked[is_category], numbers))
