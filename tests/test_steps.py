@@ -12,9 +12,10 @@ from sklearn.decomposition import PCA
 
 import knncli
 from knncli.evaluation.runner import Runner
-from knncli.model import linear
+from knncli.model import linear, nca
 
-STEPS = [{"scale": "quantile"}, {"pca": 3}, {"learn": "weights"}, {"learn": "full"}]
+LEARNING = ["weights", "full", "curves"]
+STEPS = [{"scale": "quantile"}, {"pca": 3}, *({"learn": name} for name in LEARNING)]
 
 
 def distances(data, queries, **options):
@@ -86,7 +87,7 @@ def test_all_principal_directions_keep_the_distances_of_a_table_with_categories(
     assert distances(table, queries, scale="standard", pca=9) == pytest.approx(plain, abs=1e-7)
 
 
-@pytest.mark.parametrize("learn", ["weights", "full"])
+@pytest.mark.parametrize("learn", LEARNING)
 def test_learning_finds_the_columns_that_matter_among_noise(learn):
     def score(table, name, **options):
         return knncli.evaluate(table, folds=3, scale="standard", quiet=True, **options).row[name]
@@ -118,19 +119,45 @@ def test_the_gradient_is_that_of_the_stated_loss(has_classes):
     targets = np.arange(12) % 3 if has_classes else random.normal(size=12)
 
     def loss(points):
-        picks = np.exp(-cdist(points, points, "sqeuclidean")) * (1 - np.eye(12))
-        picks /= picks.sum(axis=1, keepdims=True)
+        distances = np.sqrt(cdist(points, points, "sqeuclidean") + nca.LEAST_SQUARE)
+        weights = (np.exp(-distances) * (1 - np.eye(12)))[:5]
+        weights /= weights.sum(axis=1, keepdims=True)
         if has_classes:
-            own = (picks * (targets[:, None] == targets)).sum(axis=1)
-            return -np.log(own + linear.LEAST_PROBABILITY).mean()
-        return np.log(np.square(picks @ targets - targets).mean()) / 2
+            own = (weights * (targets[:5, None] == targets)).sum(axis=1)
+            return -np.log(own + nca.LEAST_PROBABILITY).mean()
+        return np.log(np.square(weights @ targets - targets[:5]).mean())
 
-    slopes = (linear._class_slopes if has_classes else linear._regression_slopes)(
-        linear._pick_probabilities(points), targets
-    )
     nudges = 1e-6 * np.eye(36).reshape(36, 12, 3)
     expected = [(loss(points + nudge) - loss(points - nudge)) / 2e-6 for nudge in nudges]
-    assert linear._point_gradient(points, slopes).ravel() == pytest.approx(expected, abs=1e-5)
+    assert nca.loss_gradient(points, targets, 5).ravel() == pytest.approx(expected, abs=1e-5)
+
+
+def test_curves_learn_a_shape_an_interaction_and_what_a_missing_value_means():
+    random = np.random.RandomState(0)
+    table = pd.DataFrame(random.uniform(-1, 1, (3000, 12))).add_prefix("x")
+    is_blank = random.rand(3000) < 0.2
+    table["target"] = np.cos(6 * table.x0) + 2 * table.x1 * table.x2 + 2 * is_blank
+    table.loc[is_blank, "x3"] = np.nan
+    vote = {"k": 100, "weights": "softmax", "temperature": 0.8, "test_size": 0.3, "quiet": True}
+    errors = {each: knncli.evaluate(table, learn=each, **vote).row["rmse"] for each in LEARNING}
+    assert errors["curves"] < 0.2 and min(errors["weights"], errors["full"]) > 0.6
+
+
+@pytest.mark.parametrize("learn", LEARNING)
+def test_a_few_rows_or_the_order_of_the_columns_hardly_move_a_fit(learn):
+    random = np.random.RandomState(0)
+    rows = np.column_stack([random.rand(5000, 2), random.lognormal(0, 1.5, (5000, 5))])
+    targets = np.sin(9 * rows[:, 0]) * np.cos(7 * rows[:, 1]) + random.normal(0, 0.3, 5000)
+    errors = [
+        knncli.evaluate(
+            (rows[start:4000, ::step], targets[start:4000]),
+            test=(rows[4000:, ::step], targets[4000:]),
+            learn=learn,
+            k=15,
+        ).row["rmse"]
+        for start, step in ((0, 1), (24, 1), (0, -1))
+    ]
+    assert max(errors) < 1.05 * min(errors)
 
 
 @pytest.mark.parametrize("step", STEPS, ids=str)
@@ -198,7 +225,7 @@ def test_no_row_is_scored_by_a_step_that_saw_its_label(job, k, split, monkeypatc
     assert checked and all(checked)
 
 
-@pytest.mark.parametrize("learn", ["weights", "full"])
+@pytest.mark.parametrize("learn", LEARNING)
 def test_a_fitted_step_holds_only_plain_values(learn, monkeypatch):
     steps, prepare = [], Runner.prepare
 

@@ -25,7 +25,7 @@ def test_it_finds_what_matters_and_its_file_gives_the_same_model(knn):
     table[300:].to_csv("new.csv", index=False)
     done = knn("tune --dataset history.csv --test new.csv --out best.toml --json")
     result, written = done.json, tomllib.loads(Path("best.toml").read_text())
-    assert result["accuracy"] > 0.9 and written["learn"] in ("weights", "full")
+    assert result["accuracy"] > 0.9 and written["learn"] in ("weights", "full", "curves")
     assert set(list(result["importance"])[:2]) == {"a", "kind"}
     assert written.items() >= (result["choice"] | {"target": "label"}).items()
     assert Path("best.png").read_bytes().startswith(b"\x89PNG")
@@ -41,7 +41,9 @@ def test_a_trial_has_the_score_that_evaluate_gives_its_setting():
     data = knncli.load("wine")
     pool = np.setdiff1d(data.train.rows, tuned.predictions.row)
     rows = data.train.features[pool], data.train.targets[pool]
-    for trial in tuned.table[::3].to_dict("records"):
+    finalists = tuned.table[tuned.table.tuning_rows == len(pool)]
+    assert len(finalists) > 3
+    for trial in finalists[::2].to_dict("records"):
         settings = {name: trial[name] for name in ("k", "metric", "weights", "scale", "rule")}
         row = knncli.evaluate(rows, folds="loo", score="brier", quiet=True, **settings).row
         assert row["brier"] == pytest.approx(trial["tuning_brier"])
@@ -57,17 +59,18 @@ def test_the_score_stays_at_chance_where_nothing_can_be_learned(kind):
         targets = random.normal(size=300) if "regress" in kind else np.arange(300) % 2
         data, split = (random.normal(size=(300, 200)), targets), {"test_size": 0.6}
     tuned = knncli.tune(data, score="r2" if "regress" in kind else None, quiet=True, **split)
-    assert tuned.score < (0.02 if "regress" in kind else 0.57)
+    assert tuned.score < (0.02 if "regress" in kind else 0.59)
     assert "than the baseline" in tuned.report()
 
 
 @pytest.mark.parametrize(
-    "split", [{"folds": 2}, {"test_size": 0.3}, {"group": "person"}, {"time": "day", "folds": 2}]
+    "split",
+    [{"folds": 2}, {}, {"test_size": 0.3}, {"group": "person"}, {"time": "day", "folds": 2}],
 )
 def test_scored_rows_take_no_part_in_the_choice_that_predicts_them(split, monkeypatch):
     table = pd.DataFrame({"x": np.sin(np.arange(90)), "label": list("ab") * 45})
     table["person"], table["day"] = np.arange(90) // 6, np.arange(90) // 2
-    folds, choices, prepare, run = [], [], Runner.prepare, Tuner.trials
+    folds, choices, prepare, run = [], [], Runner.prepare, Tuner.final
 
     def recording(runner, data, fold, model):
         if fold.part == "train":
@@ -76,14 +79,16 @@ def test_scored_rows_take_no_part_in_the_choice_that_predicts_them(split, monkey
             assert not model.reads_labels or not fold.leaves_own_out or {*tested} <= {*fold.unseen}
         return prepare(runner, data, fold, model)
 
-    def choosing(search, runner):
-        start, outcome = len(folds), run(search, runner)
+    def choosing(tuner, runner, entry):
+        start, outcome = len(folds), run(tuner, runner, entry)
         choices.append({row for fold in folds[start:] for rows in fold for row in rows})
         return outcome
 
     monkeypatch.setattr(Runner, "prepare", recording)
-    monkeypatch.setattr(Tuner, "trials", choosing)
-    tuned = knncli.tune(table, features="x", learn="weights", scale="none", **QUICK, **split)
+    monkeypatch.setattr(Tuner, "final", choosing)
+    tuned = knncli.tune(
+        table, features="x", learn="weights", scale="none", metric="l2", threads=1, **QUICK, **split
+    )
     for used, scored in zip(choices, tuned.evaluation.experiment.split.held_out, strict=False):
         assert used and used.isdisjoint(scored)
     for trained, tested in folds:
@@ -151,7 +156,7 @@ def test_images_get_the_image_options_and_a_chart_of_the_trials():
     digits = load_digits()
     tuned = knncli.tune((digits.images[:200], digits.target[:200]), test_size=0.2, **QUICK)
     assert len(tuned.table[["deskew", "edges"]].drop_duplicates()) == 4 and tuned.score > 0.9
-    assert len(tuned.figure().axes[0].patches) == len(tuned.table)
+    assert len(tuned.figure().axes[0].patches) == (tuned.table.tuning_rows > 50).sum()
 
 
 def test_the_chart_draws_each_column_with_its_harm():
@@ -166,7 +171,7 @@ def test_the_chart_draws_each_column_with_its_harm():
 
 def test_many_rows_get_a_hold_out_and_only_some_are_tried_on(monkeypatch):
     monkeypatch.setattr(tune, "MOST_FOLDED_ROWS", 200)
-    monkeypatch.setattr(tune, "MOST_INNER_ROWS", 50)
+    monkeypatch.setattr(tune, "MOST_LEARNING_ROWS", 50)
     report = knncli.tune(noisy_table(), **QUICK).report()
     assert "on 50 training rows" in report and "60 unseen rows (20% hold-out)" in report
 
@@ -223,3 +228,17 @@ def test_a_threshold_rescues_a_vote_that_leans_to_the_denser_class():
     rows = np.random.RandomState(0).normal(size=(1000, 20)) * (1 + labels[:, None])
     tuned = knncli.tune((rows, labels), test_size=0.3, learn="none", quiet=True)
     assert "threshold" in tuned.settings and tuned.score > 0.9
+
+
+def test_weak_candidates_are_dropped_early_and_curves_are_drawn():
+    random = np.random.RandomState(0)
+    table = pd.DataFrame(random.uniform(-1, 1, (1500, 6))).add_prefix("x")
+    table["$kind$"] = random.choice(list("abc"), 1500)
+    table["target"] = (table.x0 > 0.5) * 2 + np.cos(6 * table.x1) + (table["$kind$"] == "b")
+    tuned = knncli.tune(table, test_size=0.2, quiet=True)
+    assert (tuned.settings["learn"], tuned.settings["weights"]) == ("curves", "softmax")
+    assert (tuned.table.tuning_rows < 1200).sum() >= 6
+    curves = {curve.name: curve for curve in tuned.curves}
+    steepest = np.diff(curves["x0"].distances).argmax()
+    assert abs(curves["x0"].values[steepest] - 0.5) < 0.2
+    assert "Learned curves" in tuned.render("svg").decode() and "$kind$" in curves

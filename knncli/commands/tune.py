@@ -1,6 +1,8 @@
 """`knn tune`: choose a model on the training rows, and score it on rows that had no part in that."""
 
 import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,17 +27,19 @@ from knncli.commands.job import (
     out_option,
 )
 from knncli.errors import InputError
-from knncli.evaluation import tuning
+from knncli.evaluation import importance, tuning
 from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import Row, make_experiment
+from knncli.evaluation.importance import Curve
 from knncli.evaluation.options import ExperimentOptions, SplitOptions
-from knncli.evaluation.runner import check_memory, open_runner
+from knncli.evaluation.runner import Runner, check_memory, open_runner
 from knncli.evaluation.scores import Score
 from knncli.evaluation.selection import InnerFolds, with_options
 from knncli.evaluation.splits import OWN_ROWS, Fold, inner_split
 from knncli.evaluation.tuning import Trial, Tuner
 from knncli.model.model import Model
 from knncli.model.options import GRID, ModelOptions, several
+from knncli.model.piecewise import VOTERS
 from knncli.model.predictions import Predictions
 from knncli.options import KS, LEAVE_ONE_OUT, Option, Section
 from knncli.search.metrics import check_method
@@ -50,9 +54,10 @@ OUTER_FOLDS, MOST_OUTER_FOLDS = 5, 50
 MOST_FOLDED_ROWS = 5000  # a hold-out from more is large enough, and takes a sixth of the time
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 10_000
 FEWEST_ROWS = 30  # among fewer, the best of many settings is mostly the luckiest
-LEARNING_FOLDS = 3
+INNER_FOLDS, SHARED_FOLDS = 4, range(4, 7)
 MOST_INNER_ROWS = 5000  # scoring more would cost time, and seldom change the choice
-PRINTED_TRIALS, PRINTED_COLUMNS, DRAWN_BARS = 6, 8, 20
+MOST_LEARNING_ROWS = 2000  # where each further fold takes another fit
+PRINTED_TRIALS, PRINTED_COLUMNS, DRAWN_BARS, DRAWN_CURVES = 6, 8, 20, 9
 TOO_SMALL = (
     "There are too few training rows, groups or times to tune on, so these are the defaults."
 )
@@ -135,7 +140,7 @@ class TuneJob(Job):
                 f"so would --folds {LEAVE_ONE_OUT}. Use --folds {OUTER_FOLDS}."
             )
         experiment.check_k(min(options.k, default=1), voters := split.fewest_voters())
-        check_memory(len(split.positions), max(options.k or tuning.KS))
+        check_memory(len(split.positions), max(options.k or [VOTERS]))
         self.default = with_options(experiment.models[0], k=min(options.k or (*default.k, voters)))
 
         class_weights = tuning.objective_of(score).class_weights
@@ -146,7 +151,7 @@ class TuneJob(Job):
         # With one fold, its choice is the one that is saved. With more, all the rows make another.
         self.pools = [fold.train for fold in split.folds()]
         self.pools += [None] if len(self.pools) > 1 else []
-        tuners = [tuner for pool in self.pools if (tuner := self._tuner(Fold(pool)))]
+        tuners = [tuner for at in range(len(self.pools)) if (tuner := self._tuner(at))]
         is_enough = Fold(self.pools[-1]).voters(data) >= FEWEST_ROWS
         self.tuners = tuners if is_enough and len(tuners) == len(self.pools) else []
 
@@ -166,20 +171,30 @@ class TuneJob(Job):
 
     def run(self) -> "Tuning":
         data, split = self.experiment.data, self.experiment.split
-        inner = self.tuners[-1].inner if self.tuners else None
+        inner, folds = self.tuners[-1].inner if self.tuners else None, list(split.folds())
         selection_score = tuning.objective_of(self.experiment.scores[0]).selection_score
-        queries = len(split.positions) + sum(tuner.queries for tuner in self.tuners)
-        queries += tuning.importance_queries(inner) if inner else 0
-        with open_runner(self.scoring, self.console, queries, len(self.candidates)) as runner:
-            trials = [tuner.trials(runner) for tuner in self.tuners]
+        harms, curves = dict[int, float](), []
+        queries = len(split.positions) + importance.importance_queries(data) * bool(inner)
+        with self._runner(self.tuners, queries) as runner:
+            trials = tuning.race(runner, self.tuners, self.candidates) if inner else []
             models = [each[0].model for each in trials] or [self.default] * len(self.pools)
-            predictions = [
-                runner.predict_once(data, fold, model, model.options.k[0])
-                for fold, model in zip(split.folds(), models, strict=False)
-            ]
-            model, importance = models[-1], {}
+            predictions = runner.in_parallel(
+                lambda pair: runner.predict_once(data, pair[0], pair[1], pair[1].options.k[0]),
+                list(zip(folds, models, strict=False)),
+                data,
+            )
+            model = models[-1]
             if inner:
-                importance = tuning.permutation_importance(runner, inner, model, selection_score)
+                # A fold that the saved model has not seen may have too few rows for its k.
+                fit = with_options(model, k=min(model.options.k[0], folds[-1].voters(data)))
+                harms = importance.permutation_importance(
+                    runner, data, folds[-1], fit, selection_score
+                )
+            if model.options.learn == "curves":
+                mattered = [column for column, harm in harms.items() if harm > 0][:DRAWN_CURVES]
+                curves = [
+                    importance.learned_curve(runner, data, folds[-1], model, c) for c in mattered
+                ]
         data.check_unchanged()
         given, ks = self.scoring.changed() | model.options.changed(), model.options.k
         evaluation = Evaluation(
@@ -194,26 +209,49 @@ class TuneJob(Job):
             inner,
             selection_score,
             evaluation,
-            importance,
+            {data.feature_names[column]: harm for column, harm in harms.items()},
+            curves,
             column_settings(self.options, data, model.task),
             hashes_to_store(data, self.pools[-1]) if trials else [],
         )
 
-    def _tuner(self, fold: Fold) -> Tuner | None:
-        """Split a fold's training rows for trials, if they can be, at the ks that they allow."""
-        asked, seed = self.options.k, self.options.seed
+    def settings(self) -> dict[str, Any]:
+        """Make only the choice that `run` would save, and give it as `Tuning.settings` does."""
+        model = self.default
+        if self.tuners:
+            with self._runner(self.tuners[-1:], 0) as runner:
+                model = tuning.race(runner, self.tuners[-1:], self.candidates)[0][0].model
+        return column_settings(self.options, self.experiment.data, model.task) | model_settings(
+            model
+        )
+
+    def _runner(self, tuners: Sequence[Tuner], more_queries: int) -> AbstractContextManager[Runner]:
+        queries = more_queries + sum(tuner.queries(len(self.candidates)) for tuner in tuners)
+        return open_runner(self.scoring, self.console, queries, len(self.candidates))
+
+    def _tuner(self, place: int) -> Tuner | None:
+        """Split one pool's rows for trials, if they can be, at the ks that they allow."""
+        asked, seed, outer = self.options.k, self.options.seed, self.experiment.split
         try:
-            split = inner_split(self.experiment.dependence, fold, seed, min(asked, default=2))
-            inner = InnerFolds.of(
-                split.unseen_by_steps(seed, LEARNING_FOLDS), seed, MOST_INNER_ROWS
-            )
+            fold, least = Fold(self.pools[place]), min(asked, default=2)
+            split = inner_split(self.experiment.dependence, fold, seed, least, INNER_FOLDS)
         except InputError:  # there is only one group or time
             return None
+        held_out = outer.held_out or ()
+        is_alike = split.constraints is outer.constraints and split.constraints.times is None
+        if is_alike and len(held_out) in SHARED_FOLDS:
+            # With the other outer folds as inner ones, a fit without two folds serves the choice
+            # for each of them. Folds that pair off in this way share their heats too.
+            others = sorted(set(range(len(held_out))) - {place}, key=lambda at: at == place ^ 1)
+            split = replace(split, held_out=[held_out[at] for at in others])
+        learns = any(models[0].reads_labels for models in self.candidates)
+        most_rows = MOST_LEARNING_ROWS if learns else MOST_INNER_ROWS
+        inner = InnerFolds.of(split.unseen_by_steps(seed, INNER_FOLDS), seed, most_rows)
         voters = inner.fewest_voters()
         if asked:
             inner.check_k(asked[0])
         ks = [k for k in asked if k <= voters] or [k for k in tuning.KS if k <= voters / 2]
-        return Tuner(self.candidates, self.experiment.scores[0], inner, ks) if ks else None
+        return Tuner(self.experiment.scores[0], inner, ks, bool(asked), seed) if ks else None
 
     def _give_up_unsuited_search(self) -> None:
         """Drop a `--search` that some metric cannot use, since it must not change the result."""
@@ -233,11 +271,12 @@ class Tuning(Result):
     """`.table` lists what was tried. Its scores made the choice; `.evaluation` has a fair one.
 
     Args:
-        trials: The chosen one, and then the others, best first.
+        trials: The chosen one, the other finalists, and those that the heat dropped.
         inner: The folds that they were tried on; None if there were too few rows for any.
         selection_score: The score that they were ranked by.
         evaluation: The score on rows that took no part in the choice that predicted them.
         importance: How much worse the selection score gets when a column is shuffled.
+        curves: Those of the columns that mattered, if the model learned any.
         column_options: Those that say how the columns were read.
         hashes: Those of some rows that made the choice.
     """
@@ -248,6 +287,7 @@ class Tuning(Result):
     selection_score: Score
     evaluation: Evaluation
     importance: dict[str, float]
+    curves: list[Curve]
     column_options: dict[str, Any]
     hashes: list[int]
 
@@ -301,8 +341,8 @@ class Tuning(Result):
         lines = [wording.about_data(experiment.data, experiment.task), ""]
         if inner:
             lines += [
-                f"Tried {len(self.trials)} settings, each at its best k, on "
-                f"{len(inner.positions):,} training rows ({inner.name}).",
+                f"Tried {len(self.trials)} settings, each at its best k; the {len(self._finalists)} "
+                f"best on {len(inner.positions):,} training rows ({inner.name}).",
                 "These scores were used to choose, so they are optimistic. * marks the choice: "
                 "the simplest setting that is about as good as the best.",
                 self._leaders(),
@@ -324,7 +364,7 @@ class Tuning(Result):
         cautions = self.evaluation.cautions()
         title = [f"Choice: {_described(self.model)}", f"{self._fair_rows()}: {self._fair_score()}"]
         if not self.importance:
-            trials = self.trials[:DRAWN_BARS]
+            trials = self._finalists[:DRAWN_BARS]
             return draw_bars(
                 [(_described(trial.model), trial.selection.value) for trial in trials],
                 f"{wording.sentence(self.selection_score.label)} on training rows "
@@ -336,11 +376,18 @@ class Tuning(Result):
         which = f"The {drawn} of {count:,} columns" if count > drawn else "Columns"
         heading = f"{which} that mattered in {name}"
         axis_name = wording.sentence(self._harm())
-        return draw_bars(list(self.importance.items()), axis_name, [heading, *title], cautions)
+        return draw_bars(
+            list(self.importance.items()), axis_name, [heading, *title], cautions, self.curves
+        )
 
     @property
     def _score(self) -> Score:
         return self.evaluation.experiment.scores[0]
+
+    @property
+    def _finalists(self) -> list[Trial]:
+        """The trials that were scored on the same rows as the choice."""
+        return [each for each in self.trials if not each.is_dropped]
 
     @cached_property
     def _rows(self) -> list[Row]:
@@ -351,12 +398,13 @@ class Tuning(Result):
         for row, trial in zip(rows, self.trials, strict=False):
             row[f"tuning_{self.selection_score.column}"] = trial.selection.value
             row[f"tuning_{self._score.column}"] = trial.score.value
+            row["tuning_rows"] = len(trial.score.terms)
         return rows
 
     def _leaders(self) -> str:
         scores = list(dict.fromkeys([self.selection_score, self._score]))
         lines = [["", *(score.label for score in scores), "setting"]]
-        for trial in self.trials[:PRINTED_TRIALS]:
+        for trial in self._finalists[:PRINTED_TRIALS]:
             figures = map(wording.figure, (trial.selection.value, trial.score.value), scores)
             lines.append(["*" * (trial.model is self.model), *figures, _described(trial.model)])
         return wording.table(lines, f"<{'>' * len(scores)}<")

@@ -61,7 +61,7 @@ def phrase(name: str, value: Any) -> str:
     if (name, value) == ("scale", "none"):
         return "unscaled"
     if name == "learn":
-        return {"weights": "learned column weights", "full": "learned linear map"}.get(value, value)
+        return "learned " + {"weights": "column weights", "full": "linear map"}.get(value, value)
     plain = name.replace("_", " ")
     return _PHRASES.get(name, plain if value is True else f"{plain}: {{}}").format(value)
 

@@ -37,6 +37,10 @@ class Constraints(NamedTuple):
     are_inferred: bool = False
 
     @property
+    def has_copies(self) -> bool:
+        return self.blocks is not self.groups
+
+    @property
     def kept_together(self) -> str:
         """The end of a split's name."""
         if self.groups is not None:

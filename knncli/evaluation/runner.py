@@ -1,10 +1,11 @@
 """The path from a fold's rows to its predictions: preprocess, search once, and vote for every k."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import takewhile
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +19,13 @@ from knncli.model.neighbourhood import NOT_TRAINED, neighbourhoods, without_own_
 from knncli.model.pipeline import Pipeline, PreparedRows, Step, fit_steps
 from knncli.model.predictions import Predictions
 from knncli.model.votes import SearchResult, VoteCounter
-from knncli.resources import check_fits_in_memory, slices, usable_cores
+from knncli.resources import (
+    check_fits_in_memory,
+    in_threads,
+    single_threaded_blas,
+    slices,
+    usable_cores,
+)
 from knncli.search.api import open_searcher
 from knncli.search.metrics import Space
 from knncli.search.searcher import Neighbours, Progress, Rows, Searcher, SearchOptions
@@ -26,6 +33,10 @@ from knncli.text import counted
 
 BYTES_PER_NEIGHBOUR = 128  # its distance and row, its vote, a running total and working copies
 BATCH_NEIGHBOURS = 2**20  # in the lists that `Runner.neighbours` holds at a time
+MOST_PARALLEL_VALUES = 2**22  # of the training rows; each search holds a copy of its own
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 
 
 class Runner:
@@ -35,6 +46,16 @@ class Runner:
         self.options, self.total_queries, self.progress = options, queries, progress
         self.methods: dict[str, None] = {}
         self._shared: _SharedSteps | None = None
+        # Steps that learn are costly, and different folds often fit them on the same rows.
+        self._learned: dict[tuple, Pipeline] = {}
+
+    def in_parallel(
+        self, work: Callable[[Item], Done], items: Sequence[Item], data: Dataset
+    ) -> list[Done]:
+        """Do as `map` does. Searches of small data cannot each fill the cores, so they share them."""
+        is_small = data.train.features.size <= MOST_PARALLEL_VALUES and not self.options.cluster
+        with single_threaded_blas():
+            return list(in_threads(work, items, self.options.threads if is_small else 1))
 
     def predict(
         self,
@@ -112,11 +133,7 @@ class Runner:
 
     def prepare(self, data: Dataset, fold: Fold, model: Model) -> tuple[PreparedRows, np.ndarray]:
         """Fit the model's steps on the fold, and give its training rows and its tested rows."""
-        threads = self.options.threads
-        per_row = tuple(takewhile(lambda step: step.is_per_row, model.steps))
-        if self._shared is None or not self._shared.serves(data, per_row, model):
-            self._shared = _SharedSteps(data, per_row, model, threads)
-        shared, fitted_on = self._shared, fold.train
+        shared, fitted_on = self._shared_steps(data, model), fold.train
         if fold.leaves_own_out and model.reads_labels:
             assert fold.unseen is not None, "the plan must call Split.unseen_by_steps"
             fitted_on = np.setdiff1d(fold.training_positions(data), fold.unseen, assume_unique=True)
@@ -124,11 +141,28 @@ class Runner:
                 raise InputError(
                     "No row of the sample is left to learn from. Use a larger --sample."
                 )
-        stored, tested = shared.features("train"), shared.features(fold.part)
-        steps, space = model.steps[len(per_row) :], shared.pipeline.space
-        pipeline = fit_steps(steps, stored, data.train.targets, fitted_on, space, threads)
+        stored, tested = shared.features(data, "train"), shared.features(data, fold.part)
+        steps = model.steps[len(shared.pipeline.steps) :]
+        fitting = tuple(step.quick() for step in steps) if fold.is_trial else steps
+        key = steps, fitting == steps, None if fitted_on is None else hash(fitted_on.tobytes())
+        pipeline = self._learned.get(key) or fit_steps(
+            fitting,
+            stored,
+            data.train.targets,
+            fitted_on,
+            shared.pipeline.space,
+            self.options.threads,
+        )
+        if model.reads_labels:
+            self._learned[key] = pipeline
         queries = pipeline.transform(tested if fold.test is None else tested[fold.test])
         return PreparedRows(stored, fold.train, pipeline, pipeline.copies), queries
+
+    def _shared_steps(self, data: Dataset, model: Model) -> "_SharedSteps":
+        per_row, shared = tuple(takewhile(lambda step: step.is_per_row, model.steps)), self._shared
+        if shared is None or not shared.serves(data, per_row, model):
+            shared = self._shared = _SharedSteps(data, per_row, model, self.options.threads)
+        return shared
 
 
 class _SharedSteps:
@@ -143,12 +177,14 @@ class _SharedSteps:
         self._parts: dict[str, np.ndarray] = {}
 
     def serves(self, data: Dataset, steps: tuple[Step, ...], model: Model) -> bool:
-        return data is self.data and self._settings(steps, model) == self.settings
+        return data.train is self.data.train and self._settings(steps, model) == self.settings
 
-    def features(self, part: PartName) -> np.ndarray:
-        if part not in self._parts:
-            self._parts[part] = self.pipeline.transform(getattr(self.data, part).features)
-        return self._parts[part]
+    def features(self, data: Dataset, name: PartName) -> np.ndarray:
+        if (part := getattr(data, name)) is not getattr(self.data, name):
+            return self.pipeline.transform(part.features)  # other queries, which are asked once
+        if name not in self._parts:
+            self._parts[name] = self.pipeline.transform(part.features)
+        return self._parts[name]
 
     @staticmethod
     def _settings(steps: tuple[Step, ...], model: Model) -> tuple:

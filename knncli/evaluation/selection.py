@@ -11,7 +11,7 @@ import numpy as np
 
 from knncli.columns.dataset import Dataset
 from knncli.evaluation import stats
-from knncli.evaluation.dependence import Dependence
+from knncli.evaluation.dependence import Constraints, Dependence
 from knncli.evaluation.runner import Runner, check_k, check_memory
 from knncli.evaluation.scores import Score
 from knncli.evaluation.splits import Fold, Split, inner_split, strata, stratified_sample
@@ -26,7 +26,7 @@ class InnerFolds:
     data: Dataset
     name: str
     folds: list[Fold]
-    groups: np.ndarray | None  # of all the training rows
+    constraints: Constraints
 
     @classmethod
     def of(cls, split: Split, seed: int, most_rows: int | None = None) -> "InnerFolds":
@@ -38,9 +38,16 @@ class InnerFolds:
                 tested = tested[stratified_sample(strata(data)[tested], room, [seed])]
                 fold = replace(fold, test=tested)
             if room > 0:
-                folds.append(fold)
+                folds.append(replace(fold, is_trial=True))
             room -= len(tested)
-        return cls(data, split.name, folds, split.constraints.groups)
+        return cls(data, split.name, folds, split.constraints)
+
+    def first(self, most_rows: int, seed: int) -> "InnerFolds":
+        """Keep one fold, and of that a sample."""
+        fold = self.folds[0]
+        tested = fold.tested_positions(self.data)
+        tested = tested[stratified_sample(strata(self.data)[tested], most_rows, [seed])]
+        return replace(self, folds=[replace(fold, test=tested)])
 
     @property
     def positions(self) -> np.ndarray:
@@ -74,7 +81,8 @@ class InnerFolds:
 
     def lead(self, score: Score, one: stats.Estimate, other: stats.Estimate) -> float:
         """Say by how many standard errors of their difference one estimate beats another."""
-        groups = None if self.groups is None else self.groups[self.positions]
+        groups = self.constraints.groups
+        groups = None if groups is None else groups[self.positions]
         gains = (one.paired.astype(float) - other.paired) * (-1 if score.is_loss else 1)
         gain, (error, units) = (
             stats.mean_of(gains).value,

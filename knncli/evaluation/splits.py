@@ -45,6 +45,7 @@ class Fold:
         leaves_own_out: A tested row that is also a training row does not vote on itself.
         unseen: Training rows that vote, but that the steps are not fitted on.
         balanced_on: The rows whose classes are counted to balance the vote, if not those of `train`.
+        is_trial: It only compares settings, so the quick version of each step will do.
     """
 
     train: np.ndarray | None = None
@@ -53,6 +54,7 @@ class Fold:
     leaves_own_out: bool = False
     unseen: np.ndarray | None = None
     balanced_on: np.ndarray | None = None
+    is_trial: bool = False
 
     def training_positions(self, data: Dataset) -> np.ndarray:
         return np.arange(len(data.train.rows)) if self.train is None else self.train
@@ -321,7 +323,9 @@ def each_row_from_the_others(data: Dataset, learns: bool, seed: int) -> list[Fol
     return list((split.unseen_by_steps(seed) if learns else split).folds())
 
 
-def inner_split(dependence: Dependence, fold: Fold, seed: int, least: int = 1) -> Split:
+def inner_split(
+    dependence: Dependence, fold: Fold, seed: int, least: int = 1, folds: int = DEFAULT_FOLDS
+) -> Split:
     """Split a fold's training rows again, so that a setting can be chosen from them alone."""
     data = dependence.data
     rows = fold.training_positions(data)
@@ -334,7 +338,8 @@ def inner_split(dependence: Dependence, fold: Fold, seed: int, least: int = 1) -
             blocks = _in_time(constraints.times[rows], INNER_BLOCKS, len(rows) // INNER_BLOCKS // 2)
             return split("folds in time order", held_out=[rows[block] for block in blocks])
         if constraints.blocks is not None:  # the rest of a row's group would give its answer away
-            held_out = _cross_validation(data, constraints, rows, None, seed)
+            count = max(2, min(folds, len(np.unique(constraints.blocks[rows]))))
+            held_out = _cross_validation(data, constraints, rows, count, seed)
             return split(f"folds{constraints.kept_together}", held_out=held_out)
         return split("leave-one-out", leaves_own_out=True)
 

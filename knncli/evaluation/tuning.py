@@ -1,21 +1,25 @@
-"""What `tune` tries, how it picks the simplest that is about as good as the best, and why."""
+"""What `tune` tries, and how it picks the simplest that is about as good as the best.
 
-from collections.abc import Mapping, Sequence
+A cheap heat drops the weak candidates, and the few that are left are tried in full.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from knncli.columns.dataset import Dataset, Queries
+from knncli.columns.dataset import Dataset
 from knncli.errors import InputError
 from knncli.evaluation.runner import Runner
 from knncli.evaluation.scores import SCORES, Score, brier
 from knncli.evaluation.selection import InnerFolds, with_options
-from knncli.evaluation.splits import Fold, strata, stratified_sample
 from knncli.evaluation.stats import Estimate, mean_of
-from knncli.model.linear import LearnWeights, coordinate_count
-from knncli.model.model import Model, Task, with_truth
+from knncli.model import piecewise
+from knncli.model.linear import coordinate_count
+from knncli.model.model import Model, Task
 from knncli.model.options import ModelOptions
 from knncli.model.predictions import LabelledPredictions
 from knncli.model.preprocessing import FEWEST_VECTOR_VALUES
@@ -27,16 +31,16 @@ WIDE = 256  # from this many columns on, ranks, L1 and a map of them all are not
 LARGEST_PLANE = 200  # its time grows with the cube of k
 DIRECTIONS = 64  # that a map of wide rows is learned on
 
+HEAT_KS, HEAT_WEIGHTS = (3, 10, 30), "triangular"
+MOST_HEAT_ROWS = 1000
+HEAT_MARGIN, FINALISTS = 2.0, 3  # a candidate so many standard errors behind the best is dropped
+CURVES_FIRST = (
+    2000  # from so many rows on, curves are usually the best, and better than their trial
+)
 SIMPLICITY_MARGIN = 1.0  # standard errors that the best may be ahead of a simpler choice
 RIVAL_MARGIN = 3.0  # the best of hundreds of thresholds must be this far ahead, to rule out luck
 _PERCENTS = (1, 2, 3, *range(5, 100, 5), 97, 98, 99)
 THRESHOLDS = tuple(n / 100 for n in sorted(_PERCENTS, key=lambda n: abs(n - 50)))
-
-MOST_PERMUTED = 20  # columns
-FEWEST_PERMUTED_ROWS = 200  # for each column; fewer rows than this are permuted several times
-PERMUTED_FRACTION = (
-    0.15  # of the rows, so that all the columns cost about as much as three candidates
-)
 
 
 class Candidate(NamedTuple):
@@ -63,6 +67,7 @@ FOR_TABLES = (
     Candidate("quantile", "l1", learn="weights"),
     Candidate("standard", learn="full", tries_plane=True),
     Candidate("quantile", learn="full"),
+    Candidate("none", learn="curves"),
 )
 FOR_WIDE_TABLES = (
     Candidate("none", tries_plane=True),
@@ -97,7 +102,10 @@ def candidate_models(
         except InputError as refusal:  # as cosine does where there are categories
             refusals.append(refusal)
             continue
-        models = [with_options(model, weights=name) for name in narrowed["weights"] or WEIGHTS]
+        votes: list[dict] = [{"weights": name} for name in narrowed["weights"] or WEIGHTS]
+        if candidate.learn == "curves" and not narrowed["weights"]:  # the vote that they learn for
+            votes = [{"weights": "softmax", "temperature": piecewise.TEMPERATURE}]
+        models = [with_options(model, **vote) for vote in votes]
         if candidate.tries_plane and may_try_plane and not model.options.metric.is_for_series:
             models.append(with_options(model, rule="plane"))
         alike = found.setdefault(
@@ -120,6 +128,11 @@ def _candidates(data: Dataset, narrowed: Mapping[str, tuple]) -> list[Candidate]
         usual = [each._replace(**change) for change in changes for each in usual]
     if len(data.feature_names) == data.categories:  # there is nothing to scale
         usual = [each._replace(scale="none") for each in usual]
+    if not narrowed["scale"]:  # curves have no use for one
+        usual = [
+            each._replace(scale="none") if each.learn == "curves" and not each.pca else each
+            for each in usual
+        ]
     return [each._replace(pca=min(each.pca, len(data.train.rows) // 4)) for each in usual]
 
 
@@ -164,58 +177,120 @@ def objective_of(score: Score) -> Objective:
 
 
 class Trial(NamedTuple):
-    """One setting, with a single k, and how it did by the selection score and the user's."""
+    """One setting, with a single k, and how it did by the selection score and the user's.
+
+    Args:
+        moved: The same setting with its best threshold, if the score has a use for one.
+        is_dropped: It went no further than the heat, whose scores it has.
+    """
 
     model: Model
     selection: Estimate
     score: Estimate
+    moved: "Trial | None" = None
+    is_dropped: bool = False
+
+
+Entry = Sequence[Model]
+"""A candidate's models, one for each vote. They share a search."""
 
 
 @dataclass(frozen=True)
 class Tuner:
-    """Tries the candidates at each of the `ks` on one set of inner folds, for the user's `score`."""
+    """Makes one choice, on one set of inner folds, for the user's `score`.
 
-    candidates: Sequence[Sequence[Model]]
+    Args:
+        ks: Those to try. `are_ks_given` says that the user listed them.
+    """
+
     score: Score
     inner: InnerFolds
     ks: Sequence[int]
-
-    @property
-    def queries(self) -> int:
-        return len(self.inner.positions) * len(self.candidates)
+    are_ks_given: bool
+    seed: int
 
     @property
     def objective(self) -> Objective:
         return objective_of(self.score)
 
-    def trials(self, runner: Runner) -> list[Trial]:
-        """Give the chosen trial, and then the others, best first."""
-        inner, score, objective = self.inner, self.score, self.objective
-        selection, has_classes = objective.selection_score, bool(inner.data.classes)
-        pairs = [
-            (self._trial(model, found), self._at_best_threshold(model, found))
-            for models in self.candidates
-            for model, found in inner.best_ks(runner, models, self.ks, selection, has_classes)
+    @cached_property
+    def heat_folds(self) -> InnerFolds:
+        return self.inner.first(MOST_HEAT_ROWS, self.seed)
+
+    def queries(self, candidates: int) -> int:
+        """Count the most queries that the choice among so many candidates takes."""
+        heat = len(self.heat_folds.positions) * candidates if candidates > FINALISTS else 0
+        return heat + len(self.inner.positions) * min(candidates, FINALISTS)
+
+    def heat(self, runner: Runner, entry: Entry) -> Trial:
+        """Try a candidate cheaply: on a few rows, with one vote and a few values of k."""
+        wanted = [m for m in entry if m.options.weights == HEAT_WEIGHTS or m.options.rule != "vote"]
+        ks = [k for k in HEAT_KS if k in self.ks and not self.are_ks_given] or self.ks
+        tried = self._best_ks(runner, self.heat_folds, wanted or entry, ks)
+        return self.ranked([self._trial(*each) for each in tried])[0]
+
+    def finalists(self, heats: Sequence[Trial]) -> list[int]:
+        """Give the places of the few candidates that the heat does not rule out."""
+        selection = self.objective.selection_score
+        order = sorted(range(len(heats)), key=lambda at: selection.loss(heats[at].selection.value))
+        best = heats[order[0]].selection
+        leads = {at: self.heat_folds.lead(selection, best, heats[at].selection) for at in order}
+        kept = [at for at in order if not leads[at] > HEAT_MARGIN]
+        close = [at for at in order if not leads[at] > SIMPLICITY_MARGIN]
+        # The choice favours the simplest of those that are about as good, so that one stays too.
+        simplest = min(close, key=lambda at: self._complexity(heats[at].model.options))
+        return sorted(list(dict.fromkeys([order[0], simplest, *kept]))[:FINALISTS])
+
+    def final(self, runner: Runner, entry: Entry) -> list[Trial]:
+        """Try each of a candidate's votes at every k, on all the rows."""
+        return [
+            self._trial(model, found)._replace(moved=self._at_best_threshold(model, found))
+            for model, found in self._best_ks(runner, self.inner, entry, self.ks)
         ]
-        pairs.sort(key=lambda pair: selection.loss(pair[0].selection.value))
-        best = pairs[0][0].selection
+
+    def choice(self, runner: Runner, trials: list[Trial]) -> list[Trial]:
+        """Give the chosen one of the final trials, and then the others, best first."""
+        inner, score, objective = self.inner, self.score, self.objective
+        selection, trials = objective.selection_score, self.ranked(trials)
         as_good = (
-            pair
-            for pair in pairs
-            if not inner.lead(selection, best, pair[0].selection) > SIMPLICITY_MARGIN
+            trial
+            for trial in trials
+            if not inner.lead(selection, trials[0].selection, trial.selection) > SIMPLICITY_MARGIN
         )
-        chosen, moved = min(as_good, key=lambda pair: _complexity(pair[0].model.options))
+        chosen = min(as_good, key=lambda trial: self._complexity(trial.model.options))
+        moved = chosen.moved
         if objective.balances and not moved:
             balanced = with_options(chosen.model, class_weights="balanced")
-            (tried,) = inner.best_ks(runner, [balanced], balanced.options.k, score, has_classes)
+            (tried,) = inner.best_ks(runner, [balanced], balanced.options.k, score, True)
             moved = self._trial(*tried)
         # Probabilities that rank the rows well may all lean one way, which only a threshold reveals.
-        rivals = (trial for _, trial in pairs if trial)
+        rivals = (trial.moved for trial in trials if trial.moved)
         rival = min(rivals, key=lambda trial: score.loss(trial.score.value), default=None)
         for other, margin in ((moved, objective.margin), (rival, RIVAL_MARGIN)):
             if other and inner.lead(score, other.score, chosen.score) > (margin or 0):
                 chosen = other
-        return [chosen, *(trial for trial, _ in pairs if trial is not chosen)]
+        return [chosen, *(trial for trial in trials if trial is not chosen)]
+
+    def _best_ks(
+        self, runner: Runner, folds: InnerFolds, models: Entry, ks: Sequence[int]
+    ) -> Iterator[tuple[Model, LabelledPredictions]]:
+        if models[0].options.weights == "softmax" and not self.are_ks_given:
+            ks = [min(piecewise.VOTERS, folds.fewest_voters())]  # the far ones count for little
+        selection, has_classes = self.objective.selection_score, bool(folds.data.classes)
+        return folds.best_ks(runner, models, ks, selection, has_classes)
+
+    def ranked(self, trials: list[Trial]) -> list[Trial]:
+        return sorted(trials, key=lambda t: self.objective.selection_score.loss(t.selection.value))
+
+    def _complexity(self, options: ModelOptions) -> tuple[int, ...]:
+        """Rank a setting by how much there is to understand in it. Lower is simpler."""
+        learning = ("none", "weights", "full", "curves").index(options.learn)
+        if options.learn == "curves" and self.inner.fewest_voters() >= CURVES_FIRST:
+            learning = -1
+        # The folds hide copies, but new rows may be copies too. These let an exact match decide.
+        heeds_matches = options.weights == "distance" or options.rule == "plane"
+        misses_copies = self.inner.constraints.has_copies and not heeds_matches
+        return learning + options.deskew + options.edges, misses_copies, options.rule != "vote"
 
     def _trial(self, model: Model, found: LabelledPredictions) -> Trial:
         return Trial(
@@ -238,61 +313,26 @@ class Tuner:
         return self._trial(moved, at(best))
 
 
-def _complexity(options: ModelOptions) -> tuple[int, ...]:
-    """Rank a setting by how much there is to understand in it. Lower is simpler."""
-    learning = ("none", "weights", "full").index(options.learn)
-    return learning + options.deskew + options.edges, options.rule != "vote"
-
-
-def importance_queries(inner: InnerFolds) -> int:
-    """Count the queries that `permutation_importance` makes."""
-    columns = min(len(inner.data.feature_names), MOST_PERMUTED)
-    return (
-        0
-        if inner.data.image_shape or inner.data.is_series
-        else _permuted_rows(inner) * (columns + 1)
-    )
-
-
-def permutation_importance(
-    runner: Runner, inner: InnerFolds, model: Model, score: Score
-) -> dict[str, float]:
-    """Give how much worse the score gets when a column is shuffled, by name, largest first.
-
-    The rows are some that the inner folds test. They are taken out of the training rows.
-    """
-    data, fold, count = inner.data, inner.folds[0], _permuted_rows(inner)
-    if data.image_shape or data.is_series:
-        return {}
-    tested = fold.tested_positions(data)
-    tested = tested[stratified_sample(strata(data)[tested], count, [0])]
-    train = np.setdiff1d(fold.training_positions(data), tested)
-    tested, columns = np.resize(tested, count), _worth_permuting(runner, data, model.task, train)
-    donors = np.random.RandomState(0).choice(train, count)
-    copies = np.tile(data.train.features[tested], (len(columns) + 1, 1, 1))
-    for copy, column in zip(copies[1:], columns, strict=True):
-        copy[:, column] = data.train.features[donors, column]
-    permuted = replace(data, queries=Queries(np.concatenate(copies)))
-    k = min(model.options.k[0], len(train))
-    predictions = runner.predict_once(permuted, Fold(train, part="queries"), model, k)
-    values = []
-    for rows in np.arange(len(copies) * count).reshape(-1, count):
-        found = with_truth(model.task, predictions.take(rows), data.train.targets[tested])
-        values.append(score.measure(found).value)
-    harms = np.nan_to_num(np.subtract(values[1:], values[0]) * (1 if score.is_loss else -1)) + 0
-    order = np.argsort(-harms, kind="stable")
-    return {data.feature_names[columns[at]]: float(harms[at]) for at in order}
-
-
-def _permuted_rows(inner: InnerFolds) -> int:
-    return max(FEWEST_PERMUTED_ROWS, int(PERMUTED_FRACTION * len(inner.positions)))
-
-
-def _worth_permuting(runner: Runner, data: Dataset, task: Task, train: np.ndarray) -> np.ndarray:
-    """List all the columns or, of many, those that get the most weight from `--learn weights`."""
-    if len(data.feature_names) <= MOST_PERMUTED:
-        return np.arange(len(data.feature_names))
-    model = Model.of(ModelOptions(scale="standard", learn="weights"), data, task, train)
-    rows, _ = runner.prepare(data, Fold(train, train[:1]), model)
-    (learned,) = (step for step in rows.pipeline.steps if isinstance(step, LearnWeights))
-    return np.argsort(-learned.importances, kind="stable")[:MOST_PERMUTED]
+def race(runner: Runner, tuners: Sequence[Tuner], entries: Sequence[Entry]) -> list[list[Trial]]:
+    """Make each tuner's choice. Give its trials: the chosen one, the finalists, and the dropped."""
+    data, everyone = tuners[0].inner.data, list(range(len(entries)))
+    heats, finalists = [list[Trial]() for _ in tuners], [everyone] * len(tuners)
+    if len(entries) > FINALISTS:
+        # The last candidates take the longest, so they start first.
+        pairs = list(product(tuners, reversed(entries)))
+        done = iter(runner.in_parallel(lambda pair: pair[0].heat(runner, pair[1]), pairs, data))
+        heats = [[next(done) for _ in entries][::-1] for _ in tuners]
+        finalists = [tuner.finalists(each) for tuner, each in zip(tuners, heats, strict=True)]
+    for tuner, places in zip(tuners, finalists, strict=True):
+        if runner.progress:
+            runner.progress(
+                len(tuner.inner.positions) * (min(len(entries), FINALISTS) - len(places))
+            )
+    pairs = [(t, entries[at]) for t, places in zip(tuners, finalists, strict=True) for at in places]
+    finals = iter(runner.in_parallel(lambda pair: pair[0].final(runner, pair[1]), pairs, data))
+    results = []
+    for tuner, tried, places in zip(tuners, heats, finalists, strict=True):
+        trials = tuner.choice(runner, [trial for _ in places for trial in next(finals)])
+        dropped = [t._replace(is_dropped=True) for at, t in enumerate(tried) if at not in places]
+        results.append(trials + tuner.ranked(dropped))
+    return results

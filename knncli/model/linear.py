@@ -1,11 +1,4 @@
-"""Steps that map the rows linearly: principal components, and learned distances.
-
-`--learn` is neighbourhood components analysis (Goldberger and others, 2004), a small batch at a
-time. Each row of a batch picks another at random, with a probability that falls as exp(-distance²).
-The distance is moved so that the picked row is likely to have the same class or, in regression, so
-that the expected target is close (Weinberger and Tesauro, 2007). The work does not grow with the
-number of rows, and the noise of small batches keeps the fit from following single rows.
-"""
+"""Steps that map the rows linearly: principal components, `--learn weights` and `--learn full`."""
 
 from collections.abc import Iterator
 
@@ -13,7 +6,7 @@ import numpy as np
 
 from knncli.columns.dataset import Dataset
 from knncli.errors import InputError
-from knncli.model import text
+from knncli.model import nca, text
 from knncli.model.pipeline import Step, Training
 from knncli.model.preprocessing import extremes
 from knncli.resources import in_threads, single_threaded_blas, slices
@@ -244,39 +237,13 @@ def _same_size(before: np.ndarray, after: np.ndarray) -> float:
     return float(np.sqrt(np.square(before).sum() / np.square(after).sum())) if after.any() else 1.0
 
 
-FEWEST_STEPS, MOST_STEPS = 40, 120
-ROWS_PER_STEP = 50  # more rows can support a longer fit
-SMALLEST_BATCH, USUAL_BATCH, LARGEST_BATCH = 128, 256, 1024
-ROWS_PER_CLASS = 8  # a row learns nothing from a batch that holds no other of its class
-STARTING_VARIANCE = 4.0  # summed over the columns; at this, every row has many likely picks
-WEIGHT_RATE, SHARPNESS_RATE, MIXING_RATE = 0.15, 0.1, 0.04
-WEIGHT_PULL, MIXING_PULL = 1.0, 10.0  # back to the plain distance, against the loss of all rows
+FEWEST_STEPS, MOST_STEPS = 40, 160
+ROWS_PER_STEP = 40  # more rows can support a longer fit
+QUERIES, USUAL_BATCH, LARGEST_BATCH = 128, 256, 640
+STARTING_VARIANCE = 16.0  # summed over the columns; at this, many rows have a say in a prediction
 REGRESSION_PULL = 4  # times as strong in regression, where a few large errors can steer the fit
-LEAST_PROBABILITY = (
-    0.01  # added to a row's probability, so that a wrong label cannot pull without limit
-)
 LEAST_RIDGE, RIDGE_ROWS = 0.01, 10  # with this many rows a column, whitening is half trusted
 TARGET_BINS = 8
-LOWEST_LOGIT = -40  # lower ones would make denormal numbers, which are slow
-
-
-class Adam:
-    """Moves an array against its gradients, in steps of about `rate` (Kingma and Ba, 2015)."""
-
-    def __init__(self, start: np.ndarray, rate: float, *, moves_as_one: bool = False) -> None:
-        """If the array `moves_as_one`, entries with faint gradients take shorter steps."""
-        self.value, self.rate, self.moves_as_one = start.astype(np.float32), rate, moves_as_one
-        self.mean, self.square, self.steps = np.zeros_like(self.value), np.float32(0), 0
-
-    def step(self, gradient: np.ndarray, pace: float) -> None:
-        self.steps += 1
-        square = np.square(gradient).mean() if self.moves_as_one else np.square(gradient)
-        self.mean, self.square = (
-            0.8 * self.mean + 0.2 * gradient,
-            0.99 * self.square + 0.01 * square,
-        )
-        size = np.sqrt(self.square / (1 - 0.99**self.steps)) + 1e-8
-        self.value -= self.rate * pace / (1 - 0.8**self.steps) * self.mean / size
 
 
 def learn_weights(points: np.ndarray, targets: np.ndarray, *, has_classes: bool) -> np.ndarray:
@@ -296,40 +263,15 @@ def _descend(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give the (width,) weights and, if it `mixes`, the (width, width) matrix that follows them."""
     count, width = points.shape
-    identity = np.eye(width if mixes else 0, dtype=np.float32)
-    variance = float(np.square(points).sum()) / count
-    if variance == 0 or targets.min() == targets.max():
-        return np.ones(width), identity
-    points = (points * np.sqrt(STARTING_VARIANCE / variance)).astype(np.float32)
-    if has_classes:
-        size = min(max(USUAL_BATCH, ROWS_PER_CLASS * len(np.unique(targets))), LARGEST_BATCH)
-        slopes_of, pull = _class_slopes, 1 / count
-    else:
-        size = min(max(SMALLEST_BATCH, count // 8), USUAL_BATCH)
-        slopes_of, pull = _regression_slopes, REGRESSION_PULL / count
-        targets = (targets - targets.min()) / np.ptp(targets)
-        targets = ((targets - targets.mean()) / targets.std()).astype(np.float32)
-
-    log_weights, log_sharpness = (
-        Adam(np.zeros(width), WEIGHT_RATE),
-        Adam(np.zeros(1), SHARPNESS_RATE),
-    )
-    mixing = Adam(identity, MIXING_RATE, moves_as_one=True)
-    steps = min(max(FEWEST_STEPS, count // ROWS_PER_STEP), MOST_STEPS)
-    random = np.random.RandomState(0)
-    for step in range(steps):
-        batch = random.permutation(count)[:size]
-        weighted = points[batch] * np.exp(log_weights.value + log_sharpness.value)
-        mapped = weighted @ mixing.value if mixes else weighted
-        gradient = _point_gradient(mapped, slopes_of(_pick_probabilities(mapped), targets[batch]))
-        by_weight = ((gradient @ mixing.value.T if mixes else gradient) * weighted).sum(axis=0)
-        pace = min(1.0, 2 * (1 - step / steps))  # the second half slows down, to settle
-        log_weights.step(by_weight + WEIGHT_PULL * pull * log_weights.value, pace)
-        log_sharpness.step(by_weight.sum(keepdims=True), pace)
-        if mixes:
-            back = MIXING_PULL * pull * (mixing.value - identity)
-            mixing.step(weighted.T @ gradient + back, pace)
-    return np.exp(log_weights.value.astype(float)), mixing.value
+    mapping = nca.Linear(width, (1 if has_classes else REGRESSION_PULL) / count, mixes)
+    if variance := float(np.square(points).sum()) / count:
+        points = (points * np.sqrt(STARTING_VARIANCE / variance)).astype(np.float32)
+        steps = int(np.clip(count // ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS))
+        schedule = nca.Schedule(
+            steps, QUERIES, int(np.clip(count // 8, USUAL_BATCH, LARGEST_BATCH))
+        )
+        nca.descend(mapping, points, targets, has_classes, schedule, np.random.RandomState(0))
+    return np.exp(mapping.log_weights.value.astype(float)), mapping.mixing.value
 
 
 def _whitening(points: np.ndarray, targets: np.ndarray, has_classes: bool) -> np.ndarray:
@@ -351,34 +293,3 @@ def _whitening(points: np.ndarray, targets: np.ndarray, has_classes: bool) -> np
         return np.eye(width)
     ridge = LEAST_RIDGE + RIDGE_ROWS * width / count
     return (directions / np.sqrt(spreads / spreads.mean() + ridge)) @ directions.T
-
-
-def _pick_probabilities(points: np.ndarray) -> np.ndarray:
-    """Give the (n, n) probability that each of (n, width) points picks each other one."""
-    logits = (2 * points) @ points.T
-    logits -= np.square(points).sum(axis=1)  # a row's own length is the same for all its picks
-    np.fill_diagonal(logits, -np.inf)
-    logits -= logits.max(axis=1, keepdims=True)
-    picks = np.exp(np.maximum(logits, LOWEST_LOGIT, out=logits), out=logits)
-    picks /= picks.sum(axis=1, keepdims=True)
-    return picks
-
-
-def _class_slopes(picks: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Differentiate -log(the probability of picking one's own class) by the (n, n) logits."""
-    right = picks * (targets[:, None] == targets)
-    own = right.sum(axis=1, keepdims=True)
-    return (picks * own - right) / (own + LEAST_PROBABILITY)
-
-
-def _regression_slopes(picks: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Differentiate the log of the mean squared error by the (n, n) logits."""
-    expected = (picks * targets).sum(axis=1, keepdims=True)
-    errors = expected - targets[:, None]
-    return picks * (targets - expected) * (errors / (np.square(errors).mean() + 1e-6))
-
-
-def _point_gradient(points: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """Carry (n, n) slopes, whose rows sum to 0, back to the (n, width) points, as a mean."""
-    pulls = slopes @ points + slopes.T @ points - slopes.sum(axis=0)[:, None] * points
-    return pulls * (2 / len(points))

@@ -14,6 +14,7 @@ from knncli.model.linear import LearnMap, LearnWeights, Pca
 from knncli.model.neighbourhood import VoteRule
 from knncli.model.options import ModelOptions, SharedModelOptions
 from knncli.model.patches import Patches
+from knncli.model.piecewise import LearnCurves
 from knncli.model.pipeline import Step
 from knncli.model.predictions import LabelledPredictions, Predictions
 from knncli.model.preprocessing import SCALES, Impute, Rank, Scale, automatic_scale
@@ -43,12 +44,17 @@ STEPS: list[Callable[[ModelOptions, Dataset], Step | None]] = [
     lambda model, data: Pca(model.pca, model.metric, data) if model.pca else None,
     lambda model, data: LearnWeights(model.metric, data) if model.learn == "weights" else None,
     lambda model, data: LearnMap(model.pca, model.metric, data) if model.learn == "full" else None,
+    lambda model, data: LearnCurves(model.metric, data) if model.learn == "curves" else None,
 ]
 """The steps, in the order in which they run. Each entry makes its step, if that is called for."""
 
 
 def _imputes(model: ModelOptions, data: Dataset) -> bool:
-    return len(data.columns_with_missing) > 0 and not model.metric.is_for_series
+    """Curves learn what a missing value means, if no step before them needs it filled in."""
+    is_left_to_curves = model.learn == "curves" and model.scale == "none" and not model.pca
+    return (
+        not (is_left_to_curves or model.metric.is_for_series) and len(data.columns_with_missing) > 0
+    )
 
 
 def _drops_colour(model: ModelOptions, data: Dataset) -> bool:
@@ -151,7 +157,9 @@ class Model:
             options = replace(options, window=None)
         RULES[options.rule].check(options.weights, options.k)
         if options.scale == "auto":
-            options = replace(options, scale=automatic_scale(data, metric, train))
+            is_learned = options.learn == "curves" and not options.pca
+            scale = "none" if is_learned else automatic_scale(data, metric, train)
+            options = replace(options, scale=scale)
         steps = tuple(step for make in STEPS if (step := make(options, data)))
         window = DEFAULT_WINDOW if options.window is None else options.window
         return cls(

@@ -94,9 +94,10 @@ class SharedModelOptions(Options):
     )
     learn: Option[str] = Option(
         Section.MODEL,
-        one_of(("none", "weights", "full")),
+        one_of(("none", "weights", "full", "curves")),
         "Learn the distance from the training rows: weights learns how much each feature "
-        "counts, and full learns a linear map of all the features.",
+        "counts, full learns a linear map of all the features, and curves a curve for each and a "
+        "map of those. Try curves with --weights softmax --temperature 0.8 --k 100.",
         "none",
     )
     deskew: Option[bool] = Option(Section.MODEL, SWITCH, "Straighten and centre each image.", False)

@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -57,6 +56,10 @@ class Step:
     copies = 1
     threads = 1
 
+    def quick(self) -> "Step":
+        """A version that is cheaper to fit and nearly as good, for trying settings out."""
+        return self
+
     def fit(self, train: Training) -> Space:
         """Learn from the training rows, and say how the transformed rows are compared."""
         return train.space
@@ -70,6 +73,7 @@ class Step:
         return self.transform(rows)
 
 
+MOST_KEPT_VALUES = 2**22
 CHUNK_VALUES = 2**19  # so that the temporaries of a shifted copy stay in the cache
 
 
@@ -101,8 +105,8 @@ class Pipeline:
 class PreparedRows:
     """A lazy array of the chosen rows, preprocessed, followed by any augmented copies of them.
 
-    Unless a step `is_slow`, nothing is made until it is asked for, so that a search can go through
-    it shard by shard.
+    Unless they are few or a step `is_slow`, rows are made only when they are asked for, so that a
+    search can go through them shard by shard.
     """
 
     def __init__(
@@ -113,14 +117,16 @@ class PreparedRows:
         self.originals = len(stored if chosen is None else chosen)
         self._first = pipeline.transform(self._read(slice(1)))
         self.shape = self.originals * copies, self._first.shape[1]
+        self.kept: np.ndarray | None = None
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        is_slow = any(step.is_slow for step in self.pipeline.steps)
-        return self._kept[rows] if is_slow else self._made(rows)
+        if self.kept is None and self._is_worth_keeping():
+            self.kept = self._made(slice(None))
+        return self._made(rows) if self.kept is None else self.kept[rows]
 
-    @cached_property
-    def _kept(self) -> np.ndarray:
-        return self._made(slice(None))
+    def _is_worth_keeping(self) -> bool:
+        steps, is_small = self.pipeline.steps, math.prod(self.shape) <= MOST_KEPT_VALUES
+        return any(step.is_slow for step in steps) or (is_small and len(steps) > 0)
 
     def _made(self, rows: slice | np.ndarray) -> np.ndarray:
         if self.copies == 1:

@@ -11,6 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from knncli.evaluation.importance import Curve
 from knncli.plots.style import (
     BLUE,
     INK,
@@ -182,11 +183,15 @@ def draw_bars(
     axis_name: str,
     title: Sequence[str],
     cautions: Sequence[str],
+    curves: Sequence[Curve] = (),
 ) -> Chart:
-    """Draw a bar for each name, from the top down."""
+    """Draw a bar for each name, from the top down, and beside them any learned curves."""
     names, values = zip(*bars, strict=True)
     decimals = min(max(0, 2 - math.floor(math.log10(max(map(abs, values)) or 1))), 12)
-    with blank_page([*title, *names]) as figure:
+    categories = [name for each in curves if isinstance(each.values, list) for name in each.values]
+    with blank_page([*title, *names, *categories]) as figure:
+        if curves:
+            _draw_curves(figure, curves, _BARS_WIDTH + 0.4)
         axes = add_axes(figure, 0, 0, _BARS_WIDTH, _BAR_STEP * (len(bars) + 1))
         axes.barh(range(len(bars)), values, 0.7, color=BLUE)
         axes.set_yticks(range(len(bars)), [fitted(name, _WIDEST_NAME, TEXT_SIZE) for name in names])
@@ -200,3 +205,36 @@ def draw_bars(
             label = f" {value:z,.{decimals}f}".replace("-", "−")
             axes.text(max(value, 0), place, label, color=SOFT_INK, va="center_baseline")
         return finish(figure, title, cautions)
+
+
+_CURVES_ACROSS, _CURVE_WIDTH, _CURVE_HEIGHT = 3, 1.55, 0.8
+_CURVE_STEP_X, _CURVE_STEP_Y, _SMALL_TEXT = 1.9, 1.4, 7.5
+
+
+def _draw_curves(figure: Chart, curves: Sequence[Curve], left: float) -> None:
+    """Draw small panels on one scale. They share one pair of axes, which is several times as quick."""
+    width = _CURVE_STEP_X * min(len(curves), _CURVES_ACROSS)
+    height = _CURVE_STEP_Y * math.ceil(len(curves) / _CURVES_ACROSS) + 0.35
+    axes = add_axes(figure, left, 0, width, height)
+    axes.set(xlim=(0, width), ylim=(height, 0))
+    axes.set_axis_off()
+    axes.text(0, 0.15, "Learned curves: small differences count where one is steep", color=SOFT_INK)
+    longest = max(curve.distances.max() for curve in curves) or 1
+    for place, (name, values, distances) in enumerate(curves):
+        down, across = divmod(place, _CURVES_ACROSS)
+        x, top = across * _CURVE_STEP_X, down * _CURVE_STEP_Y + 0.6
+        bottom, sizes = top + _CURVE_HEIGHT, distances / longest
+        axes.text(x, top - 0.07, fitted(name, _CURVE_WIDTH, TEXT_SIZE))
+        if isinstance(values, list):  # each category's distance from the commonest
+            for row, (value, size) in enumerate(zip(values, sizes, strict=True)):
+                y, start = top + 0.07 + 0.125 * row, x + 0.75
+                said = fitted(value, 0.7, _SMALL_TEXT)
+                axes.text(x, y, said, color=SOFT_INK, size=_SMALL_TEXT, va="center_baseline")
+                axes.plot([start, start + size * _CURVE_HEIGHT], [y, y], color=BLUE, linewidth=3)
+            continue
+        axes.plot([x, x, x + _CURVE_WIDTH], [top, bottom, bottom], color="#bbbbbb", linewidth=0.7)
+        along = (values - values[0]) / (np.ptp(values) or 1)
+        axes.plot(x + along * _CURVE_WIDTH, bottom - sizes * _CURVE_HEIGHT, color=BLUE)
+        for value, end, side in ((values[0], x, "left"), (values[-1], x + _CURVE_WIDTH, "right")):
+            said = f"{float(f'{value:.4g}'):z,g}".replace("-", "−")
+            axes.text(end, bottom + 0.14, said, color=SOFT_INK, size=_SMALL_TEXT, ha=side)
