@@ -1,6 +1,6 @@
 """Time knn beside its peers, and print Markdown tables: python benchmarks/run.py [--avx2] [SUITE...]
 
-The suites are search, metrics, tables, commands, load, images, tune, audit, large and grid; by default, all. --avx2 keeps knn
+The suites are search, metrics, tables, commands, load, images, tune, audit, large, grid and kinds; by default, all. kinds needs --data=FOLDER. --avx2 keeps knn
 and the peers to what a processor without AVX-512 or VNNI has. Use an idle machine.
 """
 
@@ -22,6 +22,7 @@ SUITES = (
     "audit",
     "large",
     "grid",
+    "kinds",
 )
 PACKAGES = "knncli numpy numba scikit-learn scikit-learn-intelex faiss-cpu numkong scipy pykdtree dtaidistance aeon pandas distributed"
 AVX2 = {
@@ -35,7 +36,8 @@ AVX2 = {
 
 
 def main():
-    suites = [word for word in sys.argv[1:] if word != "--avx2"] or SUITES
+    folders = [word.removeprefix("--data=") for word in sys.argv if word.startswith("--data=")]
+    suites = [word for word in sys.argv[1:] if not word.startswith(("--avx2", "--data="))] or SUITES
     if set(suites) - set(SUITES):
         sys.exit(__doc__)
     processor = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
@@ -54,7 +56,7 @@ def main():
     print(", ".join(map(_with_version, PACKAGES.split())))
     for suite in suites:
         print(f"\n## {suite}\n", flush=True)
-        importlib.import_module(f"suite_{suite}").main()
+        importlib.import_module(f"suite_{suite}").main(*folders if suite == "kinds" else ())
 
 
 def _with_version(package):

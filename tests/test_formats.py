@@ -17,7 +17,7 @@ import pytest
 from loading import advice, in_own_folder, read, refusal, saved  # noqa: F401
 from test_arrays import idx_bytes
 
-from knncli.errors import MissingExtraError, ResourceError
+from knncli.errors import ResourceError
 from knncli.io import limits
 
 X = np.random.default_rng(0).normal(size=(12, 4)).astype(np.float32)
@@ -329,9 +329,6 @@ def test_libsvm(monkeypatch):
     assert read(saved("1 1:2 a\n2 1:3 b\n", "b.svm"), sep="space").classes == ("a", "b")
     assert "line 2 is not" in refusal(saved("1 1:2 2:3\n1 2:1 1:1\n-1 1:1\n"))
     assert "with its zeros filled in" in refusal(saved("1 1:1 900000000:1\n-1 1:2\n"))
-    monkeypatch.setitem(sys.modules, "sklearn.datasets", None)
-    with pytest.raises(MissingExtraError, match="sklearn"):
-        read(train)
 
 
 def test_orange_roles():

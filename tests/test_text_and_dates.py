@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
+from sklearn.linear_model import Ridge
 
 import knncli
 from knncli.columns.encoder import Encoder
@@ -122,6 +124,27 @@ def test_results_show_the_text_as_text(knn):
     assert knn("plot mistakes --dataset t.csv --out m.svg").code == 0
     drawn = knncli.graph(frame, k=2).figure(queries=[4]).axes[0].texts
     assert frame.message[4] in [each.get_text() for each in drawn]
+
+
+def test_copied_texts_are_found_and_stay_in_one_fold():
+    frame = messages(200).assign(label=np.random.default_rng(0).choice(["a", "b"], 200))
+    assert knncli.audit(frame, test=frame[:3]).counts["leak"] == 3
+    copied = pd.concat([frame] * 3)
+    assert knncli.audit(copied).counts["duplicate"] >= 400
+    assert knncli.evaluate(copied, k=1).table.accuracy[0] < 0.65
+
+
+@pytest.mark.parametrize("task", ["classify", "regress"])
+def test_ridge_predictions_are_scikit_learns(task):
+    random = np.random.default_rng(0)
+    rows, queries = random.normal(size=(60, 5)), random.normal(size=(4, 5))
+    targets = rows[:, :3].argmax(axis=1)
+    wanted = np.eye(3)[targets] if task == "classify" else targets
+    ridge = Ridge(3 * rows.var(axis=0).sum()).fit(rows, wanted)
+    scale = np.sqrt(rows.var(axis=0).sum() / ridge.predict(rows).var(axis=0).sum())
+    joined = (np.column_stack([x, scale * ridge.predict(x)]) / np.sqrt(2) for x in (queries, rows))
+    found = distances((rows, targets), queries, learn="ridge", task=task)
+    np.testing.assert_allclose(found, np.sort(cdist(*joined))[:, :2])
 
 
 def test_other_texts_have_another_hash():

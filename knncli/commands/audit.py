@@ -278,7 +278,7 @@ class AuditJob(Job):
         """Find duplicates and leaks, and count the equal rows of each kind that chance explains."""
         train, test, start = self.data.train, self.data.test, self.rows.trained
         own = searched.lists.of(slice(start))
-        spacing = Spacing(train.features, self._lengths(own))
+        spacing = Spacing(train.features, self._lengths(own), bool(self.data.texts))
         duplicates = spacing.duplicates()
         found_copies = [("duplicate", duplicates, own, 0, 0)]
         if test is not None:
@@ -288,7 +288,9 @@ class AuditJob(Job):
             )
             found_copies.append(("leak", leaks, lists, start, 0))
             if searched.among_test is not None:
-                among_test = Spacing(test.features, self._lengths(searched.among_test))
+                among_test = Spacing(
+                    test.features, self._lengths(searched.among_test), spacing.has_text
+                )
                 copies = among_test.duplicates(repeats_by_chance=duplicates.by_chance > 0)
                 found_copies.append(("duplicate", copies, searched.among_test, start, start))
         findings: dict[str, Findings] = {}

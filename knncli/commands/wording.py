@@ -24,6 +24,7 @@ TUNED_ROWS_WARNING = (
 )
 ERROR_DIGITS = 4  # enough to tell one k from the next; files keep more
 MODEL_SETTINGS = (*GRID, *(name for name in ModelOptions.declared() if name not in ("k", *GRID)))
+_LEARNED = {"weights": "column weights", "full": "linear map", "ridge": "ridge predictions"}
 _PHRASES = {
     "split": "{}",
     "k": "k = {}",
@@ -61,7 +62,7 @@ def phrase(name: str, value: Any) -> str:
     if (name, value) == ("scale", "none"):
         return "unscaled"
     if name == "learn":
-        return "learned " + {"weights": "column weights", "full": "linear map"}.get(value, value)
+        return f"learned {_LEARNED.get(value, value)}"
     plain = name.replace("_", " ")
     return _PHRASES.get(name, plain if value is True else f"{plain}: {{}}").format(value)
 

@@ -284,7 +284,7 @@ class Tuner:
 
     def _complexity(self, options: ModelOptions) -> tuple[int, ...]:
         """Rank a setting by how much there is to understand in it. Lower is simpler."""
-        learning = ("none", "weights", "full", "curves").index(options.learn)
+        learning = ("none", "weights", "ridge", "full", "curves").index(options.learn)
         if options.learn == "curves" and self.inner.fewest_voters() >= CURVES_FIRST:
             learning = -1
         # The folds hide copies, but new rows may be copies too. These let an exact match decide.

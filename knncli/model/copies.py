@@ -45,9 +45,12 @@ class Copies(NamedTuple):
 class Spacing:
     """How closely the rows of one part lie, from which copies of them are found."""
 
-    def __init__(self, features: np.ndarray, own: Neighbours) -> None:
-        """`own` has the (rows, n) lengths and places of the nearest others of the (rows, columns)."""
-        self.features, self.own = features, own
+    def __init__(self, features: np.ndarray, own: Neighbours, has_text: bool = False) -> None:
+        """`own` has the (rows, n) lengths and places of the nearest others of the (rows, columns).
+
+        A row that `has_text` is never put down to chance: its one code stands for many words.
+        """
+        self.features, self.own, self.has_text = features, own, has_text
         halfway, last = own.distances[:, (own.rows.shape[1] - 1) // 2], own.distances[:, -1]
         is_open = last > CROWDED * np.quantile(last, 0.9)
         self.typical = float(np.median(last[is_open])) if last.any() else 1.0
@@ -63,7 +66,7 @@ class Spacing:
         positions, is_copy = np.arange(len(self.features)), self._own_copies
         is_later = self._firsts < positions
         is_real = np.any(is_copy, axis=1)
-        if is_real.any() and (repeats_by_chance or not self._chance.adds_few):
+        if is_real.any() and not self.has_text and (repeats_by_chance or not self._chance.adds_few):
             is_real = self._chance.beyond(self.features, is_real, ends=2)
         # In a set that is longer than a list, a row may list only later ones.
         is_earlier = is_copy & (self.own.rows < positions[:, None])
@@ -76,7 +79,7 @@ class Spacing:
         """Find the copies among (queries, columns) other rows, from their lists of these ones."""
         is_copy = self._look_like_copies(queries, lists)
         is_real = np.any(is_copy, axis=1)
-        if is_real.any() and not (are_known_copies or self._chance.adds_few):
+        if is_real.any() and not (are_known_copies or self.has_text or self._chance.adds_few):
             is_real = self._chance.beyond(queries, is_real, ends=1)
         return _first_copies(self._ratios(lists), is_copy, is_real)
 
@@ -110,6 +113,8 @@ class Spacing:
         """Flag, as (queries, n), the listed rows that are equal, or nearer than chance explains."""
         ratios = self._ratios(lists)
         is_copy = ratios <= self._widest_copy(np.where(ratios > 0, ratios, np.inf).min(axis=1))
+        if self.has_text:
+            return is_copy
         asking, places = np.nonzero(is_copy & (ratios > 0))
         others = lists.rows[asking, places]
         is_copy[asking, places] = ~are_near_by_chance(self.features, others, queries, asking)
@@ -168,6 +173,8 @@ def copy_sets(data: Dataset, threads: int | None = None) -> np.ndarray | None:
     if np.count_nonzero(np.diff(np.sort(with_targets)) == 0) <= MOST_IGNORED * count:
         return None
     _, sets, sizes = np.unique(with_targets, return_inverse=True, return_counts=True)
+    if data.texts:  # as in `Spacing`
+        return sets
 
     order = np.lexsort((sets, hashes))
     features, copies = train.features[order], sizes[sets[order]]

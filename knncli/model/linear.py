@@ -232,6 +232,33 @@ class LearnMap(_Learn):
         return Space(train.space.metric)
 
 
+RIDGE = 3.0  # the penalty, in rows' worth of variance
+
+
+class LearnRidge(_Learn):
+    """The coordinates, and then what a ridge regression predicts from them, with as much variance.
+
+    With so few parameters, it suits texts and embeddings, where a full map would follow noise.
+    """
+
+    is_slow = True
+
+    def __init__(self, metric: Metric, data: Dataset) -> None:
+        super().__init__(metric, data)
+        if max(coordinate_count(data), len(data.classes or ())) > WIDEST_MAP:
+            raise InputError(f"--learn ridge takes at most {WIDEST_MAP:,} columns or classes.")
+
+    def fit(self, train: Training) -> Space:
+        (points, targets), identity = self._sample(train), np.eye(self.width)
+        wanted = targets[:, None] == np.unique(targets) if self.has_classes else targets[:, None]
+        penalty = RIDGE * np.square(points).sum() / len(points) or 1.0
+        with single_threaded_blas():
+            slopes = np.linalg.solve(points.T @ points + penalty * identity, points.T @ wanted)
+            slopes *= _same_size(points, points @ slopes)
+        self.set_map(np.zeros(self.width), np.hstack([identity, slopes]) / np.sqrt(2))
+        return Space(train.space.metric)
+
+
 def _same_size(before: np.ndarray, after: np.ndarray) -> float:
     """Give the factor that keeps centred points as far apart as they were, for --temperature."""
     return float(np.sqrt(np.square(before).sum() / np.square(after).sum())) if after.any() else 1.0

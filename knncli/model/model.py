@@ -10,7 +10,7 @@ from knncli.columns.dataset import Dataset
 from knncli.errors import InputError, did_you_mean
 from knncli.io.source import image_size
 from knncli.model.images import Deskew, Edges, Grey, Shift, require_images
-from knncli.model.linear import LearnMap, LearnWeights, Pca
+from knncli.model.linear import LearnMap, LearnRidge, LearnWeights, Pca
 from knncli.model.neighbourhood import VoteRule
 from knncli.model.options import ModelOptions, SharedModelOptions
 from knncli.model.patches import Patches
@@ -45,6 +45,7 @@ STEPS: list[Callable[[ModelOptions, Dataset], Step | None]] = [
     lambda model, data: LearnWeights(model.metric, data) if model.learn == "weights" else None,
     lambda model, data: LearnMap(model.pca, model.metric, data) if model.learn == "full" else None,
     lambda model, data: LearnCurves(model.metric, data) if model.learn == "curves" else None,
+    lambda model, data: LearnRidge(model.metric, data) if model.learn == "ridge" else None,
 ]
 """The steps, in the order in which they run. Each entry makes its step, if that is called for."""
 

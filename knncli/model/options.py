@@ -94,10 +94,11 @@ class SharedModelOptions(Options):
     )
     learn: Option[str] = Option(
         Section.MODEL,
-        one_of(("none", "weights", "full", "curves")),
+        one_of(("none", "weights", "full", "curves", "ridge")),
         "Learn the distance from the training rows: weights learns how much each feature "
         "counts, full learns a linear map of all the features, and curves a curve for each and a "
-        "map of those. Try curves with --weights softmax --temperature 0.8 --k 100.",
+        "map of those. Try curves with --weights softmax --temperature 0.8 --k 100. ridge adds "
+        "a ridge regression's predictions to the features, which suits text.",
         "none",
     )
     deskew: Option[bool] = Option(Section.MODEL, SWITCH, "Straighten and centre each image.", False)

@@ -91,8 +91,8 @@ def draw_mistakes(
         sections = [("" if examples else "No row was misread.", misread)]
         if not rows.data.texts:
             return _draw_series(rows, sections, title, cautions)
-        key = ["Each misread text, then its neighbours from the nearest; its true class is blue"]
-        title = [*title, *key * bool(examples)]
+        key = "Each misread text, then its neighbours from the nearest; its true class is blue"
+        title = [*title, key] if examples else title
         return _draw_table(rows, sections, rows.columns_to_show(examples), title, cautions)
     key = (
         "Each misread image, then its neighbours from the nearest; those of its true class are blue"
@@ -454,7 +454,7 @@ def _fitted_line(line: Sequence[_Cell]) -> list[_Cell]:
 
 def _column_width(cells: Sequence[_Cell]) -> float:
     """Measure only the few cells with the most letters, since measuring is slow."""
-    longest = sorted({cell for cell in cells if cell.text}, key=lambda c: (-len(c.text), c))[:5]
+    longest = sorted({cell for cell in cells if cell.text}, key=lambda c: (-len(c.text), c))[:20]
     widths = [width_of(c.text, _CELL_SIZE) * (_BOLDER if c.is_bold else 1) for c in longest]
     return max(widths) + 2 * _PADDING if widths else 0.0
 
