@@ -312,7 +312,7 @@ def walk(
                 at, mask = start + lowest_bit(mask), mask & (mask - 1)
                 if row_ids[first + at] >= 0:
                     if FORMULA is not None:
-                        measured = FORMULA(originals, row_ids[first + at], query)
+                        measured = FORMULA(originals, first + at, query)
                     else:
                         measured = distance_from_sum(operands, first + at, query, sums[at])
                     offer(lists, query, measured, row_ids[first + at])

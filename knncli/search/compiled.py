@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -278,8 +278,8 @@ TASK_COST = 4e6  # nanoseconds; far under a second, since a query can cost many 
 class KdTree(Compiled):
     """Passes over boxes of rows that are out of reach, which suits few columns.
 
-    `points` is a (places, columns) copy of the distinct rows, in leaf order, or of the points
-    that stand for them in the metric's `Bound`.
+    `placed` is a (places, columns) copy of the distinct rows, in leaf order. The boxes hold their
+    `points`, which are the same unless the metric's `Bound` has its own.
     """
 
     name = "kdtree"
@@ -288,43 +288,47 @@ class KdTree(Compiled):
     def __init__(self, training: TrainingRows, workload: Workload) -> None:
         super().__init__(training, workload)
         training.check()
-        rows, bound = self._points_of(self._distinct_rows()), self.space.bound
-        self.constants |= {"RADIUS": bound.radius}
-        if bound.points:
-            self.units, norm = np.ones(rows.shape[1]), Norm(bound.p)
-            self.constants |= {"P": norm.p, "WHOLE_P": norm.whole_p, "FEW_COLUMNS": rows.shape[1]}
+        rows, bound = self._distinct_rows(), self.space.bound
         weights = np.append(1 / self.units, np.full(self.space.categories, 1e-3))
         # For few queries, the last levels would cost more to build than they save.
         leaf_rows = min(max(LEAF_ROWS, len(rows) // workload.queries), MOST_LEAF_ROWS)
-        self.cells = partition(rows, leaf_rows, self.threads, weights=weights)
-        self.points = self.cells.points.reshape(-1, rows.shape[1])
-        self.row_ids = self.cells.row_numbers(self.duplicates)
-        self.boxes = _node_boxes(self.cells.leaf_boxes())
+        self.cells = cells = partition(rows, leaf_rows, self.threads, weights=weights)
+        self.points = self.placed = cells.points.reshape(-1, rows.shape[1])
+        self.constants |= {"RADIUS": bound.radius}
+        if bound.points:
+            self.points, norm = self._points_of(self.placed), Norm(bound.p)
+            self.units = np.ones(width := self.points.shape[1])
+            self.constants |= {"P": norm.p, "WHOLE_P": norm.whole_p, "FEW_COLUMNS": width}
+            cells = replace(cells, points=self.points.reshape(len(cells.points), -1, width))
+        self.row_ids, self.boxes = (
+            cells.row_numbers(self.duplicates),
+            _node_boxes(cells.leaf_boxes()),
+        )
 
     def _points_of(self, rows: np.ndarray) -> np.ndarray:
-        if not self.space.bound.points:
-            return rows
-        parts = [rows[part] for part in slices(len(rows), ROWS_PER_TASK)]
+        parts = [rows[part] for part in slices(len(rows), ROWS_PER_TASK)] or [rows]
         return np.vstack(list(in_threads(partial(numeric_points, self.space), parts, self.threads)))
 
     def prepare(self, request: Request) -> tuple[Request, np.ndarray]:
         request = self._narrowed(request)
-        request = request._replace(prepared=self._points_of(request.queries))
         if self.points.nbytes < CACHED_BYTES:
             return super().prepare(request)
         # Neighbouring queries read the same leaves, which are then still in the cache.
         levels = min(10, len(request.queries).bit_length() - 4)
-        places = self.cells.locate(request.prepared, most_levels=levels)
+        places = self.cells.locate(request.queries, most_levels=levels)
         return request, np.argsort(places.astype(np.int16), kind="stable")
 
     def batch_size(self, request: Request) -> int:
-        cost = tree_query_cost(self.space, self.points, request.k)
+        cost = tree_query_cost(self.space, self.placed, request.k)
         even_share = math.ceil(len(request.queries) / self.threads)
         return int(max(min(even_share, TASK_COST / cost), SHORTEST_TASK / cost))
 
     def search(self, request: Request, members: np.ndarray) -> BatchResult:
-        operands = self._operands(self.points, request._replace(queries=request.prepared), members)
-        originals = self._operands(self.rows, request, members) if self.space.bound.points else ()
+        operands = self._operands(self.placed, request, members)
+        originals: tuple = ()
+        if self.space.bound.points:
+            points = self._points_of(operands.queries)
+            operands, originals = Operands(self.points, points, self.units), operands
         best, leaf_size = self._best_rows(request, members), self.cells.points.shape[1]
         scratch = TreeScratch(np.empty((64, 2)), np.full(leaf_size + CHUNK, np.nan))
         self._run(search_tree, operands, best, Tree(self.row_ids, self.boxes, originals), scratch)

@@ -458,9 +458,11 @@ def _centred(rows: np.ndarray) -> np.ndarray:
 
 
 def _on_sphere(places: np.ndarray, turn: float) -> np.ndarray:
-    north, east = places.T.astype(float, order="C") * (2 * math.pi / turn)
-    radius = np.cos(north)
-    return np.column_stack([radius * np.cos(east), radius * np.sin(east), np.sin(north)])
+    """Return the (places, 3) unit vectors. One tangent gives both the sine and the cosine."""
+    tangents = np.tan(places.T.astype(float, order="C") * (math.pi / turn))
+    factors = 2 / (1 + tangents * tangents)
+    (up, across), (radius, along) = tangents * factors, factors - 1
+    return np.column_stack([radius * along, radius * across, up])
 
 
 def _is_place(places: np.ndarray, turn: float) -> np.ndarray:
