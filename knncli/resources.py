@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -101,7 +102,7 @@ def _in_pool(work: Callable[[Item], Result], items: Sequence[Item], pool: Any) -
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread. Ours fill the cores, and its own would only compete with them."""
-    blas, lock, limits = _blas(os.getpid())
+    blas, lock, limits = _blas(os.getpid(), "scipy.linalg._fblas" in sys.modules)
     with lock:
         limits.append(blas.limit(limits=1))
     try:
@@ -123,8 +124,11 @@ def _pool(threads: int, process: int) -> Any:
 
 
 @cache
-def _blas(process: int) -> tuple[Any, Any, list]:
-    """The list has a limit for each search under way; the first knows the old setting."""
+def _blas(process: int, has_scipy: bool) -> tuple[Any, Any, list]:
+    """The list has a limit for each search under way; the first knows the old setting.
+
+    SciPy brings a BLAS of its own, which a controller from before its import would not know.
+    """
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas"), threading.Lock(), []

@@ -160,3 +160,7 @@ def test_a_chart_draws_photos_in_their_own_colours(knn):
     np.savez("t.npz", X=flags, y=LABELS)
     assert knn("plot mistakes --dataset t.npz --k 1 --out m.png").code == 0
     assert (np.asarray(Image.open("m.png").convert("RGB")) == (0, 255, 0)).all(axis=2).mean() > 0.05
+
+
+def test_tune_tries_patches():
+    assert 128 in knncli.tune(stripes(60, 0), test_size=0.2).table.patches.tolist()

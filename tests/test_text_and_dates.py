@@ -1,6 +1,8 @@
 """`--text` and `--dates`."""
 
 import json
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -197,3 +199,23 @@ def test_mixed_time_zones_keep_the_hour_as_written_and_order_rows_by_the_instant
 def test_a_column_that_holds_no_dates_is_refused():
     with pytest.raises(InputError, match="does not hold dates"):
         knncli.load(visits(), dates="noise")
+
+
+@pytest.mark.parametrize("option", ["dates", "text"])
+def test_tune_adds_what_helps_and_its_config_gives_the_same_model(knn, option):
+    frame = visits(200).join(messages(200).rename(columns={"label": "topic"}))
+    frame["target"] = (
+        frame.target if option == "dates" else (frame.topic == "ham") + frame.noise / 9
+    )
+    frame.drop(columns="topic").to_csv("t.csv", index=False)
+    split = "--dataset t.csv --test-size 0.3 --json"
+    tuned = knn(f"tune {split} --learn none,ridge --no-plot --out best.toml")
+    settings = tomllib.loads(Path("best.toml").read_text())
+    assert settings.keys() & {"dates", "text"} == {option}
+    assert tuned.column("r2")[0] > 0.7
+    assert knn(f"evaluate {split} --config best.toml").column("rmse") == tuned.column("rmse")
+
+
+def test_tune_goes_on_without_dates_that_cannot_be_read():
+    frame = visits(60).assign(when=[f"0{1 + row % 9}/0{1 + row % 7}/2024" for row in range(60)])
+    assert "dates" not in knncli.tune(frame, learn="none", test_size=0.2).settings

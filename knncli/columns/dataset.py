@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from knncli.columns.encoder import Encoder
-from knncli.columns.kinds import Documents
+from knncli.columns.kinds import ON_REQUEST, Documents
 from knncli.errors import ResourceError
 from knncli.files import MappedFile
 
@@ -92,6 +92,16 @@ class Dataset:
         kinds = self.encoder.categories if self.encoder and self.categories else ()
         places = enumerate(kinds, len(self.feature_names) - self.categories)
         return {at: kind.by_code for at, kind in places if isinstance(kind, Documents)}
+
+    @property
+    def requested(self) -> dict[str, list[str]]:
+        """For `dates` and `text`, the names of the columns that are used so, if any are."""
+        names, kinds = (self.encoder.names, self.encoder.features) if self.encoder else ((), {})
+        return {
+            option: used
+            for option, wanted in ON_REQUEST.items()
+            if (used := [names[at] for at, kind in kinds.items() if type(kind) is wanted])
+        }
 
     def text_of(self, features: np.ndarray) -> list[str]:
         """Give the free text of (rows, columns) features. That of several columns is joined."""

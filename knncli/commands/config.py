@@ -31,7 +31,17 @@ from knncli.search.duplicates import row_hashes
 from knncli.text import printable
 
 TUNED_ON = "tuned-on"
-CHOOSING_FEATURES = ("features", "ignore", "categorical", "id", "group", "time")
+CHOOSING_FEATURES = (
+    "text",
+    "dates",
+    "grey",
+    "features",
+    "ignore",
+    "categorical",
+    "id",
+    "group",
+    "time",
+)
 STORED_HASHES = 12
 LARGEST_FILE = 2**24  # bytes
 SETTINGS = dict(ModelOptions.declared()) | {
@@ -196,7 +206,7 @@ def column_settings(options: DataOptions, data: Dataset, task: Task) -> dict[str
     given = {
         name: value for name, value in DataOptions.of(options).changed().items() if name in SETTINGS
     }
-    return given | stated | {"task": task.name}
+    return given | data.requested | stated | {"task": task.name}
 
 
 def as_toml(remarks: Sequence[str], groups: Sequence[Mapping], hashes: Sequence[int]) -> str:

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset
 from knncli.commands import wording
 from knncli.commands.config import as_toml, column_settings, hashes_to_store, model_settings
 from knncli.commands.evaluate import EvaluateOptions, Evaluation
@@ -26,6 +28,7 @@ from knncli.commands.job import (
     load_data,
     out_option,
 )
+from knncli.console import Console
 from knncli.errors import InputError
 from knncli.evaluation import importance, tuning
 from knncli.evaluation.dependence import Dependence
@@ -147,6 +150,13 @@ class TuneJob(Job):
         base = ModelOptions(positive=options.positive, class_weights=class_weights)
         narrowed = {name: getattr(options, name) for name in ("k", *NARROWING)}
         self.candidates = tuning.candidate_models(data, experiment.task, base, narrowed)
+        for added in _additions(options, data):
+            with suppress(InputError):  # what nobody asked for must not stop the job
+                settings = column_settings(options, data, experiment.task) | added
+                wider = load_data(TuneOptions.of(options, **settings), Console(quiet=True))
+                self.candidates += tuning.candidate_models(wider, experiment.task, base, narrowed)
+                flags = (f"--{option} {','.join(names)}" for option, names in added.items())
+                self.console.note(f"Also trying {' '.join(flags)}.")
         self._give_up_unsuited_search()
         # With one fold, its choice is the one that is saved. With more, all the rows make another.
         self.pools = [fold.train for fold in split.folds()]
@@ -179,11 +189,13 @@ class TuneJob(Job):
             trials = tuning.race(runner, self.tuners, self.candidates) if inner else []
             models = [each[0].model for each in trials] or [self.default] * len(self.pools)
             predictions = runner.in_parallel(
-                lambda pair: runner.predict_once(data, pair[0], pair[1], pair[1].options.k[0]),
+                lambda pair: runner.predict_once(
+                    pair[1].data, pair[0], pair[1], pair[1].options.k[0]
+                ),
                 list(zip(folds, models, strict=False)),
                 data,
             )
-            model = models[-1]
+            model, data = models[-1], models[-1].data
             if inner:
                 # A fold that the saved model has not seen may have too few rows for its k.
                 fit = with_options(model, k=min(model.options.k[0], folds[-1].voters(data)))
@@ -198,7 +210,7 @@ class TuneJob(Job):
         data.check_unchanged()
         given, ks = self.scoring.changed() | model.options.changed(), model.options.k
         evaluation = Evaluation(
-            replace(self.experiment, models=[model]),
+            replace(self.experiment, split=replace(split, data=data), models=[model]),
             Predictions.joined(predictions),
             list(ks),
             Provenance(given, [data], [model], ks),
@@ -221,9 +233,7 @@ class TuneJob(Job):
         if self.tuners:
             with self._runner(self.tuners[-1:], 0) as runner:
                 model = tuning.race(runner, self.tuners[-1:], self.candidates)[0][0].model
-        return column_settings(self.options, self.experiment.data, model.task) | model_settings(
-            model
-        )
+        return column_settings(self.options, model.data, model.task) | model_settings(model)
 
     def _runner(self, tuners: Sequence[Tuner], more_queries: int) -> AbstractContextManager[Runner]:
         queries = more_queries + sum(tuner.queries(len(self.candidates)) for tuner in tuners)
@@ -395,6 +405,9 @@ class Tuning(Result):
         models = [trial.model for trial in self.trials] or [self.model]
         names = dict.fromkeys(name for model in models for name in model_settings(model))
         rows = [{"chosen": model is self.model} | model_settings(model, names) for model in models]
+        used = dict.fromkeys(name for model in models for name in model.data.requested)
+        for row, model in zip(rows, models, strict=True):
+            row |= {name: ",".join(model.data.requested.get(name, ())) for name in used}
         for row, trial in zip(rows, self.trials, strict=False):
             row[f"tuning_{self.selection_score.column}"] = trial.selection.value
             row[f"tuning_{self._score.column}"] = trial.score.value
@@ -426,7 +439,21 @@ class Tuning(Result):
 
 def _described(model: Model) -> str:
     leaving_out = ["weights"] if model.options.rule != "vote" else []
-    return ", ".join([f"k = {model.options.k[0]}", *wording.about_models([model], leaving_out)])
+    phrases = [f"k = {model.options.k[0]}", *wording.about_models([model], leaving_out)]
+    return ", ".join(phrases + [f"with {option}" for option in model.data.requested])
+
+
+def _additions(options: TuneOptions, data: Dataset) -> list[dict[str, list[str]]]:
+    """List each way to add the dates and text that were left out, if the data can be read again."""
+    paths = (each for each in (options.data, options.test) if isinstance(each, str))
+    is_stream = any(each == "-" or Path(each).is_fifo() for each in paths)
+    if data.encoder is None or is_stream or isinstance(options.data, Dataset):
+        return []
+    unused = [
+        (option, [*data.requested.get(option, ()), *names])
+        for option, names in data.encoder.unused.items()
+    ]
+    return [dict(some) for count in (1, 2) for some in combinations(unused, count)]
 
 
 def _outer_split(options: TuneOptions, dependence: Dependence) -> dict:

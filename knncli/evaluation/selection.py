@@ -73,7 +73,7 @@ class InnerFolds:
         if len(folds) > 1 and folds[0].leaves_own_out and not models[0].reads_labels:
             folds = [replace(folds[0], test=positions, unseen=None)]  # one index serves them all
         truths = self.data.train.targets[positions]
-        by_model = runner.predict(self.data, folds, models, ks, needs_proba)
+        by_model = runner.predict(models[0].data, folds, models, ks, needs_proba)
         for model, by_k in zip(models, by_model, strict=True):
             tried = zip(ks, (with_truth(model.task, p, truths) for p in by_k), strict=True)
             k, found = min(tried, key=lambda each: score.loss(score.measure(each[1]).value))

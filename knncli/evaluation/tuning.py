@@ -26,6 +26,7 @@ from knncli.model.preprocessing import FEWEST_VECTOR_VALUES
 from knncli.model.votes import by_threshold
 
 KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 70)
+LONG_K = 150  # for a plane among texts or patches
 WEIGHTS = ("uniform", "distance", "triangular")
 WIDE = 256  # from this many columns on, ranks, L1 and a map of them all are not worth their time
 LARGEST_PLANE = 200  # its time grows with the cube of k
@@ -52,6 +53,7 @@ class Candidate(NamedTuple):
     pca: int = 0
     deskew: bool = False
     edges: bool = False
+    patches: int = 0
     window: float | None = None
     tries_plane: bool = False
 
@@ -76,9 +78,17 @@ FOR_WIDE_TABLES = (
     Candidate("standard", learn="full", pca=DIRECTIONS, tries_plane=True),
 )
 FOR_EMBEDDINGS = (Candidate("none", "cosine", tries_plane=True),)
-FOR_IMAGES = tuple(
-    Candidate("none", deskew=deskew, edges=edges, tries_plane=True)
-    for edges, deskew in product((False, True), repeat=2)
+FOR_TEXT = (
+    Candidate("standard", tries_plane=True),
+    Candidate("standard", learn="ridge", tries_plane=True),
+)
+FOR_TEXT_IN_TABLES = (*FOR_TEXT, Candidate("standard", learn="weights"))
+FOR_IMAGES = (
+    *(
+        Candidate("none", deskew=deskew, edges=edges, tries_plane=True)
+        for edges, deskew in product((False, True), repeat=2)
+    ),
+    Candidate("none", patches=128, tries_plane=True),
 )
 
 
@@ -120,6 +130,8 @@ def candidate_models(
 def _candidates(data: Dataset, narrowed: Mapping[str, tuple]) -> list[Candidate]:
     if data.image_shape:
         usual = list(FOR_IMAGES)
+    elif data.texts:
+        usual = list(FOR_TEXT_IN_TABLES if len(data.feature_names) > len(data.texts) else FOR_TEXT)
     else:
         usual = list(FOR_WIDE_TABLES if coordinate_count(data) >= WIDE else FOR_TABLES)
         usual += FOR_EMBEDDINGS if data.vector_width >= FEWEST_VECTOR_VALUES else ()
@@ -238,7 +250,7 @@ class Tuner:
         kept = [at for at in order if not leads[at] > HEAT_MARGIN]
         close = [at for at in order if not leads[at] > SIMPLICITY_MARGIN]
         # The choice favours the simplest of those that are about as good, so that one stays too.
-        simplest = min(close, key=lambda at: self._complexity(heats[at].model.options))
+        simplest = min(close, key=lambda at: self._complexity(heats[at].model))
         return sorted(list(dict.fromkeys([order[0], simplest, *kept]))[:FINALISTS])
 
     def final(self, runner: Runner, entry: Entry) -> list[Trial]:
@@ -257,7 +269,8 @@ class Tuner:
             for trial in trials
             if not inner.lead(selection, trials[0].selection, trial.selection) > SIMPLICITY_MARGIN
         )
-        chosen = min(as_good, key=lambda trial: self._complexity(trial.model.options))
+        chosen = min(as_good, key=lambda trial: self._complexity(trial.model))
+        chosen = self._with_longer_plane(runner, chosen)
         moved = chosen.moved
         if objective.balances and not moved:
             balanced = with_options(chosen.model, class_weights="balanced")
@@ -271,6 +284,23 @@ class Tuner:
                 chosen = other
         return [chosen, *(trial for trial in trials if trial is not chosen)]
 
+    def _with_longer_plane(self, runner: Runner, trial: Trial) -> Trial:
+        """Let the user's score raise the k of a plane among texts or patches.
+
+        In so many dimensions, more neighbours blur its probabilities while its answers still improve.
+        """
+        model, options = trial.model, trial.model.options
+        if options.rule != "plane" or not (options.patches or model.data.texts):
+            return trial
+        fits = not self.are_ks_given and self.inner.fewest_voters() / 2 >= LONG_K
+        ks = [k for k in [*self.ks, *[LONG_K] * fits] if k >= options.k[0]]
+        ((longer, found),) = self.inner.best_ks(
+            runner, [model], ks, self.score, bool(model.task.classes)
+        )
+        if longer.options.k == options.k:
+            return trial
+        return self._trial(longer, found)._replace(moved=self._at_best_threshold(longer, found))
+
     def _best_ks(
         self, runner: Runner, folds: InnerFolds, models: Entry, ks: Sequence[int]
     ) -> Iterator[tuple[Model, LabelledPredictions]]:
@@ -282,15 +312,19 @@ class Tuner:
     def ranked(self, trials: list[Trial]) -> list[Trial]:
         return sorted(trials, key=lambda t: self.objective.selection_score.loss(t.selection.value))
 
-    def _complexity(self, options: ModelOptions) -> tuple[int, ...]:
+    def _complexity(self, model: Model) -> tuple[int, ...]:
         """Rank a setting by how much there is to understand in it. Lower is simpler."""
+        options = model.options
+        steps = (
+            options.deskew + options.edges + 3 * bool(options.patches) + len(model.data.requested)
+        )
         learning = ("none", "weights", "ridge", "full", "curves").index(options.learn)
         if options.learn == "curves" and self.inner.fewest_voters() >= CURVES_FIRST:
             learning = -1
         # The folds hide copies, but new rows may be copies too. These let an exact match decide.
         heeds_matches = options.weights == "distance" or options.rule == "plane"
         misses_copies = self.inner.constraints.has_copies and not heeds_matches
-        return learning + options.deskew + options.edges, misses_copies, options.rule != "vote"
+        return learning + steps, misses_copies, options.rule != "vote"
 
     def _trial(self, model: Model, found: LabelledPredictions) -> Trial:
         return Trial(

@@ -1,7 +1,7 @@
 """A model: its options, checked against a data set, with its task and its preprocessing steps."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -135,6 +135,7 @@ class Model:
     task: Task
     steps: tuple[Step, ...]
     space: Space
+    data: Dataset = field(repr=False, compare=False)  # whose columns the steps expect
 
     @classmethod
     def of(
@@ -163,9 +164,8 @@ class Model:
             options = replace(options, scale=scale)
         steps = tuple(step for make in STEPS if (step := make(options, data)))
         window = DEFAULT_WINDOW if options.window is None else options.window
-        return cls(
-            options, task, steps, Space(metric, None, data.categories, data.image_shape, window)
-        )
+        space = Space(metric, None, data.categories, data.image_shape, window)
+        return cls(options, task, steps, space, data)
 
     @property
     def reads_labels(self) -> bool:

@@ -7,6 +7,7 @@ hash. scikit-learn takes a second to import, so only the functions that use it d
 
 import re
 from dataclasses import replace
+from importlib import import_module
 from itertools import chain, pairwise
 from typing import Any
 from unicodedata import normalize
@@ -16,7 +17,7 @@ import numpy as np
 from knncli.columns.column import Texts
 from knncli.columns.dataset import Dataset
 from knncli.model.pipeline import Step, Training
-from knncli.resources import in_threads, slices
+from knncli.resources import in_threads, single_threaded_blas, slices
 from knncli.search.metrics import Metric, Space
 
 Sparse = Any  # a SciPy matrix in CSR form
@@ -49,6 +50,7 @@ class EmbedText(Step):
     is_slow = True
 
     def __init__(self, metric: Metric, data: Dataset) -> None:
+        import_module("sklearn.feature_extraction.text")  # before threads race to import it
         self.norm = metric.p if metric.takes_units else 2
         self.texts, self.width = data.texts, len(data.feature_names)
         self.numeric = self.width - data.categories
@@ -57,7 +59,6 @@ class EmbedText(Step):
         from scipy.sparse import hstack
         from sklearn.feature_extraction.text import TfidfTransformer
         from sklearn.utils.extmath import randomized_svd
-        from threadpoolctl import threadpool_limits
 
         # Codes are in the order of their texts, so the order of the rows changes nothing.
         codes = np.unique(self._codes(train.rows[:]), axis=0)
@@ -66,7 +67,7 @@ class EmbedText(Step):
         self.terms = [_commonest(block) for block in counts]
         kept = hstack([block[:, terms] for block, terms in zip(counts, self.terms, strict=True)])
         self.idf = TfidfTransformer().fit(kept).idf_
-        with threadpool_limits(1):  # the last digits would vary with the number of threads
+        with single_threaded_blas():  # the last digits would vary with the number of threads
             *_, axes = randomized_svd(self._tfidf(counts), COMPONENTS, n_iter=1, random_state=0)
         self.components = np.ascontiguousarray(axes.T)
 
