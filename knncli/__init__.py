@@ -4,17 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from knncli.api import audit, evaluate, graph, load, predict, sweep, tune
+    from knncli.api import audit, evaluate, fit, graph, load, predict, sweep, tune
+    from knncli.commands.fit import load_model
     from knncli.estimators import KNNClassifier as KNNClassifier
     from knncli.estimators import KNNRegressor as KNNRegressor
     from knncli.search.api import nearest
+    from knncli.tuned import TunedKNNClassifier as TunedKNNClassifier
+    from knncli.tuned import TunedKNNRegressor as TunedKNNRegressor
 
 __version__ = "0.1.0"
 # The estimators need an extra, so `import *` leaves them out.
-__all__ = ["audit", "evaluate", "graph", "load", "nearest", "predict", "sweep", "tune"]
+__all__ = [
+    "audit",
+    "evaluate",
+    "fit",
+    "graph",
+    "load",
+    "load_model",
+    "nearest",
+    "predict",
+    "sweep",
+    "tune",
+]
 
 _HOMES = dict.fromkeys(__all__, "api") | {
     "nearest": "search.api",
+    "load_model": "commands.fit",
+    "TunedKNNClassifier": "tuned",
+    "TunedKNNRegressor": "tuned",
     "KNNClassifier": "estimators",
     "KNNRegressor": "estimators",
 }

@@ -10,6 +10,7 @@ from knncli.columns.dataset import Dataset
 from knncli.commands.audit import Audit, AuditJob, AuditOptions
 from knncli.commands.config import with_config
 from knncli.commands.evaluate import EvaluateJob, EvaluateOptions, Evaluation
+from knncli.commands.fit import FitJob, FitOptions, FittedModel
 from knncli.commands.graph import Graph, GraphJob, GraphOptions
 from knncli.commands.job import load_data
 from knncli.commands.predict import Prediction, PredictJob, PredictOptions
@@ -93,9 +94,19 @@ def tune(options: TuneOptions) -> Tuning:
     """Choose the scale, distance, k and vote, as `knn tune` does. Nothing is written.
 
     The result has `.settings` to pass to any other call, a fair `.score`, a `.table` of what was
-    tried, `.importance`, `.figure()`, and `.toml`, the text of a file for `config`.
+    tried, `.importance`, `.figure()`, the fitted `.model`, and `.toml`, the text of a file for
+    `config`.
     """
     return TuneJob(options, Console(options.quiet)).run()
+
+
+@takes(FitOptions)
+def fit(options: FitOptions) -> FittedModel:
+    """Fit a model once, as `knn fit` does. Nothing is written.
+
+    The result has `.predict(rows)`, which gives what `predict` does, and `.save(path)`.
+    """
+    return FitJob(options, Console(options.quiet)).run()
 
 
 @takes(PredictOptions)

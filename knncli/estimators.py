@@ -24,7 +24,7 @@ from knncli.model.neighbourhood import (
 )
 from knncli.model.predictions import Predictions
 from knncli.model.votes import WEIGHTS, Weighting
-from knncli.resources import check_fits_in_memory, slices, usable_cores
+from knncli.resources import check_fits_in_memory, slices, threads_of_jobs
 from knncli.search.api import checked_window, open_searcher, whole
 from knncli.search.metrics import (
     FINITE,
@@ -122,8 +122,7 @@ class _Neighbours(BaseEstimator):
         (search, jobs, k), count = self._fit_params, len(self.rows_)
         space = _space(self.effective_metric_, self.effective_metric_params_, self.rows_)
         check_method(search, space.metric)
-        jobs = -1 if jobs is None else jobs
-        threads = whole(max(1, usable_cores() + 1 + jobs) if jobs < 0 else jobs, "n_jobs")
+        threads = whole(threads_of_jobs(jobs), "n_jobs")
         k, options = min(whole(k, "n_neighbors"), count), SearchOptions(search, threads)
         self._votes = self._training_votes()
         self._index = open_searcher(space, self.rows_, options, total_queries=None, ready_for=k)
@@ -219,17 +218,8 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
         return self.classes_[winners]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Give the (queries, classes) shares of the vote, in the order of `classes_`.
-
-        With over two classes, scikit-learn's checks need `argmax` to agree with `predict`, so a
-        tied vote's winner that it would miss gets one bit more.
-        """
-        winners, _, probabilities = self._predictions(X, votes.classify, needs_proba=True)
-        assert probabilities is not None
-        matrix = probabilities.dense(len(winners), len(self.classes_))
-        missed = np.flatnonzero((matrix.argmax(axis=1) != winners) & (len(self.classes_) > 2))
-        matrix[missed, winners[missed]] = np.nextafter(matrix[missed].max(axis=1), 1)
-        return matrix
+        """Give the (queries, classes) probabilities, in the order of `classes_`."""
+        return self._predictions(X, votes.classify, needs_proba=True).dense(len(self.classes_))
 
 
 class KNNRegressor(RegressorMixin, _Neighbours):

@@ -34,6 +34,12 @@ def usable_cores() -> int:
     return min(cores, _cpu_quota(CONTROL_GROUPS) or cores)
 
 
+def threads_of_jobs(n_jobs: int | None) -> int:
+    """Read scikit-learn's `n_jobs`, in which -1 is all the cores. So is None, here."""
+    n_jobs = -1 if n_jobs is None else n_jobs
+    return max(1, usable_cores() + 1 + n_jobs) if n_jobs < 0 else n_jobs
+
+
 @cache
 def _cpu_quota(folder: Path) -> int | None:
     """Read the cores' worth of time that either version of control groups allows."""

@@ -17,15 +17,15 @@ MODULES = {
 HELPERS = ["errors", "text", "console", "files", "resources", "options"]
 LAYERS = [
     *(*HELPERS, "jit", "kernels", "search", "io", "columns", "model", "evaluation", "plots"),
-    *("commands", "cli", "api", "estimators", "__init__", "__main__"),
+    *("commands", "cli", "api", "estimators", "tuned", "__init__", "__main__"),
 ]
 HOMES = {
     "click": {"cli", "options"},
     "numba": {"jit"},
     "llvmlite": {"jit"},
     "matplotlib": {"plots"},
-    "pandas": {"io", "columns", "commands"},
-    "sklearn": {"estimators", "io", "model"},
+    "pandas": {"tuned", "io", "columns", "commands"},
+    "sklearn": {"tuned", "estimators", "io", "model"},
     "distributed": {"search"},
     "requests": {"io"},
 }

@@ -16,6 +16,7 @@ COMMANDS = {
     "sweep-k": ("commands.sweep:SweepJob", "Score a range of values of k, and show which is best."),
     "evaluate": ("commands.evaluate:EvaluateJob", "Score one model, and compare it with a simple baseline."),
     "tune": ("commands.tune:TuneJob", "Find the best k, metric, scaling and weights, and save them."),
+    "fit": ("commands.fit:FitJob", "Fit a model once, and save it for predict --model."),
     "predict": ("commands.predict:PredictJob", "Train on a data set, and predict new rows."),
     "audit": ("commands.audit:AuditJob", "Find likely wrong labels, duplicates, leaks and outliers."),
     "nearest": ("commands.graph:GraphJob", "List each row's nearest neighbours, or save them as a graph."),

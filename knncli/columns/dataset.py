@@ -78,6 +78,7 @@ class Dataset:
     is_series: bool = False  # each row is one, and missing values at its end make it shorter
     encoder: Encoder | None = field(default=None, repr=False)  # how to read more rows like these
     mapped: tuple[MappedFile, ...] = field(default=(), repr=False)
+    expects_missing: bool = False  # rows to come may lack any number, so none is looked for
     is_seen_in_grey: bool = False  # `--grey`; arrays stay as they are, and a step converts them
 
     @property
@@ -118,6 +119,8 @@ class Dataset:
     @cached_property
     def columns_with_missing(self) -> np.ndarray:
         """The columns with a missing value in any part of a table. In arrays, NaN is an error."""
+        if self.expects_missing and self.is_table and not (self.image_shape or self.is_series):
+            return np.arange(len(self.feature_names) - self.categories)
         has_missing = np.zeros(len(self.feature_names), bool)
         for part in (self.train, self.test, self.queries):
             if (

@@ -32,15 +32,12 @@ from knncli.text import printable
 
 TUNED_ON = "tuned-on"
 CHOOSING_FEATURES = (
-    "text",
-    "dates",
-    "grey",
-    "features",
-    "ignore",
-    "categorical",
-    "id",
-    "group",
-    "time",
+    *("features", "ignore", "categorical", "text", "dates", "grey"),
+    *("id", "group", "time"),
+)
+SET_BY_MODEL = (
+    *("data", "labels", "train_rows", "config"),
+    *("folds", "test_size", "sample", "sample_per_class"),
 )
 STORED_HASHES = 12
 LARGEST_FILE = 2**24  # bytes
@@ -78,6 +75,8 @@ class ConfigPath(str):
 
 def with_config(declared: Mapping[str, Option], given: dict[str, Any]) -> dict[str, Any]:
     """Add the values of the `config` file to those given, for a job that takes the `declared` ones."""
+    if given.get("model") is not None:
+        _check_goes_with_model(declared, given)
     if given.get("config") is None:
         return given
     path = ConfigPath(declared["config"].parse(given["config"]))
@@ -108,6 +107,16 @@ def with_config(declared: Mapping[str, Option], given: dict[str, Any]) -> dict[s
     path.settings = settings
     path.flags = tuple(f"--{declared[name].flag}" for name in taken)
     return given | taken | {"config": path}
+
+
+def _check_goes_with_model(declared: Mapping[str, Option], given: dict[str, Any]) -> None:
+    for name in given.keys() & declared.keys():
+        is_fixed = name in (*SETTINGS, *SET_BY_MODEL) and declared[name].section != Section.READING
+        if is_fixed and given[name] is not None:
+            raise InputError(
+                f"--{declared[name].flag} cannot be used with --model, which holds its training "
+                "rows and its settings. Leave it out, or give it to `knn fit`."
+            )
 
 
 @contextmanager

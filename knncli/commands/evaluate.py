@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -23,18 +23,23 @@ from knncli.commands.job import (
     load_data,
     out_option,
 )
+from knncli.commands.saved import SavedChoice, SavedModel, SavedOptions, given_of, with_saved
 from knncli.errors import InputError
+from knncli.evaluation import conformal
 from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import USUAL_SCORES, Experiment, Row, make_experiment
 from knncli.evaluation.options import ExperimentOptions
-from knncli.evaluation.runner import check_memory, open_runner
+from knncli.evaluation.runner import Runner, check_memory, open_runner
 from knncli.evaluation.scores import SCORES, Score
 from knncli.evaluation.selection import Chooser
-from knncli.evaluation.splits import DEFAULT_FOLDS, Split
-from knncli.model.model import Task
+from knncli.evaluation.splits import DEFAULT_FOLDS, Fold, Split
+from knncli.io.options import DataOptions
+from knncli.model import exact
+from knncli.model.model import Model, Task
 from knncli.model.options import ChoosingOptions
 from knncli.model.predictions import Predictions
-from knncli.options import SWITCH, Option, Options, Section
+from knncli.model.votes import SearchResult
+from knncli.options import SWITCH, Option, Options, Section, number_where
 from knncli.text import printable
 
 if TYPE_CHECKING:
@@ -54,6 +59,8 @@ _COUNTS = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ProbaOptions(Options):
+    """How sure each prediction is."""
+
     proba: Option[bool] = Option(
         Section.OUTPUT,
         SWITCH,
@@ -61,7 +68,18 @@ class ProbaOptions(Options):
         False,
     )
 
-    def check_proba(self, task: Task) -> None:
+    interval: Option[float | None] = Option(
+        Section.OUTPUT,
+        number_where(lambda x: 0 < x < 1, "a fraction between 0 and 1, such as 0.9 for 90%"),
+        "In regression, give each prediction a range that holds the truth this often, as in 0.9.",
+    )
+
+    def check_suits(self, task: Task) -> None:
+        if self.interval and task.classes:
+            raise InputError(
+                "--interval gives a range for a number, and these are classes. Use --proba, or "
+                "pass --task regress."
+            )
         if self.proba and not task.classes:
             raise InputError(
                 "--proba gives the probability of each class, and a regression has no classes. "
@@ -69,13 +87,52 @@ class ProbaOptions(Options):
             )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class EvaluateOptions(JsonOptions, ProbaOptions, ConfigOptions, ChoosingOptions, ExperimentOptions):
+@dataclass(frozen=True, eq=False)
+class EvaluateOptions(
+    JsonOptions, ProbaOptions, SavedOptions, ConfigOptions, ChoosingOptions, ExperimentOptions
+):
+    data: Option[Any] = DataOptions.variant("data", is_required=False)
+    _: KW_ONLY
     out: Option[str | None] = out_option("Also save the results as PATH.csv and PATH.json.")
     predictions: Option[str | None] = out_option(
         "Save each scored row's prediction in this CSV file, which `knn compare` can read.",
         Section.OUTPUT,
     )
+
+
+class Ranges:
+    """What `--interval` adds to one fold's search. Without that option, it adds nothing.
+
+    Attributes:
+        listed: How many neighbours to search for.
+    """
+
+    def __init__(
+        self,
+        options: Any,
+        saved: SavedModel | None,
+        runner: Runner,
+        dependence: Dependence,
+        fold: Fold,
+        model: Model,
+    ) -> None:
+        self.level, self.listed = options.interval, model.options.k[0]
+        if self.level:
+            self.listed = conformal.listed(self.listed, fold.voters(dependence.data))
+            self.calibration = (saved and saved.calibration) or conformal.calibrate(
+                runner, dependence, fold, model, options.seed
+            )
+
+    def half_widths(self, found: SearchResult, predictions: Predictions) -> list[np.ndarray]:
+        if not self.level:
+            return []
+        spreads = conformal.spreads_of(found, predictions.predicted)
+        return [self.calibration.half_widths(spreads, self.level)]
+
+
+def range_columns(task: Task, predicted: np.ndarray, half_widths: np.ndarray) -> dict[str, list]:
+    ends = {"low": predicted - half_widths, "high": predicted + half_widths}
+    return {f"prediction_{end}": task.as_text(values) for end, values in ends.items()}
 
 
 class EvaluateJob(Job):
@@ -92,24 +149,31 @@ class EvaluateJob(Job):
     options: EvaluateOptions
 
     def check(self) -> None:
-        options, data = self.options, load_data(self.options, self.console)
+        if self.options.model is not None and self.options.test is None:
+            raise InputError("--model needs rows to be scored on. Give them with --test.")
+        options, self.saved = with_saved(self.options)
+        self.options, data = options, load_data(options, self.console)
         dependence = Dependence(data, self.console, options.threads)
         experiment = make_experiment(dependence, options, options)
-        options.check_proba(experiment.task)
+        options.check_suits(experiment.task)
         models, (sample, *others) = experiment.models, experiment.samples
         if others:
             raise InputError(
                 "This command takes one sample size. To compare several, use `knn sweep-k`."
             )
         split = experiment.split.sampled(sample)
-        if len(options.k) > 1 or len(models) > 1:
+        if len(options.k) > 1 or len(models) > 1 or options.interval:
             split = _for_nested_choice(split, dependence, models[0].reads_labels)
         experiment.check_k(options.k[-1], split.fewest_voters())
         check_memory(len(split.positions), options.k[-1])
         self.experiment = replace(experiment, split=split)
-        self.chooser = Chooser(dependence, models, experiment.scores[0], options.seed)
+        self.chooser: Chooser | SavedChoice = (
+            SavedChoice(self.saved.restored(models, data))
+            if self.saved
+            else Chooser(dependence, models, experiment.scores[0], options.seed)
+        )
         self.queries = len(split.positions) + sum(map(self.chooser.check, split.folds()))
-        self.provenance = Provenance(options.changed(), [data], models, options.k)
+        self.provenance = Provenance(given_of(options, self.saved), [data], models, options.k)
 
     def files(self) -> Files:
         out, predictions, files = self.options.out, self.options.predictions, []
@@ -125,13 +189,16 @@ class EvaluateJob(Job):
         needs_proba = experiment.needs_proba or options.proba or has_positive
         batches: list[Predictions] = []
         chosen, windows, neighbours, tied_distances = [], [], [], 0
+        half_widths: list[np.ndarray] = []
         with open_runner(options, self.console, self.queries) as runner:
             for fold in split.folds():
                 model = self.chooser.choose(runner, fold)
                 chosen.append(k := model.options.k[0])
                 windows.append(model.options.window)
-                for found in runner.search(split.data, fold, [model], k, needs_proba):
+                ranges = Ranges(options, self.saved, runner, experiment.dependence, fold, model)
+                for found in runner.search(split.data, fold, [model], ranges.listed, needs_proba):
                     batches += model.predict(found, [k])
+                    half_widths += ranges.half_widths(found, batches[-1])
                     neighbours.append(found.training_positions(min(KEPT_NEIGHBOURS, k)))
                     tied_distances += int((found.near.voter_counts(k) > k).sum())
         split.data.check_unchanged()
@@ -148,6 +215,7 @@ class EvaluateJob(Job):
                 "tied_distances": tied_distances,
                 "identical_rows": split.identical_rows(),
             },
+            half_widths=np.concatenate(half_widths) if half_widths else None,
             lists_proba=options.proba,
             is_tuned_on=scores_tuned_rows(options, split) if options.config else None,
             threads=options.threads,
@@ -163,6 +231,7 @@ class Evaluation(Result):
         chosen_windows: The window of each fold, where the experiment has a model for several.
         neighbours: (rows, a few) the nearest voters, as places in the training part.
         counts: How many rows were tied or identical, by the keys of `_COUNTS`.
+        half_widths: (rows,) how far each `--interval` goes on either side of its prediction.
         lists_proba: The file of predictions has a probability for each class.
         is_tuned_on: `--config` was tuned on rows that are scored. None means that there is none.
     """
@@ -174,6 +243,7 @@ class Evaluation(Result):
     chosen_windows: list = field(default_factory=list)
     neighbours: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.intp))
     counts: dict[str, int] = field(default_factory=dict)
+    half_widths: np.ndarray | None = None
     lists_proba: bool = False
     is_tuned_on: bool | None = None
     threads: int | None = None
@@ -189,6 +259,10 @@ class Evaluation(Result):
             columns = {"chosen_window": window} | columns
         if len(model.options.k) > 1:
             columns = {"chosen_k": usual_k} | columns
+        if self.half_widths is not None:
+            columns["interval"] = self.provenance.given["interval"]
+            columns["coverage"] = float(np.mean(np.abs(self.found.errors) <= self.half_widths))
+            columns["width"] = 2 * exact.mean(self.half_widths)
         if split.sample:
             columns["train_rows"] = split.fewest_voters() + split.leaves_own_out
         self.row = experiment.row(model, usual_k, columns)
@@ -256,6 +330,12 @@ class Evaluation(Result):
                 said += printable(f" for {self.classes()[self.found.positive]!r}")
             low, high = (wording.figure(end, score) for end in interval)
             lines.append(f"{wording.sentence(said)}, 95% interval {low} to {high}")
+        if self.half_widths is not None:
+            lines.append(
+                f"{self.row['interval'] * 100:g}% prediction intervals: coverage "
+                f"{wording.figure(self.row['coverage'])}, mean width "
+                f"{wording.figure(self.row['width'], SCORES['rmse'])}"
+            )
         lines.append(wording.about_baseline(self.baseline, self.experiment.scores[0]))
         lines += [f"{_COUNTS[name]}: {count}" for name, count in self.counts.items() if count]
         return lines + self.cautions()
@@ -331,6 +411,8 @@ class Evaluation(Result):
             columns["correct"] = found.is_right[order]
         else:
             columns["error"] = found.errors[order]
+        if self.half_widths is not None:
+            columns |= range_columns(task, found.predicted[order], self.half_widths[order])
         if split.groups is not None:
             columns["group"] = [split.group_names[code] for code in split.groups[order].tolist()]
         if self.lists_proba and found.probabilities:
@@ -353,7 +435,7 @@ def _for_nested_choice(split: Split, dependence: Dependence, learns: bool) -> Sp
     each = DEFAULT_FOLDS if learns else each  # each of its searches begins with a fit
     if folds * each > MOST_NESTED_SEARCHES:
         raise InputError(
-            f"Choosing k again in each of {folds:,} folds would take too long (the limit is "
+            f"Choosing k or an --interval again in each of {folds:,} folds would take too long (the limit is "
             f"{MOST_NESTED_SEARCHES // each:,}). Use --folds 10, or give one --k (and --window)."
         )
     if not split.leaves_own_out:

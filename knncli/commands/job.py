@@ -244,6 +244,7 @@ class Provenance:
     def _settings(self) -> dict[str, Any]:
         data, first, given = self.sets[0], self.models[0], self.given
         others = (
+            "interval",
             "grey",
             "time",
             "independent",

@@ -165,7 +165,7 @@ class NeighboursJob(GraphJob):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EvaluationChartOptions(EvaluateOptions):
-    omitted = ("json", "predictions")
+    omitted = ("json", "predictions", "interval")
 
     out: Option[str | None] = ChartOptions.variant("out")
 

@@ -1,15 +1,17 @@
 """`knn predict`: train on all the training rows, and predict new ones."""
 
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
 from knncli.columns.dataset import Dataset
 from knncli.commands import wording
 from knncli.commands.config import ConfigOptions
-from knncli.commands.evaluate import ProbaOptions
+from knncli.commands.evaluate import ProbaOptions, Ranges, range_columns
+from knncli.commands.explanation import Explanation, Voters, deciding_columns
 from knncli.commands.formats import Columns, probability_columns, rows_of
 from knncli.commands.job import (
     Files,
@@ -21,6 +23,7 @@ from knncli.commands.job import (
     load_data,
     out_option,
 )
+from knncli.commands.saved import SavedChoice, SavedOptions, given_of, with_saved
 from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import make_models, scores_named
 from knncli.evaluation.options import ScoreOptions, SeedOptions, SpeedOptions
@@ -39,39 +42,30 @@ JSON_BYTES_PER_CELL = 600  # Python holds each name and value several times over
 NEW_ROWS = Fold(part="queries")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class PredictOptions(
     JsonOptions,
     ProbaOptions,
     SpeedOptions,
     ScoreOptions,
     SeedOptions,
+    SavedOptions,
     ConfigOptions,
     ChoosingOptions,
     InputOptions,
     DataOptions,
 ):
+    data: Option[Any] = DataOptions.variant("data", is_required=False)
+    _: KW_ONLY
     input: Option[Any] = InputOptions.variant("input", is_required=True)
     explain: Option[bool] = Option(
         Section.OUTPUT,
         SWITCH,
-        "Add each neighbour's row number (counting from 0), label and distance to the predictions.",
+        "Add each neighbour's row number (counting from 0), label and distance to the predictions. "
+        "On a terminal, show each prediction beside its neighbours and the columns that decided.",
         False,
     )
     out: Option[str | None] = out_option("Write the CSV here instead of printing it.")
-
-
-class Voters(NamedTuple):
-    """The neighbours that explain each prediction.
-
-    Args:
-        positions, distances: (queries, k) their places in the training part, and how far they are.
-        counts: (queries,) how many rows voted, which is over k where a tie shared the last votes.
-    """
-
-    positions: np.ndarray
-    distances: np.ndarray
-    counts: np.ndarray
 
 
 class PredictJob(Job):
@@ -87,19 +81,22 @@ class PredictJob(Job):
     options: PredictOptions
 
     def check(self) -> None:
-        options = self.options
+        options, self.saved = with_saved(self.options)
+        self.options = options
         self.data = data = load_data(options, self.console)
         self.models = models = make_models(options, data, options.search)
         task, k = models[0].task, options.k[-1]
         self.console.note(wording.about_data(data, task))
         self.console.note(f"Model: {', '.join(wording.about_models(models))}")
-        options.check_proba(task)
+        options.check_suits(task)
         check_k(k, len(data.train.rows), f"of {data.name}")
-        self.chooser = Chooser(
-            Dependence(data, self.console, options.threads),
-            models,
-            scores_named(options.score, task)[0],
-            options.seed,
+        self.dependence = Dependence(data, self.console, options.threads)
+        self.chooser: Chooser | SavedChoice = (
+            SavedChoice(self.saved.restored(models, data))
+            if self.saved
+            else Chooser(
+                self.dependence, models, scores_named(options.score, task)[0], options.seed
+            )
         )
         count = len(NEW_ROWS.tested_positions(data))
         self.queries = count + self.chooser.check(NEW_ROWS)
@@ -112,23 +109,34 @@ class PredictJob(Job):
         return [] if out is None or out == "-" else [(csv_path(out), "csv")]
 
     def printed(self) -> str | None:
-        return "json" if self.options.json else None if self.files() else "csv"
+        if self.options.json or self.files():
+            return "json" if self.options.json else None
+        is_read_by_a_person = self.options.out is None and sys.stdout and sys.stdout.isatty()
+        return "report" if self.options.explain and is_read_by_a_person else "csv"
 
     def run(self) -> "Prediction":
         options, data = self.options, self.data
         batches: list[Predictions] = []
         voters: list[Voters] = []
+        half_widths: list[np.ndarray] = []
+        deciding = None
         with open_runner(options, self.console, self.queries) as runner:
             model = self.chooser.choose(runner, NEW_ROWS)
             (k,) = model.options.k
-            for found in runner.search(data, NEW_ROWS, [model], k, options.proba):
+            ranges = Ranges(options, self.saved, runner, self.dependence, NEW_ROWS, model)
+            is_shown = self.printed() == "report"
+            needs_proba = options.proba or (is_shown and bool(data.classes))
+            for found in runner.search(data, NEW_ROWS, [model], ranges.listed, needs_proba):
                 batches += model.predict(found, [k])
+                half_widths += ranges.half_widths(found, batches[-1])
                 if options.explain:
                     near, shares_ties = found.near, options.distance_tie == "share"
                     counts = near.voter_counts(k) if shares_ties else np.full(len(near.rows), k)
                     voters.append(
                         Voters(found.training_positions(k), near.distances[:, :k], counts)
                     )
+            if is_shown:
+                deciding = deciding_columns(runner, data, model)
         data.check_unchanged()
         settings = {"k": k, "window": model.options.window}
         chosen = {name: settings[name] for name in settings if len(getattr(options, name)) > 1}
@@ -142,7 +150,9 @@ class PredictJob(Job):
             Predictions.joined(batches),
             Voters(*map(np.concatenate, zip(*voters, strict=True))) if voters else None,
             options.proba,
-            Provenance(options.changed(), [data], self.models, options.k),
+            Provenance(given_of(options, self.saved), [data], self.models, options.k),
+            np.concatenate(half_widths) if half_widths else None,
+            deciding,
         )
 
 
@@ -158,6 +168,8 @@ class Prediction(Result):
     voters: Voters | None
     lists_proba: bool
     provenance: Provenance
+    half_widths: np.ndarray | None = None  # (rows,) of `--interval`
+    deciding: list[list[int]] | None = None  # the columns that decided each of the first rows
 
     def classes(self) -> Sequence[str]:
         return self.model.task.classes
@@ -166,6 +178,8 @@ class Prediction(Result):
         data, count = self.data, len(self.predicted.predicted)
         assert data.queries is not None
         columns: dict = {"prediction": self.model.task.as_text(self.predicted.predicted)}
+        if self.half_widths is not None:
+            columns |= range_columns(self.model.task, self.predicted.predicted, self.half_widths)
         if self.lists_proba and self.predicted.probabilities:
             columns |= probability_columns(self.predicted.probabilities, count, self.classes())
         if self.voters:
@@ -181,6 +195,12 @@ class Prediction(Result):
                 heading = f"input_{heading}"
             kept[heading] = cells
         return kept | columns
+
+    def report(self) -> str:
+        if self.voters is None or self.deciding is None:
+            return ""
+        shown = self.predicted, self.half_widths, self.voters, self.deciding
+        return Explanation(self.data, *shown).text()
 
     def document(self) -> dict:
         return {"rows": rows_of(self.columns())} | self.provenance.document()

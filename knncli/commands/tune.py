@@ -15,6 +15,7 @@ from knncli.columns.dataset import Dataset
 from knncli.commands import wording
 from knncli.commands.config import as_toml, column_settings, hashes_to_store, model_settings
 from knncli.commands.evaluate import EvaluateOptions, Evaluation
+from knncli.commands.fit import FitJob, FitOptions, FittedModel
 from knncli.commands.formats import Columns, columns_of
 from knncli.commands.job import (
     Files,
@@ -34,7 +35,7 @@ from knncli.evaluation import importance, tuning
 from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import Row, make_experiment
 from knncli.evaluation.importance import Curve
-from knncli.evaluation.options import ExperimentOptions, SplitOptions
+from knncli.evaluation.options import ExperimentOptions, SpeedOptions, SplitOptions
 from knncli.evaluation.runner import Runner, check_memory, open_runner
 from knncli.evaluation.scores import Score
 from knncli.evaluation.selection import InnerFolds, with_options
@@ -225,6 +226,7 @@ class TuneJob(Job):
             curves,
             column_settings(self.options, data, model.task),
             hashes_to_store(data, self.pools[-1]) if trials else [],
+            self.options,
         )
 
     def settings(self) -> dict[str, Any]:
@@ -291,7 +293,7 @@ class Tuning(Result):
         hashes: Those of some rows that made the choice.
     """
 
-    model: Model
+    choice: Model
     trials: list[Trial]
     inner: InnerFolds | None
     selection_score: Score
@@ -300,6 +302,7 @@ class Tuning(Result):
     curves: list[Curve]
     column_options: dict[str, Any]
     hashes: list[int]
+    options: TuneOptions
 
     def __post_init__(self) -> None:
         self.missed_gate, self.has_chart = self.evaluation.missed_gate, bool(self.trials)
@@ -307,7 +310,13 @@ class Tuning(Result):
     @property
     def settings(self) -> dict[str, Any]:
         """All that the config file holds, as keywords for `predict` or any other call."""
-        return self.column_options | model_settings(self.model)
+        return self.column_options | model_settings(self.choice)
+
+    @cached_property
+    def model(self) -> FittedModel:
+        """The choice, fitted on all the training rows, as `knn fit --config` would."""
+        data = self.evaluation.experiment.data
+        return fit_choice(self.options, data, self.settings)
 
     @property
     def score(self) -> float:
@@ -327,7 +336,7 @@ class Tuning(Result):
             f"Chosen by `knn tune` on {data.name}. Give this file to a command with --config."
         ]
         remarks.append(f"{self._fair_rows()}: {self._fair_score()}." if self.trials else TOO_SMALL)
-        return as_toml(remarks, [self.column_options, model_settings(self.model)], self.hashes)
+        return as_toml(remarks, [self.column_options, model_settings(self.choice)], self.hashes)
 
     def render(self, form: str) -> bytes:
         if form == "predictions":
@@ -338,12 +347,12 @@ class Tuning(Result):
         return columns_of(self._rows)
 
     def document(self) -> dict:
-        document = {"choice": model_settings(self.model), "is_tuned": bool(self.trials)}
+        document = {"choice": model_settings(self.choice), "is_tuned": bool(self.trials)}
         document |= self.evaluation.document()
         return document | {"trials": self._rows, "importance": self.importance}
 
     def summary(self) -> list[str]:
-        lines = [f"Choice: {_described(self.model)}", *([] if self.trials else [TOO_SMALL]), ""]
+        lines = [f"Choice: {_described(self.choice)}", *([] if self.trials else [TOO_SMALL]), ""]
         return [*lines, f"{self._fair_rows()}:", *self.evaluation.summary()[1:]]
 
     def report(self) -> str:
@@ -372,7 +381,7 @@ class Tuning(Result):
             raise TypeError(f"There is no chart. {TOO_SMALL}")
         name = wording.title_of(self.evaluation.experiment.data.name)
         cautions = self.evaluation.cautions()
-        title = [f"Choice: {_described(self.model)}", f"{self._fair_rows()}: {self._fair_score()}"]
+        title = [f"Choice: {_described(self.choice)}", f"{self._fair_rows()}: {self._fair_score()}"]
         if not self.importance:
             trials = self._finalists[:DRAWN_BARS]
             return draw_bars(
@@ -402,9 +411,9 @@ class Tuning(Result):
     @cached_property
     def _rows(self) -> list[Row]:
         """Lay out the trials. A setting has a column only if some trial uses it."""
-        models = [trial.model for trial in self.trials] or [self.model]
+        models = [trial.model for trial in self.trials] or [self.choice]
         names = dict.fromkeys(name for model in models for name in model_settings(model))
-        rows = [{"chosen": model is self.model} | model_settings(model, names) for model in models]
+        rows = [{"chosen": model is self.choice} | model_settings(model, names) for model in models]
         used = dict.fromkeys(name for model in models for name in model.data.requested)
         for row, model in zip(rows, models, strict=True):
             row |= {name: ",".join(model.data.requested.get(name, ())) for name in used}
@@ -419,7 +428,7 @@ class Tuning(Result):
         lines = [["", *(score.label for score in scores), "setting"]]
         for trial in self._finalists[:PRINTED_TRIALS]:
             figures = map(wording.figure, (trial.selection.value, trial.score.value), scores)
-            lines.append(["*" * (trial.model is self.model), *figures, _described(trial.model)])
+            lines.append(["*" * (trial.model is self.choice), *figures, _described(trial.model)])
         return wording.table(lines, f"<{'>' * len(scores)}<")
 
     def _harm(self) -> str:
@@ -435,6 +444,15 @@ class Tuning(Result):
 
     def _fair_score(self) -> str:
         return wording.about_score(self._score, self.evaluation.row)
+
+
+def fit_choice(options: TuneOptions, data: Dataset, settings: dict[str, Any]) -> FittedModel:
+    """Fit the settings on data that is loaded already, and so has its columns as they say."""
+    of_model = {name: value for name, value in settings.items() if name in ModelOptions.declared()}
+    shared = {name: getattr(options, name) for name in ("seed", *SpeedOptions.declared())}
+    asked = FitOptions(data, **of_model, **shared | {"search": "auto"})
+    saved = FitJob(asked, Console(options.quiet)).run().saved
+    return FittedModel(replace(saved, given=settings | saved.given))
 
 
 def _described(model: Model) -> str:

@@ -96,7 +96,7 @@ class Runner:
         tapers = any(each.weighting.tapers for each in models)
         balanced_on = targets if fold.balanced_on is None else data.train.targets[fold.balanced_on]
         rule = model.rule(balanced_on, needs_proba=needs_proba, tapers=tapers)
-        searcher = self.open(rows.pipeline.space, rows)
+        searcher = self._kept_searcher(model, k) or self.open(rows.pipeline.space, rows)
         own_rows = _own_rows(data, fold, rows) if fold.leaves_own_out else None
         done = 0
         for near in neighbourhoods(searcher, queries, k, votes, rule, own_rows, self.progress):
@@ -133,6 +133,11 @@ class Runner:
 
     def prepare(self, data: Dataset, fold: Fold, model: Model) -> tuple[PreparedRows, np.ndarray]:
         """Fit the model's steps on the fold, and give its training rows and its tested rows."""
+        if model.fitted:
+            tested, pipeline = getattr(data, fold.part).features, model.fitted.rows.pipeline
+            for step in pipeline.steps:
+                step.threads = self.options.threads
+            return model.fitted.rows, pipeline.transform(tested)
         shared, fitted_on = self._shared_steps(data, model), fold.train
         if fold.leaves_own_out and model.reads_labels:
             assert fold.unseen is not None, "the plan must call Split.unseen_by_steps"
@@ -157,6 +162,16 @@ class Runner:
             self._learned[key] = pipeline
         queries = pipeline.transform(tested if fold.test is None else tested[fold.test])
         return PreparedRows(stored, fold.train, pipeline, pipeline.copies), queries
+
+    def _kept_searcher(self, model: Model, k: int) -> Searcher | None:
+        if model.fitted is None or model.fitted.searchers is None or self.options.cluster:
+            return None
+        (rows, kept), options = model.fitted, self.options
+        assert kept is not None
+        if options not in kept:
+            space = rows.pipeline.space
+            kept[options] = open_searcher(space, rows, options, total_queries=None, ready_for=k)
+        return kept[options]
 
     def _shared_steps(self, data: Dataset, model: Model) -> "_SharedSteps":
         per_row, shared = tuple(takewhile(lambda step: step.is_per_row, model.steps)), self._shared
@@ -240,10 +255,11 @@ def open_runner(
         progress = stack.enter_context(console.progress(queries, "Searching"))
         options = SearchOptions(speed.search, threads, speed.batch_size, cluster)
         yield (runner := Runner(options, queries // kernels, progress))
-    console.note(
-        f"Found the neighbours in {time.perf_counter() - started:.2f} s (search method: "
-        f"{', '.join(runner.methods)})."
-    )
+    if runner.methods:
+        console.note(
+            f"Found the neighbours in {time.perf_counter() - started:.2f} s (search method: "
+            f"{', '.join(sorted(runner.methods))})."
+        )
 
 
 def check_k(k: int, voters: int, circumstance: str) -> None:

@@ -15,7 +15,7 @@ from knncli.model.neighbourhood import VoteRule
 from knncli.model.options import ModelOptions, SharedModelOptions
 from knncli.model.patches import Patches
 from knncli.model.piecewise import LearnCurves
-from knncli.model.pipeline import Step
+from knncli.model.pipeline import Fitted, Step
 from knncli.model.predictions import LabelledPredictions, Predictions
 from knncli.model.preprocessing import SCALES, Impute, Rank, Scale, automatic_scale
 from knncli.model.rules import RULES
@@ -136,6 +136,7 @@ class Model:
     steps: tuple[Step, ...]
     space: Space
     data: Dataset = field(repr=False, compare=False)  # whose columns the steps expect
+    fitted: Fitted | None = None  # then it is never fitted again
 
     @classmethod
     def of(

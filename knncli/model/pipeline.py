@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -110,14 +111,22 @@ class PreparedRows:
     """
 
     def __init__(
-        self, stored: np.ndarray, chosen: np.ndarray | None, pipeline: Pipeline, copies: int = 1
+        self,
+        stored: np.ndarray,
+        chosen: np.ndarray | None,
+        pipeline: Pipeline,
+        copies: int = 1,
+        kept: np.ndarray | None = None,
     ) -> None:
-        """`chosen` holds positions in the (rows, columns) `stored`; None means all."""
+        """`chosen` holds positions in the (rows, columns) `stored`; None means all.
+
+        `kept` holds all the prepared rows, if they were made before.
+        """
         self.stored, self.chosen, self.pipeline, self.copies = stored, chosen, pipeline, copies
         self.originals = len(stored if chosen is None else chosen)
-        self._first = pipeline.transform(self._read(slice(1)))
+        self._first = pipeline.transform(self._read(slice(1))) if kept is None else kept[:1]
         self.shape = self.originals * copies, self._first.shape[1]
-        self.kept: np.ndarray | None = None
+        self.kept = kept
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         if self.kept is None and self._is_worth_keeping():
@@ -141,6 +150,16 @@ class PreparedRows:
 
     def _read(self, rows: slice | np.ndarray) -> np.ndarray:
         return self.stored[rows if self.chosen is None else self.chosen[rows]]
+
+
+class Fitted(NamedTuple):
+    """All the training rows of a model that was fitted before.
+
+    `searchers` keeps their indexes from one job to the next, by search options; or is None.
+    """
+
+    rows: PreparedRows
+    searchers: dict | None
 
 
 def fit_steps(

@@ -65,6 +65,18 @@ class Predictions(NamedTuple):
         proba = Probabilities(*map(np.concatenate, zip(*moved, strict=True))) if moved else None
         return cls(np.concatenate(predicted), np.concatenate(is_tied), proba)
 
+    def dense(self, classes: int) -> np.ndarray:
+        """Give the (rows, classes) probabilities.
+
+        With over two classes, scikit-learn's checks need `argmax` to agree with the predictions, so
+        a tied vote's winner that it would miss gets one bit more.
+        """
+        assert self.probabilities is not None
+        matrix = self.probabilities.dense(len(self.predicted), classes)
+        missed = np.flatnonzero((matrix.argmax(axis=1) != self.predicted) & (classes > 2))
+        matrix[missed, self.predicted[missed]] = np.nextafter(matrix[missed].max(axis=1), 1)
+        return matrix
+
     def take(self, chosen: np.ndarray) -> "Predictions":
         """Keep the rows at the (n,) distinct positions, in that order."""
         proba = self.probabilities
