@@ -12,6 +12,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 SUITES = (
+    "coverage",
+    "models",
     "search",
     "metrics",
     "tables",

@@ -14,7 +14,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from knncli.commands.tune import TuneJob, TuneOptions, fit_choice
+from knncli.commands.tune import TuneJob, TuneOptions
 from knncli.console import Console
 from knncli.model.predictions import Predictions
 from knncli.resources import threads_of_jobs
@@ -55,9 +55,7 @@ class _Tuned(BaseEstimator):
             threads=threads_of_jobs(self.n_jobs),
             quiet=True,
         )
-        job = TuneJob(options, Console(quiet=True))
-        self.settings_ = job.settings()
-        self.model_ = fit_choice(options, job.experiment.data, self.settings_)
+        self.settings_, self.model_ = TuneJob(options, Console(quiet=True)).settings_and_model()
         return self
 
     @property

@@ -40,6 +40,11 @@ class Part:
     repeated_ids: np.ndarray | None = None
     dates: np.ndarray | None = None
 
+    @cached_property
+    def extremes(self) -> tuple[np.ndarray, ...]:
+        """The (columns,) lowest and highest values, which each new input is compared with."""
+        return tuple(end.reduce(self.features).astype(np.float64) for end in (np.fmin, np.fmax))
+
     def take(self, chosen: slice | np.ndarray) -> "Part":
         """Keep some rows. Groups keep their numbers and names."""
         arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from knncli.columns import identifiers, spellings
 from knncli.columns.column import Columns
-from knncli.columns.dataset import Dataset
+from knncli.columns.dataset import Dataset, Part
 from knncli.columns.encoder import Encoder, Places
 from knncli.columns.kinds import Number
 from knncli.columns.target import conventional_target
@@ -155,7 +155,7 @@ def check_ranges(
             return  # pixels at the edge are nearly always blank, and now and then are not
     if numeric and not dataset.image_shape and dataset.vector_width < MANY_PIXELS:
         with np.errstate(over="ignore", invalid="ignore"):
-            _note_far_columns(trained, given, dataset.feature_names, source, note)
+            _note_far_columns(dataset.train, given, dataset.feature_names, source, note)
 
 
 def _check_pixel_range(known: np.ndarray, given: np.ndarray, source: str, is_image: bool) -> None:
@@ -197,9 +197,9 @@ def _are_fractions(values: np.ndarray, is_image: bool) -> bool:
 
 
 def _note_far_columns(
-    trained: np.ndarray, other: np.ndarray, names: tuple[str, ...], source: str, note: Note
+    train: Part, other: np.ndarray, names: tuple[str, ...], source: str, note: Note
 ) -> None:
-    low, high = (end.reduce(trained).astype(np.float64) for end in (np.fmin, np.fmax))
+    low, high = (end[: other.shape[1]] for end in train.extremes)
     margin = np.where(high > low, FAR_RANGES * (high - low), np.inf)
     is_far = (other < low - margin) | (other > high + margin)
     # Metres against centimetres are close to the range, but far smaller than all of it.

@@ -72,7 +72,7 @@ def as_frame(columns: Columns, classes: Sequence[str]) -> "pd.DataFrame":
     """Make a data frame. Labels that are all whole numbers, or all booleans, get that type."""
     import pandas as pd
 
-    frame = pd.DataFrame(columns)
+    columns = dict(columns)
     truth_values = {"false": False, "true": True}
     typed: dict[str, int] = {}
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes):
@@ -80,9 +80,9 @@ def as_frame(columns: Columns, classes: Sequence[str]) -> "pd.DataFrame":
     elif sorted(name.lower() for name in classes) == list(truth_values):
         typed = {name: truth_values[name.lower()] for name in classes}
     for name in filter(_LABEL_COLUMN.fullmatch, columns if typed else ()):
-        if frame[name].dropna().isin(list(typed)).all():
-            frame[name] = frame[name].map(typed)
-    return frame
+        if set(columns[name]) <= {*typed, None}:
+            columns[name] = [typed.get(cell, np.nan) for cell in columns[name]]
+    return pd.DataFrame(columns)
 
 
 def probability_columns(

@@ -101,8 +101,6 @@ class SavedModel:
 
 
 def read_model(path: Path) -> SavedModel:
-    from knncli.io.arrays import read_member
-
     source = f"the model {str(path)!r}"
     record_reads([path])
     with unreadable_as(source), zipfile.ZipFile(path) as archive:
@@ -116,11 +114,9 @@ def read_model(path: Path) -> SavedModel:
                 "Upgrade knn, or fit the model again"
             )
         del document["version"]
-        arrays = {
-            each.filename: read_member(archive, each)
-            for each in archive.infolist()
-            if each.filename != DOCUMENT
-        }
+        names = set(archive.namelist()) - {DOCUMENT}
+        # Reading a member whole is what checks its sum.
+        arrays = {n: np.load(io.BytesIO(archive.read(n)), allow_pickle=False) for n in names}
         content = _unpacked({"dict": document}, arrays)
         data = content["data"]
         data |= {"train": Part(**data["train"]), "encoder": Encoder.from_json(data["encoder"])}

@@ -229,13 +229,14 @@ class TuneJob(Job):
             self.options,
         )
 
-    def settings(self) -> dict[str, Any]:
-        """Make only the choice that `run` would save, and give it as `Tuning.settings` does."""
+    def settings_and_model(self) -> tuple[dict[str, Any], FittedModel]:
+        """Give those of the result of `run`, without the work of scoring them."""
         model = self.default
         if self.tuners:
             with self._runner(self.tuners[-1:], 0) as runner:
                 model = tuning.race(runner, self.tuners[-1:], self.candidates)[0][0].model
-        return column_settings(self.options, model.data, model.task) | model_settings(model)
+        settings = column_settings(self.options, model.data, model.task) | model_settings(model)
+        return settings, _fit_choice(self.options, model.data, settings)
 
     def _runner(self, tuners: Sequence[Tuner], more_queries: int) -> AbstractContextManager[Runner]:
         queries = more_queries + sum(tuner.queries(len(self.candidates)) for tuner in tuners)
@@ -315,8 +316,7 @@ class Tuning(Result):
     @cached_property
     def model(self) -> FittedModel:
         """The choice, fitted on all the training rows, as `knn fit --config` would."""
-        data = self.evaluation.experiment.data
-        return fit_choice(self.options, data, self.settings)
+        return _fit_choice(self.options, self.choice.data, self.settings)
 
     @property
     def score(self) -> float:
@@ -446,7 +446,7 @@ class Tuning(Result):
         return wording.about_score(self._score, self.evaluation.row)
 
 
-def fit_choice(options: TuneOptions, data: Dataset, settings: dict[str, Any]) -> FittedModel:
+def _fit_choice(options: TuneOptions, data: Dataset, settings: dict[str, Any]) -> FittedModel:
     """Fit the settings on data that is loaded already, and so has its columns as they say."""
     of_model = {name: value for name, value in settings.items() if name in ModelOptions.declared()}
     shared = {name: getattr(options, name) for name in ("seed", *SpeedOptions.declared())}

@@ -151,7 +151,7 @@ def read_npz(request: Request) -> Source:
             NamedArray(
                 member.filename.removesuffix(".npy"),
                 _shape_in(_open_member(archive, member)),
-                partial(read_member, archive, member),
+                partial(_read_member, archive, member),
             )
             for member in archive.infolist()
         ]
@@ -393,7 +393,7 @@ def _read_file(path: Path) -> np.ndarray:
     return array
 
 
-def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     path = Path(str(archive.filename))
     with _open_member(archive, member) as stream:
         header = _read_header(stream)
