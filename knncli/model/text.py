@@ -45,6 +45,7 @@ class EmbedText(Step):
         terms: The hashes that were kept, for each column's words and then for its runs.
         idf: The inverse document frequency of each of those.
         components: (all terms, n) the SVD's map.
+        seen, vectors: The (texts, text columns) codes that it was fitted on, and what they became.
     """
 
     is_slow = True
@@ -63,13 +64,16 @@ class EmbedText(Step):
         # Codes are in the order of their texts, so the order of the rows changes nothing.
         codes = np.unique(self._codes(train.rows[:]), axis=0)
         characters = sum(len(text) for texts in self._texts(codes) for text in texts)
-        counts = self._counts(codes[:: 1 + characters // SAMPLE_CHARACTERS])
+        self.seen = codes[:: 1 + characters // SAMPLE_CHARACTERS]
+        counts = self._counts(self.seen)
         self.terms = [_commonest(block) for block in counts]
         kept = hstack([block[:, terms] for block, terms in zip(counts, self.terms, strict=True)])
         self.idf = TfidfTransformer().fit(kept).idf_
+        tfidf = self._tfidf(counts)
         with single_threaded_blas():  # the last digits would vary with the number of threads
-            *_, axes = randomized_svd(self._tfidf(counts), COMPONENTS, n_iter=1, random_state=0)
+            *_, axes = randomized_svd(tfidf, COMPONENTS, n_iter=1, random_state=0)
         self.components = np.ascontiguousarray(axes.T)
+        self.vectors = self._projected(tfidf)
 
         space, ones = train.space, np.ones(len(axes) + 1)
         units = None if space.units is None else np.concatenate([space.units, ones])
@@ -77,8 +81,16 @@ class EmbedText(Step):
 
     def transform(self, rows: np.ndarray) -> np.ndarray:
         codes = self._codes(rows)
-        chunks = [codes[chunk] for chunk in slices(len(codes), TEXTS_PER_TASK)]
-        vectors = np.concatenate(list(in_threads(self._vectors, chunks, self.threads)))
+        places = self.seen[:, 0].searchsorted(codes[:, 0]).clip(max=len(self.seen) - 1)
+        vectors, new = (
+            self.vectors[places],
+            np.flatnonzero((self.seen[places] != codes).any(axis=1)),
+        )
+
+        def fill(chunk: slice) -> None:
+            vectors[new[chunk]] = self._projected(self._tfidf(self._counts(codes[new[chunk]])))
+
+        list(in_threads(fill, slices(len(new), TEXTS_PER_TASK), self.threads))
         if self.width == len(self.texts):
             return vectors
         categories = [at for at in range(self.numeric, self.width) if at not in self.texts]
@@ -108,9 +120,9 @@ class EmbedText(Step):
             start += len(terms)
         return hstack(blocks, "csr", np.float32)
 
-    def _vectors(self, codes: np.ndarray) -> np.ndarray:
+    def _projected(self, tfidf: Sparse) -> np.ndarray:
         """A text with no known term gets an axis of its own. At the origin, it would be near all."""
-        vectors = self._tfidf(self._counts(codes)) @ self.components
+        vectors = tfidf @ self.components
         vectors = np.column_stack([vectors, ~vectors.any(axis=1)])
         return vectors / np.linalg.norm(vectors, self.norm, axis=1, keepdims=True)
 
