@@ -1,6 +1,6 @@
 """Time knn beside its peers, and print Markdown tables: python benchmarks/run.py [--avx2] [SUITE...]
 
-The suites are search, metrics, tables, commands, load, images, tune, audit, large, grid and kinds; by default, all. kinds needs --data=FOLDER. --avx2 keeps knn
+The suites are coverage, models, search, metrics, tables, commands, load, images, tune, audit, large, grid and kinds; by default, all. kinds needs --data=FOLDER. --avx2 keeps knn
 and the peers to what a processor without AVX-512 or VNNI has. Use an idle machine.
 """
 

@@ -126,7 +126,7 @@ class Explanation:
             more := int(self.voters.counts[at])
             - min(MOST_NEIGHBOURS, self.voters.positions.shape[1])
         ) > 0:
-            said.append(f"  and {counted(more, 'more neighbour')}, no nearer")
+            said.append(f"  and {counted(more, 'more neighbour')}")
         return "\n".join(said)
 
 
