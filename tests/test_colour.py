@@ -164,3 +164,12 @@ def test_a_chart_draws_photos_in_their_own_colours(knn):
 
 def test_tune_tries_patches():
     assert 128 in knncli.tune(stripes(60, 0), test_size=0.2).table.patches.tolist()
+
+
+@pytest.mark.parametrize("grey", [False, True])
+def test_a_saved_model_of_patches_reads_new_files(tmp_path, grey):
+    data, new = stripes(40, 0), saved(tmp_path / "new", stripes(5, 1)[0])
+    knncli.fit(data, patches=8, grey=grey).save(tmp_path / "m.knn")
+    found = knncli.load_model(tmp_path / "m.knn").predict(new, explain=True)
+    expected = knncli.predict(data, input=new, explain=True, patches=8, grey=grey)
+    assert found.table.equals(expected.table)

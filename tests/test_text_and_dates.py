@@ -170,6 +170,11 @@ def test_dates_give_the_hour_and_the_weekday(knn):
     assert knn("evaluate --dataset t.csv --dates when --learn weights --json").column("rmse")[0] < 3
 
 
+def test_dates_or_a_few_sentences_are_used_where_there_is_nothing_else():
+    assert knncli.load(visits()[["when", "target"]]).requested == {"dates": ["when"]}
+    assert knncli.load(messages(6)).requested == {"text": ["message"]}
+
+
 def test_each_cycle_is_a_circle():
     when = pd.to_datetime(["2023-12-31 23:00", "2024-01-01 00:00", "2024-07-04 12:00", None])
     data = knncli.load(pd.DataFrame({"when": when, "label": list("abab")}), dates="when")
@@ -219,3 +224,11 @@ def test_tune_adds_what_helps_and_its_config_gives_the_same_model(knn, option):
 def test_tune_goes_on_without_dates_that_cannot_be_read():
     frame = visits(60).assign(when=[f"0{1 + row % 9}/0{1 + row % 7}/2024" for row in range(60)])
     assert "dates" not in knncli.tune(frame, learn="none", test_size=0.2).settings
+
+
+def test_a_saved_model_reads_new_texts_and_dates(tmp_path):
+    train, new = (messages(80, seed).assign(when=visits(80).when) for seed in (0, 1))
+    options = {"text": "message", "dates": "when", "learn": "ridge", "rule": "plane"}
+    knncli.fit(train, **options).save(tmp_path / "m.knn")
+    found = knncli.load_model(tmp_path / "m.knn").predict(new, explain=True)
+    assert found.table.equals(knncli.predict(train, input=new, explain=True, **options).table)

@@ -168,9 +168,8 @@ class Column:
         if not isinstance(self.values, Texts) or self.is_numeric:
             return False
         sample = self.values.sample()
-        is_long = (
-            len(sample) > MANY_CLASSES and np.median(list(map(len, sample))) >= SENTENCE_LENGTH
-        )
+        is_varied = len(sample) > min(MANY_CLASSES, len(self) / 2)
+        is_long = is_varied and np.median(list(map(len, sample))) >= SENTENCE_LENGTH
         several = sum(bool(_SEVERAL_WORDS.search(cell)) for cell in sample)
         return bool(self.is_free_text or is_long) and 2 * several > len(sample)
 

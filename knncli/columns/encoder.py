@@ -318,6 +318,7 @@ def _choose_kinds(columns: Columns, roles: Roles, context: Context) -> dict[int,
         spare = [*left_out.get(Identifier.left_out, ()), *left_out.get(RESTATED, ())]
         for index in [at for at in spare if not identifiers.is_named_id(columns[at])][-1:]:
             chosen[index] = Number if columns[index].is_numeric else Category
+    chosen = chosen or dict.fromkeys(left_out.get(Date.left_out, ()), kinds.Calendar)
 
     reports = []
     for reason, indices in left_out.items():
