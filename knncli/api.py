@@ -7,9 +7,10 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from knncli.columns.dataset import Dataset
-from knncli.commands.audit import Audit, AuditJob, AuditOptions
+from knncli.commands.audit import AuditJob, AuditOptions
 from knncli.commands.config import with_config
 from knncli.commands.evaluate import EvaluateJob, EvaluateOptions, Evaluation
+from knncli.commands.findings import Audit
 from knncli.commands.fit import FitJob, FitOptions, FittedModel
 from knncli.commands.graph import Graph, GraphJob, GraphOptions
 from knncli.commands.job import load_data

@@ -97,6 +97,7 @@ class Encoder:
         time: How the `--time` column is read, if it holds dates.
         is_series: Each row is a time series, which missing values may pad.
         unused: For `dates` and `text`, the names of the columns that the option could still add.
+        restated: The names of the columns that are left out for being the target in other words.
     """
 
     source: str
@@ -108,6 +109,7 @@ class Encoder:
     time: Date | None = None
     is_series: bool = False
     unused: dict[str, list[str]] = field(default_factory=dict)
+    restated: list[str] = field(default_factory=list)
 
     @classmethod
     def fit(
@@ -126,7 +128,7 @@ class Encoder:
                 is_series=context.is_series,
             )
         context = replace(context, time=roles.metadata.get("--time"))
-        chosen = _choose_kinds(columns, roles, context)
+        chosen, restated = _choose_kinds(columns, roles, context)
         columns.reread(index for index, kind in chosen.items() if kind.is_categorical)
         fitted = {index: kind.fit(columns[index], context) for index, kind in chosen.items()}
         features = dict(sorted(fitted.items(), key=lambda item: item[1].is_categorical))
@@ -145,6 +147,7 @@ class Encoder:
             date,
             context.is_series,
             _unused(columns, roles, chosen, context),
+            restated,
         )
 
     @cached_property
@@ -290,8 +293,13 @@ def with_words(layout: Layout, columns: Sequence[Column]) -> Layout:
     return replace(layout, words=tuple(sorted(words)))
 
 
-def _choose_kinds(columns: Columns, roles: Roles, context: Context) -> dict[int, type[Kind]]:
-    """Choose the feature columns and the kind of each, and say which columns are left out."""
+def _choose_kinds(
+    columns: Columns, roles: Roles, context: Context
+) -> tuple[dict[int, type[Kind]], list[str]]:
+    """Choose the feature columns and the kind of each, and say which columns are left out.
+
+    Also give the names of those that are left out for restating the target.
+    """
     table = columns.table
     others = {context.target, *roles.metadata.values(), *roles.ignore, *roles.requested}
     requested = sorted(roles.requested.keys() - roles.ignore)
@@ -333,7 +341,7 @@ def _choose_kinds(columns: Columns, roles: Roles, context: Context) -> dict[int,
         raise InputError(f"{table.source} has no usable feature column. {advice}")
     for report in reports:
         context.note(report)
-    return chosen
+    return chosen, [table.names[at] for at in left_out.get(RESTATED, ()) if at not in chosen]
 
 
 def _how_to_use(columns: Columns, indices: list[int], context: Context) -> str:

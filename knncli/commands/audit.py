@@ -4,23 +4,20 @@ An audit numbers all rows in one run: first the training rows, and then the test
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from knncli.columns.dataset import Dataset
-from knncli.commands import wording
 from knncli.commands.config import ConfigOptions
-from knncli.commands.formats import Columns, rows_of
-from knncli.commands.job import Files, Job, Provenance, ReportOptions, Result, load_data
+from knncli.commands.findings import COPIES, GIVEAWAY, HEADINGS, ISSUES, KINDS, Audit
+from knncli.commands.job import Files, Job, Provenance, ReportOptions, files_of_stem, load_data
 from knncli.errors import InputError
 from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import Row, make_models, scores_named
 from knncli.evaluation.options import ScoreOptions, SpeedOptions, SplitOptions
 from knncli.evaluation.runner import Runner, check_k, check_memory, open_runner
-from knncli.evaluation.scores import Score
 from knncli.evaluation.splits import Fold, each_row_from_the_others, is_training_data, make_split
 from knncli.io.options import DataOptions, TestSetOptions
 from knncli.model.copies import LISTED, Copies, Spacing
@@ -32,37 +29,18 @@ from knncli.model.findings import (
     outlier_scores,
     regression_issues,
 )
-from knncli.model.model import Model, with_truth
+from knncli.model.giveaways import giveaways
+from knncli.model.model import with_truth
 from knncli.model.neighbourhood import without_own_rows
 from knncli.model.options import ModelOptions
 from knncli.model.predictions import Predictions
-from knncli.options import ONE_K, SWITCH, Option, Section, list_of, one_of
-from knncli.plots.rows import Example, RowLabels
+from knncli.options import ONE_K, SWITCH, Option, Section, whole_number
+from knncli.plots.rows import RowLabels
 from knncli.search.api import open_searcher
 from knncli.search.metrics import Space
 from knncli.search.searcher import Neighbours
 
-if TYPE_CHECKING:
-    from knncli.plots.style import Chart
-
-
-class Issue(NamedTuple):
-    """A kind of finding. A chart shows (findings, neighbours of each) as pictures, or in a table."""
-
-    heading: str
-    pictured: tuple[int, int]
-    tabulated: tuple[int, int]
-
-
-ISSUES = {
-    "label": Issue("Doubtful labels", (12, 4), (4, 3)),
-    "duplicate": Issue("Duplicates", (5, 1), (3, 1)),
-    "leak": Issue("Leaked test rows", (5, 1), (3, 1)),
-    "outlier": Issue("Outliers", (3, 4), (3, 2)),
-}
-COPIES = ("duplicate", "leak")
 LARGEST_DEFAULT_K, LARGEST_REGRESSION_K = 50, 20
-PRINTED = 5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,9 +81,23 @@ class AuditOptions(
     )
     fail_on: Option[tuple[str, ...]] = Option(
         Section.COMMON,
-        list_of(one_of(ISSUES), "KIND,..."),
-        f"Exit with 3 on findings of these kinds. The kinds are {', '.join(ISSUES)}.",
+        KINDS,
+        f"Exit with 3 on findings of these kinds. The kinds are {', '.join(HEADINGS)}.",
         (),
+    )
+    top: Option[int | None] = Option(
+        Section.COMMON,
+        whole_number(1),
+        "List the N likeliest wrong labels and outliers of each part, even below the usual bar. "
+        "Those below it have sure false, and never fail --fail-on.",
+    )
+    out: Option[str | None] = ReportOptions.variant(
+        "out",
+        help="Save PATH.csv, PATH.json, the chart PATH.png and the review page PATH.html. End "
+        "PATH in .svg or .pdf for that kind of chart. By default, the files go in results/.",
+    )
+    plot: Option[bool] = ReportOptions.variant(
+        "plot", help="Whether to save the chart and the review page. By default, they are saved."
     )
     unlabelled: Option[bool] = Option(
         Section.COLUMNS,
@@ -145,7 +137,8 @@ class AuditJob(Job):
     """Find likely wrong labels, duplicate rows, leaks and outliers.
 
     They are candidates, for you to check. A leak is a test row that has a copy, or a near copy,
-    among the training rows, or that shares its --group with some of them.
+    among the training rows, or that shares its --group with some of them. A giveaway is a column
+    that gives the target away. Review the findings on the page, and apply them with `knn clean`.
 
     \b
     Example:
@@ -166,7 +159,7 @@ class AuditJob(Job):
         self.scores = scores_named(options.score, self.model.task)
         lacking = {}
         if not data.target:
-            lacking["label"] = "the data has no labels"
+            lacking["label"] = lacking[GIVEAWAY] = "the data has no labels"
         if data.test is None:
             lacking["leak"] = "there is no test set; give --test or --test-size"
         for issue in (issue for issue in options.fail_on if issue in lacking):
@@ -178,11 +171,13 @@ class AuditJob(Job):
         self.provenance = Provenance(options.changed(), [data], [self.model], [self.k])
 
     def files(self) -> Files:
-        usual_ks, is_unlabelled = () if self.options.k else [self.k], self.options.unlabelled
-        stem = self.provenance.default_stem("audit", usual_ks, is_unlabelled or None)
-        return self.options.files(stem)
+        options = self.options
+        deciding = [options.unlabelled or None, *([options.top] if options.top else [])]
+        stem = self.provenance.default_stem("audit", () if options.k else [self.k], *deciding)
+        forms = ["csv", "png", "html", "json"] if options.plot else ["csv", "json"]
+        return files_of_stem(options.out, stem, forms)
 
-    def run(self) -> "Audit":
+    def run(self) -> Audit:
         with open_runner(self.options, self.console, len(self.rows)) as runner:
             searched = self._search(runner)
         findings, by_chance = self._copies(searched)
@@ -194,11 +189,18 @@ class AuditJob(Job):
         if "label" in self.issues:
             findings["label"] = self._labels(searched)
         self.data.check_unchanged()
+        ranked = {issue: _surest_first(findings[issue]) for issue in self.issues}
         return Audit(
             self.rows,
             self.model,
             self.k,
-            findings={issue: _surest_first(findings[issue]) for issue in self.issues},
+            sure={issue: found.take(found.is_sure) for issue, found in ranked.items()},
+            findings={
+                issue: found if issue in COPIES else self._listed(found)
+                for issue, found in ranked.items()
+            },
+            giveaways=_giveaway_columns(self.data),
+            top=self.options.top,
             lists=searched.lists,
             by_chance=by_chance,
             leaked_by_group=np.empty(0, int) if shared is None else shared.positions,
@@ -261,18 +263,27 @@ class AuditJob(Job):
             issues = regression_issues(
                 searched.medians[0], searched.medians[1], targets, self.rows.trained
             )
-        found = np.flatnonzero(issues.is_issue)
+        found = np.flatnonzero(issues.is_issue | bool(self.options.top))
         suggested = issues.suggested[found].astype(float)
         # The row to compare with is the nearest row of the suggested class, or else the nearest of all.
         is_suggested = (targets[rows[found]] == suggested[:, None]) & bool(self.data.classes)
         at = found, is_suggested.argmax(axis=1)
-        return Findings(found, issues.scores[found], rows[at], distances[at], suggested)
+        suggested[suggested == targets[found]] = np.nan  # no neighbour disagrees
+        scores, is_sure = issues.scores[found], issues.is_issue[found]
+        return Findings(found, scores, rows[at], distances[at], suggested, is_sure)
 
     def _outliers(self, lists: Neighbours) -> Findings:
         scores, is_outlier = outlier_scores(self._lengths(lists).distances, self.rows.trained)
-        found = np.flatnonzero(is_outlier)
+        found = np.flatnonzero(is_outlier | bool(self.options.top))
         nearest = lists.rows[found, 0], lists.distances[found, 0]
-        return Findings(found, scores[found], *nearest, np.full(len(found), np.nan))
+        unknown = np.full(len(found), np.nan)
+        return Findings(found, scores[found], *nearest, unknown, is_outlier[found])
+
+    def _listed(self, ranked: Findings) -> Findings:
+        """Keep the first `--top` findings of each part, or all of them."""
+        is_test = ranked.positions >= self.rows.trained
+        firsts = [np.flatnonzero(is_in)[: self.options.top] for is_in in (~is_test, is_test)]
+        return ranked.take(np.sort(np.concatenate(firsts)))
 
     def _copies(self, searched: SearchSummary) -> tuple[dict[str, Findings], dict[str, int]]:
         """Find duplicates and leaks, and count the equal rows of each kind that chance explains."""
@@ -308,7 +319,8 @@ class AuditJob(Job):
         at, targets = (copies.positions, copies.places), self.rows.targets
         found, others = copies.positions + first_row, lists.rows[at] + first_other
         conflicting = np.where(targets[found] == targets[others], np.nan, targets[others])
-        return Findings(found, 1 - copies.ratios, others, lists.distances[at], conflicting)
+        is_sure = np.ones(len(found), bool)
+        return Findings(found, 1 - copies.ratios, others, lists.distances[at], conflicting, is_sure)
 
     def _in_training_groups(self, lists: Neighbours) -> Findings | None:
         """Find the test rows whose `--group` has training rows too; None if there is no telling."""
@@ -327,7 +339,8 @@ class AuditJob(Job):
         at, is_listed = (found, is_kin.argmax(axis=1)), is_kin.any(axis=1)
         others, unknown = np.where(is_listed, lists.rows[at], others), np.full(len(found), np.nan)
         distances = np.where(is_listed, lists.distances[at], unknown)
-        return Findings(found, np.ones(len(found)), others, distances, unknown)
+        scores = np.ones(len(found))
+        return Findings(found, scores, others, distances, unknown, is_sure=scores > 0)
 
     def _lengths(self, lists: Neighbours) -> Neighbours:
         """Make the distances grow in step with a small difference, as a length does."""
@@ -353,190 +366,6 @@ class AuditJob(Job):
         return rows
 
 
-@dataclass(repr=False)
-class Audit(Result):
-    """Candidates that a model ranked, for a person to judge. Rows go by their positions in `rows`.
-
-    Args:
-        findings: For each kind that the data allows, the findings, surest first.
-        lists: (rows, n) each row's nearest training rows.
-        by_chance: How many duplicates and leaks are not listed, because chance explains them.
-        leaked_by_group: The leaks that are no copies, but share a group with training rows.
-        scores: The vote's `measures` on "all" the scored rows, and "without_copies".
-        fails_on: The kinds of finding that miss the gate.
-    """
-
-    rows: RowLabels
-    model: Model
-    k: int
-    findings: dict[str, Findings]
-    lists: Neighbours
-    by_chance: dict[str, int]
-    leaked_by_group: np.ndarray
-    scores: dict[str, Row]
-    measures: list[Score]
-    fails_on: Sequence[str]
-    provenance: Provenance
-
-    has_chart = True
-
-    def __post_init__(self) -> None:
-        if failed := [issue for issue in self.fails_on if self.counts.get(issue)]:
-            said = (f"{ISSUES[issue].heading.lower()}: {self.counts[issue]:,}" for issue in failed)
-            self.missed_gate = (
-                f"The audit found problems that --fail-on {','.join(failed)} forbids "
-                f"({'; '.join(said)})."
-            )
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """The number of findings of each kind that was looked for."""
-        return {issue: len(found.positions) for issue, found in self.findings.items()}
-
-    def classes(self) -> Sequence[str]:
-        return self.model.task.classes
-
-    def columns(self) -> Columns:
-        rows = self.rows
-        found = Findings(*map(np.concatenate, zip(*self.findings.values(), strict=True)))
-        columns: dict = {
-            "issue": [issue for issue, count in self.counts.items() for _ in range(count)],
-            "part": np.where(found.positions < rows.trained, "train", "test").tolist(),
-            "row": rows.rows[found.positions],
-            "label": self._cells(rows.targets[found.positions].astype(float)),
-            "suggested": self._cells(found.suggested),
-            "score": found.scores,
-            "other_row": rows.rows[found.others],
-            "distance": [None if math.isnan(each) else each for each in found.distances.tolist()],
-        }
-        if rows.ids is not None:
-            columns |= {"id": rows.ids[found.positions], "other_id": rows.ids[found.others]}
-        if rows.data.texts:
-            columns |= {"text": rows.texts[found.positions], "other_text": rows.texts[found.others]}
-        return columns
-
-    def document(self) -> dict:
-        details = {
-            "counts": self.counts,
-            "conflicts": {issue: self._conflicts(issue) for issue in self.by_chance},
-            "equal_by_chance": self.by_chance,
-            "leaked_by_group": len(self.leaked_by_group),
-            "scores": self.scores,
-        }
-        return details | {"rows": rows_of(self.columns())} | self.provenance.document()
-
-    def summary(self) -> list[str]:
-        return [*map(self._headline, self.findings), *self._about_scores()]
-
-    def report(self) -> str:
-        data = self.rows.data
-        test = f"; {len(data.test.rows):,} test rows" if data.test else ""
-        lines = [wording.about_rows(data) + test, f"Model: {', '.join(self._settings())}"]
-        lines += ["", *self.summary()]
-        if any(self.counts.values()):
-            lines += ["", "The most likely problems of each kind, for you to check:", self._worst()]
-        return "\n".join(lines)
-
-    def figure(self) -> "Chart":
-        """Draw the surest findings of each kind beside their neighbours."""
-        from knncli.plots.neighbours import draw_neighbours
-
-        data, sections = self.rows.data, []
-        for issue, count in self.counts.items():
-            most, each = ISSUES[issue].pictured if data.image_shape else ISSUES[issue].tabulated
-            heading = self._headline(issue) + (f"; the surest {most}" if most < count else "")
-            sections.append((heading, [self._example(issue, n, each) for n in range(count)[:most]]))
-        title = [
-            f"Audit of {wording.title_of(data.name)}: candidates to check",
-            " · ".join(self._settings()),
-        ]
-        return draw_neighbours(self.rows, sections, [*title, *self._about_scores()])
-
-    def _settings(self) -> list[str]:
-        return [f"k = {self.k}", *wording.about_models([self.model])]
-
-    def _headline(self, issue: str) -> str:
-        count, rows = self.counts[issue], self.rows
-        in_test = int((self.findings[issue].positions >= rows.trained).sum())
-        said = f"{ISSUES[issue].heading}: {f'{count:,}' if count else 'none'}"
-        asides = [f"{in_test:,} in the test set"] if in_test and issue != "leak" else []
-        if issue in COPIES:
-            if exact := int((self.findings[issue].distances == 0).sum()):
-                asides.append(f"{exact:,} exact")
-            if issue == "leak" and len(self.leaked_by_group):
-                asides.append(f"{len(self.leaked_by_group):,} in a group that has training rows")
-            if conflicts := self._conflicts(issue):
-                asides.append(f"{conflicts:,} with conflicting labels")
-            if self.by_chance[issue]:
-                asides.append(
-                    f"not counting {self.by_chance[issue]:,} equal to another row by chance"
-                )
-        return f"{said} ({', '.join(asides)})" if asides else said
-
-    def _conflicts(self, issue: str) -> int:
-        return int((~np.isnan(self.findings[issue].suggested)).sum())
-
-    def _about_scores(self) -> list[str]:
-        if not self.scores:
-            return []
-        every, new, lines = self.scores["all"], self.scores["without_copies"], []
-        where, copies = "on the test rows", "the leaked rows"
-        if self.rows.data.test is None:
-            where, copies = "by leave-one-out", "rows that have a duplicate"
-        for score in self.measures:
-            line = f"{wording.sentence(score.label)} {where}: "
-            line += wording.figure(every[score.column], score)
-            if not new["total"]:
-                line += f"; no row is left after removing {copies}"
-            elif new["total"] < every["total"]:
-                line += f"; without {copies}: {wording.figure(new[score.column], score)}"
-            lines.append(line)
-        return lines
-
-    def _worst(self) -> str:
-        rows = self.rows
-        lines = [["issue", "row", "label", "suggested", "score", "compare with", "distance"]]
-        lines[0].append("text" if rows.data.texts else "")
-        for issue, found in self.findings.items():
-            for row, score, other, distance, suggested in zip(
-                *found.take(slice(PRINTED)), strict=True
-            ):
-                labels = rows.label(row), "" if np.isnan(suggested) else rows.target_text(suggested)
-                compared = rows.name(other), "" if np.isnan(distance) else f"{distance:z.4g}"
-                lines.append(
-                    [issue, rows.name(row), *labels, f"{score:z.3f}", *compared, rows.text(row, 60)]
-                )
-        if not self.rows.data.target:
-            return wording.table([row[:2] + row[4:] for row in lines], "<<><><")
-        return wording.table(lines, "<<<<><><")
-
-    def _example(self, issue: str, number: int, neighbours: int) -> Example:
-        row, _, other, distance, suggested = (column[number] for column in self.findings[issue])
-        if issue == "leak" and row in self.leaked_by_group:
-            return Example("same group", row, [other], [] if np.isnan(distance) else [distance])
-        if issue in COPIES:
-            caption = "near copy" if distance else "exact copy"
-            return Example(
-                caption if np.isnan(suggested) else "labels conflict", row, [other], [distance]
-            )
-        caption = (
-            f"may be {self.rows.target_text(suggested)}"
-            if issue == "label"
-            else "far from all rows"
-        )
-        distances, others = (part[row, :neighbours].tolist() for part in self.lists)
-        return Example(caption, row, others, distances)
-
-    def _cells(self, targets: np.ndarray) -> list[Any]:
-        """Give (rows,) targets as a file shows them, with None for NaN."""
-        cells: list[Any] = [None] * len(targets)
-        known = np.flatnonzero(~np.isnan(targets) & bool(self.rows.data.target))
-        texts = self.model.task.as_text(targets[known].astype(self.rows.targets.dtype))
-        for place, cell in zip(known.tolist(), texts, strict=True):
-            cells[place] = cell
-        return cells
-
-
 def _default_k(data: Dataset) -> int:
     """More neighbours rank better, until they reach past the rows that resemble the one judged."""
     root = math.isqrt(len(data.train.rows))
@@ -548,9 +377,17 @@ def _default_k(data: Dataset) -> int:
     return min(LARGEST_DEFAULT_K, 2 * root, max(3, int(usual_class)))
 
 
+def _giveaway_columns(data: Dataset) -> dict[str, str]:
+    """Say how each such column gives the target away. One that restates it is no feature."""
+    restated = data.encoder.restated if data.encoder and data.target else []
+    return {name: f"{name!r} maps one to one onto the classes" for name in restated} | {
+        name: found.reason for found in giveaways(data) for name in found.columns
+    }
+
+
 def _surest_first(findings: Findings) -> Findings:
     """Of equally sure copies, those whose labels conflict come first."""
-    keys = findings.positions, np.isnan(findings.suggested), -findings.scores
+    keys = findings.positions, np.isnan(findings.suggested), -findings.scores, ~findings.is_sure
     return findings.take(np.lexsort(keys))
 
 

@@ -219,7 +219,7 @@ class Provenance:
 
     def document(self) -> dict:
         """Give the keys that every JSON result has."""
-        return {"settings": self._settings, "data_hash": self._data_hash, "version": __version__}
+        return {"settings": self._settings, "data_hash": self.data_hash, "version": __version__}
 
     def default_stem(self, kind: str, usual_ks: Sequence[int], *more: Any) -> Path:
         """Give `results/<dataset>-<kind>`, and a hash unless a built-in set has default settings.
@@ -237,7 +237,7 @@ class Provenance:
             and list(self.ks) == list(usual_ks)
             and settings["scale"] == [automatic_scale(self.sets[0], ModelOptions().metric, None)]
         )
-        digest = "" if is_default else f"-{short_hash(settings, self._data_hash, *more)}"
+        digest = "" if is_default else f"-{short_hash(settings, self.data_hash, *more)}"
         return DEFAULT_FOLDER / f"{name}-{kind}{digest}"
 
     @cached_property
@@ -278,7 +278,7 @@ class Provenance:
         }
 
     @cached_property
-    def _data_hash(self) -> str:
+    def data_hash(self) -> str:
         """Hash the values as loaded, so the way that a table was saved does not change it."""
         digest = hashlib.sha256()
         for data in self.sets:
@@ -305,7 +305,7 @@ def files_of_stem(out: str | None, default_stem: Path, forms: Sequence[str]) -> 
         stem = os.path.expanduser(out)
         if os.path.basename(stem) in ("", ".", ".."):
             stem = str(Path(stem, default_stem.name))
-        elif ending := re.search(r"\.(csv|json|png|svg|pdf)$", stem, re.IGNORECASE):
+        elif ending := re.search(r"\.(csv|json|html|png|svg|pdf)$", stem, re.IGNORECASE):
             stem = stem[: ending.start()]
             chart = ending[1].lower() if ending[1].lower() in CHART_FORMS else chart
     forms = [chart if form == "png" else form for form in forms]

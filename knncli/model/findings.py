@@ -16,6 +16,7 @@ class Findings(NamedTuple):
         scores: How sure each finding is, from 0 to 1.
         others, distances: A row to compare each with, and how far off that is.
         suggested: Another class number or regression target, as a float; NaN where there is none.
+        is_sure: Whether each is above the usual bar.
     """
 
     positions: np.ndarray
@@ -23,6 +24,7 @@ class Findings(NamedTuple):
     others: np.ndarray
     distances: np.ndarray
     suggested: np.ndarray
+    is_sure: np.ndarray
 
     def take(self, chosen: np.ndarray | slice) -> "Findings":
         return Findings(*(column[chosen] for column in self))
