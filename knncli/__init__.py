@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from knncli.tuned import TunedKNNClassifier as TunedKNNClassifier
     from knncli.tuned import TunedKNNRegressor as TunedKNNRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 # The estimators need an extra, so `import *` leaves them out.
 __all__ = [
     "audit",

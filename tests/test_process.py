@@ -127,7 +127,7 @@ def test_a_missing_extra_prints_its_install_command():
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("--dataset f", "fashion-mnist"), ("--metric l1,co", "l1,cosine")]
+    ("typed", "offered"), [("--dataset f", "fashion-mnist"), ("--metric l1,cos", "l1,cosine")]
 )
 def test_shell_completion(start, monkeypatch, typed, offered):
     monkeypatch.setenv("_KNN_COMPLETE", "bash_complete")

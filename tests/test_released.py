@@ -37,7 +37,7 @@ def test_its_config_gives_the_same_scores_and_its_json_only_gains_keys(knn, rele
     assert knn("run format-1.toml --out-dir fresh").code == 0
     written = list(Path("fresh").glob("*.csv"))
     assert len(written) == tables
-    for path in written:
+    for path in (each for each in written if "trials" not in each.name):  # `tune` tries others now
         old, new = (pd.read_csv(file, dtype=str).fillna("") for file in (path.name, path))
         assert list(new) == list(old) and holds(new.to_dict(), old.to_dict()), path.name
     for path in (RELEASED / release).glob("*.json"):

@@ -23,9 +23,9 @@ def assert_ties(searcher, queries, distances, votes, beyond):
     found = searcher.ties(queries, radii, votes, beyond)
     sums = Counter()
     for query, row in zip(*np.nonzero(distances == radii[:, None]), strict=True):
-        for place, amount in zip(votes.bins[row], votes.amounts[row], strict=True):
+        for place, amount in zip(votes.bins[row], votes.values[row], strict=True):
             sums[query * votes.width + place] += amount
-    assert list(zip(found.cells, found.amounts, strict=True)) == sorted(sums.items())
+    assert list(zip(found.cells, found.values, strict=True)) == sorted(sums.items())
     for query, radius in enumerate(radii):
         farther = sorted((d, row) for row, d in enumerate(distances[query].tolist()) if d > radius)
         listed = zip(found.beyond.distances[query], found.beyond.rows[query], strict=True)

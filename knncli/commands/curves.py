@@ -187,11 +187,11 @@ def _split_into_series(rows: list[Row], x: str) -> list[Series]:
 
 
 def _heading(name: str, rows: list[Row], x: str, lines: list["Line"], score: Score) -> str:
-    """Say what is drawn or, of lines that differ, how far apart they come."""
+    """Say what is drawn or, of lines over k that differ, how far apart they come."""
     on = f" on {wording.title_of(rows[0]['dataset'])}" if _is_shared(rows, "dataset") else ""
     ranked = sorted((line.ys[line.quoted], line.label) for line in lines)
     ends = {_figure(value, score): label for value, label in (ranked[0], ranked[-1])}
-    if len(ends) == 1 or not all(ends.values()):
+    if x != "k" or len(ends) == 1 or not all(ends.values()):
         return f"{name} against {'k' if x == 'k' else 'training rows'}{on}"
     return f"{name}{on}: from " + " to ".join(f"{value} ({label})" for value, label in ends.items())
 

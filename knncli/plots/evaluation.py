@@ -230,7 +230,14 @@ def _draw_curves(figure: Chart, curves: Sequence[Curve], left: float) -> None:
                 y, start = top + 0.07 + 0.125 * row, x + 0.75
                 said = fitted(value, 0.7, _SMALL_TEXT)
                 axes.text(x, y, said, color=SOFT_INK, size=_SMALL_TEXT, va="center_baseline")
-                axes.plot([start, start + size * _CURVE_HEIGHT], [y, y], "o-", color=BLUE, markersize=3, markevery=[1])
+                axes.plot(
+                    [start, start + size * _CURVE_HEIGHT],
+                    [y, y],
+                    "o-",
+                    color=BLUE,
+                    markersize=3,
+                    markevery=[1],
+                )
             continue
         axes.plot([x, x, x + _CURVE_WIDTH], [top, bottom, bottom], color="#bbbbbb", linewidth=0.7)
         along = (values - values[0]) / (np.ptp(values) or 1)
