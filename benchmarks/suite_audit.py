@@ -21,6 +21,8 @@ from knncli.io import fetch
 from knncli.io.registry import REGISTRY
 
 ROWS, CHANGED, TABLE_DRAWS = slice(20_000, 40_000), 0.02, 10
+IMAGE_OPTIONS = {"mnist": {"deskew": True, "edges": True}, "fashion-mnist": {"patches": 128}}
+"""What docs/audit.md advises for each."""
 PEER = os.environ.get("CLEANLAB_PYTHON", sys.executable)
 DATALAB = """
 import numpy as np
@@ -96,19 +98,24 @@ def race(name, folder):
 
 def precisions(images):
     measure.print_head("Data set", "At random", "To a similar class", "Doubted when clean")
-    sets = [(name, ROWS, 1) for name in images]
-    sets += [(name, None, TABLE_DRAWS) for name in ("wine", "breast-cancer", "penguins", "iris")]
-    for name, rows, draws in sets:
+    sets = [(name, ROWS, 1, options) for name in images for options in ({}, IMAGE_OPTIONS[name])]
+    tables = ("wine", "breast-cancer", "penguins", "iris")
+    sets += [(name, None, TABLE_DRAWS, {}) for name in tables]
+    for name, rows, draws, options in sets:
         (features, labels), cells = training_rows(name, rows), []
+        audit = partial(
+            knncli.audit, quiet=True, image_shape="28x28" if options else None, **options
+        )
         for is_similar in (False, True):
             found = []
             for seed in range(draws):
                 changed, is_changed = planted(features, labels, is_similar, seed)
-                table = knncli.audit((features, changed), quiet=True).table
+                table = audit((features, changed)).table
                 found.append(precision_of(table, is_changed))
             cells.append(f"{np.mean(found):.2f}")
-        clean = knncli.audit((features, labels), quiet=True).counts["label"] / len(labels)
-        measure.print_row(name, *cells, f"{clean:.1%}")
+        clean = audit((features, labels)).counts["label"] / len(labels)
+        flags = [f"--{flag} {value}".removesuffix(" True") for flag, value in options.items()]
+        measure.print_row(" ".join([name, *flags]), *cells, f"{clean:.1%}")
 
 
 def costs(folder):

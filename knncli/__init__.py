@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from knncli.api import audit, evaluate, fit, graph, load, predict, sweep, tune
+    from knncli.api import audit, clean, evaluate, fit, graph, load, predict, sweep, tune
     from knncli.commands.fit import load_model
     from knncli.estimators import KNNClassifier as KNNClassifier
     from knncli.estimators import KNNRegressor as KNNRegressor
@@ -16,6 +16,7 @@ __version__ = "0.3.0"
 # The estimators need an extra, so `import *` leaves them out.
 __all__ = [
     "audit",
+    "clean",
     "evaluate",
     "fit",
     "graph",

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from knncli.cli.flags import CheckedJob, named_inputs
+from knncli.cli.output import check_outputs
 from knncli.columns.dataset import Dataset
 from knncli.commands.audit import AuditJob, AuditOptions
+from knncli.commands.clean import Cleaning, CleanJob, CleanOptions
 from knncli.commands.config import with_config
 from knncli.commands.evaluate import EvaluateJob, EvaluateOptions, Evaluation
 from knncli.commands.findings import Audit
@@ -126,6 +129,22 @@ def audit(options: AuditOptions) -> Audit:
     The result has `.table`, `.counts`, `.scores` and `.figure()`. Nothing is written.
     """
     return AuditJob(options, Console(options.quiet)).run()
+
+
+@takes(CleanOptions)
+def clean(options: CleanOptions) -> Cleaning:
+    """Drop or relabel an audit's findings in a copy of the data, as `knn clean` does.
+
+    `findings` is a path, a data frame or an audit. The result has the cleaned `.data` and `.test`,
+    each a data frame, an array or a pair `(X, y)`. Files are written only if `out` is given.
+    """
+    if options.out is None and options.test_out is None:
+        return CleanJob(options, Console(options.quiet)).run()
+    checked = CheckedJob(CleanJob, options, Console(options.quiet))
+    check_outputs(checked.outputs, named_inputs(options))
+    checked.save(result := checked.job.run())
+    assert isinstance(result, Cleaning)
+    return result
 
 
 @takes(GraphOptions)

@@ -44,6 +44,10 @@ Content = bytes | Iterable[bytes]
 """A file's bytes, whole or as chunks that are made only as they are written."""
 
 
+class Folder(dict[Any, Any]):
+    """The content of a new folder: for each path within it, its bytes or the path to copy."""
+
+
 _files_read: ContextVar[list[Path]] = ContextVar("files_read")
 
 
@@ -90,6 +94,9 @@ def drafting(contents: Mapping[Path, Content]) -> Iterator[None]:
                 final = path.resolve()  # write through a link, and leave the link
                 final.parent.mkdir(parents=True, exist_ok=True)
                 drafts[final] = draft_in(final.parent)
+                if isinstance(content, Folder):
+                    _fill(drafts[final], content)
+                    continue
                 with drafts[final].open("xb") as stream:
                     if final.exists():
                         shutil.copymode(final, drafts[final])
@@ -105,7 +112,19 @@ def drafting(contents: Mapping[Path, Content]) -> Iterator[None]:
         with signals_held():
             for draft in drafts.values():
                 with suppress(OSError):  # most often it has become the final file
-                    draft.unlink()
+                    shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+
+
+def _fill(draft: Path, folder: Folder) -> None:
+    draft.mkdir()
+    for name, source in folder.items():
+        (path := draft / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(source, bytes):
+            path.write_bytes(source)
+        elif source.is_dir():
+            path.mkdir(exist_ok=True)
+        else:  # a link that leads nowhere stays a link
+            shutil.copy2(source, path, follow_symlinks=source.exists())
 
 
 def draft_in(folder: Path) -> Path:

@@ -416,3 +416,20 @@ def test_explanations_carry_ids(knn, planted):
     rows = knn(words).csv
     assert (rows[10]["key"], rows[10]["neighbour_1_id"]) == ("S250", "S2")
     assert all(row["neighbour_1_id"] == f"S{row['neighbour_1_row']}" for row in rows)
+
+
+def test_top_lists_the_likeliest_of_each_part_and_only_sure_ones_fail_a_gate(knn, planted):
+    rows = pd.DataFrame(knn(planted, "--top", 4, "--no-plot", "--json").json["rows"])
+    ranked = rows[rows.issue.isin(["label", "outlier"])]
+    assert ranked.groupby(["issue", "part"]).size().tolist() == [4] * 4
+    assert rows[rows.sure].id.tolist() == ["S8", "S21", "S250", "S30"]
+    done = knn("audit --dataset test.csv --id key --top 4 --fail-on label --out top")
+    assert done.code == 0 and "below the usual bar" in Path("top.html").read_text("utf-8")
+
+
+def test_a_column_that_restates_the_class_is_a_giveaway():
+    features, labels = blobs(200, 4)
+    frame = pd.DataFrame(features).assign(again=np.array(list("wxyz"))[labels], label=labels)
+    result = audit(frame)
+    assert result.counts["giveaway"] == 1 and result.table.column.iloc[-1] == "again"
+    assert "column" not in audit(frame, ignore="again").table

@@ -19,6 +19,7 @@ COMMANDS = {
     "fit": ("commands.fit:FitJob", "Fit a model once, and save it for predict --model."),
     "predict": ("commands.predict:PredictJob", "Train on a data set, and predict new rows."),
     "audit": ("commands.audit:AuditJob", "Find likely wrong labels, duplicates, leaks and outliers."),
+    "clean": ("commands.clean:CleanJob", "Drop or relabel an audit's findings, in a copy of the data."),
     "nearest": ("commands.graph:GraphJob", "List each row's nearest neighbours, or save them as a graph."),
     "compare": ("commands.compare:CompareJob", "Test whether one model's predictions are better than another's."),
     "plot": ("commands.plot:PLOTS", "Draw saved sweeps, decision regions, a confusion matrix and more."),

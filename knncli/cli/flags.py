@@ -110,8 +110,9 @@ def named_inputs(options: Options) -> list[str]:
     found = []
     for name, option in options.declared().items():
         if option.kind.is_read and (value := getattr(options, name)) is not None:
-            named = [value] if isinstance(value, str) else value
-            found += [each for each in named if each not in option.kind.words]
+            named = value if isinstance(value, list | tuple) else [value]
+            paths = (each for each in named if isinstance(each, str))  # Python may give the data
+            found += [each for each in paths if each not in option.kind.words]
     return found
 
 

@@ -122,7 +122,7 @@ class Loader:
             source = self._read(
                 options.data, Request("", "--dataset", options, note, None, needs_target)
             )
-        return replace(source, main=self._with_labels(source.main, options.labels, "--labels"))
+        return replace(source, main=self.with_labels(source.main, options.labels, "--labels"))
 
     def _read(self, given: Any, request: Request) -> Source:
         progress = self.console.progress
@@ -151,12 +151,17 @@ class Loader:
             note(f"{option}: using {source.test.source}.")
         return source.test or source.main
 
-    def _with_labels(self, table: Table, given: Any, option: str) -> Table:
+    def with_labels(self, table: Table, given: Any, option: str) -> Table:
         """Give the rows the targets that `--labels` or `--test-labels` holds."""
         if given is None:
             return table
+        labels, index = self.open_labels(given, len(table), option)
+        return table.with_labels(labels.only(index, default_name="label"))
+
+    def open_labels(self, given: Any, count: int, option: str) -> tuple[Table, int]:
+        """Give the table that holds the targets of `count` rows, and their column in it."""
         request = Request("", option, self.options, self.console.note)
-        labels = Columns(readers.read_labels(given, len(table), request))
+        labels = Columns(readers.read_labels(given, count, request))
         index = targets.conventional_target(labels)
         if index is None:
             fit = [c for c in labels if not (targets.is_set_aside(c) or identifiers.is_counter(c))]
@@ -166,7 +171,7 @@ class Loader:
                     "'label' in a header, or save it alone."
                 )
             index = fit[0].index if fit else 0
-        return table.with_labels(labels.table.only(index, default_name="label"))
+        return labels.table, index
 
     # The training part
 
@@ -288,7 +293,7 @@ class Loader:
 
     def with_test(self, dataset: Dataset, table: Table) -> Dataset:
         options, note, encoder = self.options, self.console.note, _encoder_of(dataset)
-        table = self._with_labels(table, options.test_labels, "--test-labels")
+        table = self.with_labels(table, options.test_labels, "--test-labels")
         target = None if self.use == "none" else encoder.target
         if target and table.is_array and table.labels is None:
             raise self._no_labels(table, "--test-labels")

@@ -58,9 +58,7 @@ class NamedArray(NamedTuple):
 
     @property
     def part(self) -> str:
-        """As `part_of` gives, but the names of arrays often run words together: `Xtrain`."""
-        found = _PART.search(self.name.lower())
-        return str(found.lastgroup) if found else ""
+        return part_of_array(self.name)
 
     @property
     def role(self) -> str:
@@ -78,6 +76,12 @@ def part_of(name: str) -> str:
     """The part that a word of a file's or folder's name gives: train, test, validation or ""."""
     # In `kind=test`, the word is the value of a column by which Parquet files are partitioned.
     found = re.search(rf"(?<![a-z=])(?:{_PART.pattern})(?![a-z])", name.lower())
+    return str(found.lastgroup) if found else ""
+
+
+def part_of_array(name: str) -> str:
+    """As `part_of` gives, but the names of arrays often run words together: `Xtrain`."""
+    found = _PART.search(name.lower())
     return str(found.lastgroup) if found else ""
 
 
@@ -424,6 +428,14 @@ def _shape_in(opening: AbstractContextManager[io.BufferedReader]) -> tuple[int, 
         with opening as stream:
             return _read_header(stream).shape
     except InputError:  # an array that cannot be read matters only if it is chosen
+        return ()
+
+
+def shape_of_npy(content: bytes) -> tuple[int, ...]:
+    """Give the shape of an array of any type, or nothing if these bytes are no .npy array."""
+    try:
+        return _parse_npy_header(io.BytesIO(content)).shape
+    except FormatError:
         return ()
 
 

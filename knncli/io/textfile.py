@@ -204,6 +204,12 @@ def _marks(chunk: bytes, character: str) -> np.ndarray:
     return np.frombuffer(chunk, np.uint8) == ord(character)
 
 
+def unpacked_bytes(path: Path) -> bytes:
+    """Give a file's content in its own encoding, once a `TextFile` has checked its size."""
+    with ExitStack() as stack:
+        return _unpacked(path, stack).read()
+
+
 def _unpacked(path: Path | None, stack: ExitStack) -> IO[bytes]:
     if path is None:
         if sys.stdin is None:
