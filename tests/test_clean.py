@@ -258,3 +258,13 @@ def test_the_findings_of_a_release_can_be_applied(knn):
     assert done.code == 0, done.err
     lines = data.read_text().splitlines()
     assert Path("o.csv").read_text().splitlines() == lines[:92] + lines[94:]
+
+
+def test_the_record_beside_the_findings_names_the_target_and_knows_other_values(knn):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("pqr"))
+    frame.insert(1, "kind", [1, 2] * 30)
+    frame.to_csv("d.csv", index=False), frame.assign(q=0.5 - frame.q).to_csv("e.csv", index=False)
+    assert knn("audit --dataset d.csv --target kind --top 2 --no-plot --out f").code == 0
+    run = "clean --findings f.csv --drop outlier --out o.csv --dataset"
+    assert "hash of other values" in knn(run, "e.csv").err
+    assert knn(run, "d.csv").code == 0 and len(pd.read_csv("o.csv")) == 58

@@ -167,7 +167,7 @@ class CleanJob(Job):
 
     \b
     Example:
-      knn clean --dataset train.csv --findings audit-reviewed.csv --out cleaned.csv
+      knn clean --dataset train.csv --findings reviewed.csv --out cleaned.csv
     """
 
     options: CleanOptions
@@ -209,11 +209,16 @@ class CleanJob(Job):
         options = self.options
         findings, record = _read_findings(options.findings, options.drop)
         use: TargetUse = "optional" if any(each.label for each in findings) else "none"
+        settings = record.get("settings", {})
+        # What the audit was told, or asked, need not be said again.
+        known = ("target", "task") if use == "optional" and settings.get("features") else ()
+        roles = {name: getattr(options, name) or settings.get(name) for name in known}
+        options = CleanOptions.of(options, **roles)
         data = load_data(options, self.console, use)
         _check_record(record, data, options)
         loader = Loader(LoadOptions.of(options), Console(quiet=True), use)
         parts = _opened(data, loader)
-        is_held_out = bool(options.test_size or record.get("settings", {}).get("test_size"))
+        is_held_out = bool(options.test_size or settings.get("test_size"))
         names = {"train": "train", "test": "train" if is_held_out else "test"}
         by_part: dict[str, list[Finding]] = {name: [] for name in parts}
         for finding in findings:
@@ -305,7 +310,7 @@ class Cleaning(Result):
 
 def _read_findings(given: Any, drop: Sequence[str]) -> tuple[list[Finding], dict]:
     """Give the findings, each with an action, and the audit's JSON record if it is at hand."""
-    record = given.document() if isinstance(given, Audit) else {}
+    record = json.loads(given.render("json")) if isinstance(given, Audit) else {}
     if isinstance(given, str):
         source, path = repr(given), Path(given).expanduser()
         names, lines = _lines_of_file(path, source)
@@ -361,7 +366,7 @@ def _check_record(record: dict, data: Dataset, options: CleanOptions) -> None:
         "features": None if data.image_shape else list(data.feature_names),
         "image_shape": data.image_shape and list(data.image_shape),
     }
-    settings = json.loads(json.dumps(record.get("settings", {})))
+    settings = record.get("settings", {})
     narrowing = ("train_rows", "test_rows", "test_size", "group", "time")
     is_comparable = (
         record

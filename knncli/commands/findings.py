@@ -193,7 +193,8 @@ class Audit(Result):
         for line in sorted(shown):
             issue, number = lines[line]
             if issue == GIVEAWAY:
-                cards.append(Card(line, issue, remark=list(self.giveaways.values())[number]))
+                column, reason = list(self.giveaways.items())[number]
+                cards.append(Card(line, issue, reason, column=column))
                 continue
             found = self.findings[issue]
             remark = f"score {found.scores[number]:z.3f}"

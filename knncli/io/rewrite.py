@@ -118,10 +118,11 @@ def edited_copy(given: Any, edits: Sequence[Edit], request: Request, out: Path) 
     if table.is_array and edit.columns:
         raise InputError(f"A column cannot be dropped from {table.source}. Use --ignore instead.")
     if is_path and path.is_dir():
-        if table.file_names is not None:
-            return _image_folder(path, edits)
-        if table.is_array and not arrays.find_idx_files(path):
-            return _array_folder(path, edits)
+        has_images = table.file_names is not None
+        if has_images or (table.is_array and not arrays.find_idx_files(path)):
+            if out.suffix.lower() in (".csv", *NOT_TEXT):
+                raise InputError(f"The copy of this data is a folder, but '{out}' names a file.")
+            return (_image_folder if has_images else _array_folder)(path, edits)
     elif is_path and not path.is_file():
         raise InputError(f"{request.source} can be read only once. Save it as a file first.")
     elif ending == ".npz":
@@ -337,7 +338,9 @@ def _edited_member(name: str, content: bytes, edits: Sequence[Edit]) -> bytes:
     rows, part = arrays.shape_of_npy(content)[:1], arrays.part_of_array(name)
     for edit in edits:
         its_part = arrays.part_of_array(edit.table.source.partition(" of ")[0])
-        if edit.dropped and rows == (len(edit.table),) and part in (its_part, ""):
+        if rows == (len(edit.table),) and part in (its_part, ""):
+            if not edit.dropped:
+                break
             with unreadable_as(f"{quoted(name)}, whose rows must be dropped too"):
                 return _npy(np.load(io.BytesIO(content))[edit.kept])
     return content

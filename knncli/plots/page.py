@@ -4,8 +4,8 @@
 """
 
 import base64
-import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
@@ -26,12 +26,13 @@ ENOUGH_EXAMPLES = 100  # to choose the columns by
 
 
 class Card(NamedTuple):
-    """A finding, with its line in the CSV from 0. One that is about a column has no example."""
+    """A finding, with its line in the CSV from 0. One that is about a column has that, and no example."""
 
     line: int
     issue: str
     remark: str
     example: Example | None = None
+    column: str = ""
 
 
 class _Row(NamedTuple):
@@ -85,7 +86,9 @@ def review_page(
 
 
 def _records(text: str) -> list[list[str]]:
-    return list(csv.reader(io.StringIO(text, newline="")))
+    """Split a CSV into cells that keep their quotes. The `csv` module would refuse a long one."""
+    lines = re.findall(r'((?:"[^"]*+"|[^"\n]++)*+)\n', text)
+    return [re.findall(r'((?:"[^"]*+"|[^",]++)*+),', f"{line},") for line in lines]
 
 
 def _shown(rows: RowLabels, example: Example) -> list[_Row]:
