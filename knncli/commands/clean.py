@@ -214,9 +214,10 @@ class CleanJob(Job):
         known = ("target", "task") if use == "optional" and settings.get("features") else ()
         roles = {name: getattr(options, name) or settings.get(name) for name in known}
         options = CleanOptions.of(options, **roles)
-        data = load_data(options, self.console, use)
+        quiet = Console(True, self.console.ask)  # notes on what is filled in would mislead here
+        data = load_data(options, quiet, use)
         _check_record(record, data, options)
-        loader = Loader(LoadOptions.of(options), Console(quiet=True), use)
+        loader = Loader(LoadOptions.of(options), quiet, use)
         parts = _opened(data, loader)
         is_held_out = bool(options.test_size or settings.get("test_size"))
         names = {"train": "train", "test": "train" if is_held_out else "test"}
@@ -302,6 +303,12 @@ class Cleaning(Result):
                 said + f" Dropped the column{'s' * (len(names) > 1)} {listed(names)}." * bool(names)
             )
         return lines
+
+    def render(self, form: str) -> bytes:
+        """Give the bytes of an output that is a file: "train", "test", or the labels of either."""
+        content = self.contents[form]
+        assert isinstance(content, bytes)
+        return content
 
     def chunks(self, form: str) -> Iterable[bytes]:
         content = self.contents[form]
