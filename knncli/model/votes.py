@@ -8,6 +8,7 @@ totals for k are then the running sum over the first k places.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from knncli.search.searcher import Votes
 
 LARGEST_TARGET = 1e150  # its square must fit a float
 TOLERANCE = 2.0**-40  # thirds do not add up exactly, yet three of them must tie with one vote
+PLACES_AT_ONCE = 8  # more would save little time, and cost memory where many classes tie
 
 
 @dataclass(frozen=True)
@@ -143,11 +145,13 @@ class VoteCounter:
         each_place = self.entry_votes * (weights[queries, places] / sizes)
         ends, starts = places + sizes, places.searchsorted(np.arange(ks[-1] + 1))
         sums, casting, wanted = np.zeros(len(self.queries)), np.empty(0, np.intp), set(ks)
-        for place in range(ks[-1]):
-            joining = np.arange(starts[place], starts[place + 1])
-            casting = np.append(casting[ends[casting] > place], joining)
-            np.add.at(sums, self.entry_totals[casting], each_place[casting])
-            if place + 1 in wanted:
+        for first, stop in pairwise(sorted({*range(0, ks[-1], PLACES_AT_ONCE), *ks})):
+            joining = np.arange(starts[first], starts[stop])
+            casting = np.append(casting[ends[casting] > first], joining)
+            # Once for each place, so that a total has the same bits whichever ks are asked for.
+            cast = casting.repeat(ends[casting].clip(max=stop) - places[casting].clip(min=first))
+            np.add.at(sums, self.entry_totals[cast], each_place[cast])
+            if stop in wanted:
                 yield sums.copy()
 
     def _first_beyond(self, k: int) -> np.ndarray:
