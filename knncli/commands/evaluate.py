@@ -23,22 +23,21 @@ from knncli.commands.job import (
     load_data,
     out_option,
 )
-from knncli.commands.saved import SavedChoice, SavedModel, SavedOptions, given_of, with_saved
+from knncli.commands.saved import SavedChoice, SavedOptions, given_of, with_saved
 from knncli.errors import InputError
-from knncli.evaluation import conformal
+from knncli.evaluation.conformal import Ranges
 from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import USUAL_SCORES, Experiment, Row, make_experiment
 from knncli.evaluation.options import ExperimentOptions
-from knncli.evaluation.runner import Runner, check_memory, open_runner
+from knncli.evaluation.runner import check_memory, open_runner
 from knncli.evaluation.scores import SCORES, Score
 from knncli.evaluation.selection import Chooser
-from knncli.evaluation.splits import DEFAULT_FOLDS, Fold, Split
+from knncli.evaluation.splits import DEFAULT_FOLDS, Split
 from knncli.io.options import DataOptions
 from knncli.model import exact
-from knncli.model.model import Model, Task
+from knncli.model.model import Task
 from knncli.model.options import ChoosingOptions
 from knncli.model.predictions import Predictions
-from knncli.model.votes import SearchResult
 from knncli.options import SWITCH, Option, Options, Section, number_where
 from knncli.text import printable
 
@@ -100,36 +99,6 @@ class EvaluateOptions(
     )
 
 
-class Ranges:
-    """What `--interval` adds to one fold's search. Without that option, it adds nothing.
-
-    Attributes:
-        listed: How many neighbours to search for.
-    """
-
-    def __init__(
-        self,
-        options: Any,
-        saved: SavedModel | None,
-        runner: Runner,
-        dependence: Dependence,
-        fold: Fold,
-        model: Model,
-    ) -> None:
-        self.level, self.listed = options.interval, model.options.k[0]
-        if self.level:
-            self.listed = conformal.listed(self.listed, fold.voters(dependence.data))
-            self.calibration = (saved and saved.calibration) or conformal.calibrate(
-                runner, dependence, fold, model, options.seed
-            )
-
-    def half_widths(self, found: SearchResult, predictions: Predictions) -> list[np.ndarray]:
-        if not self.level:
-            return []
-        spreads = conformal.spreads_of(found, predictions.predicted)
-        return [self.calibration.half_widths(spreads, self.level)]
-
-
 def range_columns(task: Task, predicted: np.ndarray, half_widths: np.ndarray) -> dict[str, list]:
     ends = {"low": predicted - half_widths, "high": predicted + half_widths}
     return {f"prediction_{end}": task.as_text(values) for end, values in ends.items()}
@@ -189,16 +158,17 @@ class EvaluateJob(Job):
         needs_proba = experiment.needs_proba or options.proba or has_positive
         batches: list[Predictions] = []
         chosen, windows, neighbours, tied_distances = [], [], [], 0
-        half_widths: list[np.ndarray] = []
+        kept = self.saved.calibration if self.saved else None
+        ranges = Ranges(options.interval, experiment.dependence, options.seed, kept)
         with open_runner(options, self.console, self.queries) as runner:
             for fold in split.folds():
                 model = self.chooser.choose(runner, fold)
                 chosen.append(k := model.options.k[0])
                 windows.append(model.options.window)
-                ranges = Ranges(options, self.saved, runner, experiment.dependence, fold, model)
-                for found in runner.search(split.data, fold, [model], ranges.listed, needs_proba):
+                listed = ranges.prepare(runner, fold, model)
+                for found in runner.search(split.data, fold, [model], listed, needs_proba):
                     batches += model.predict(found, [k])
-                    half_widths += ranges.half_widths(found, batches[-1])
+                    ranges.add(found, batches[-1].predicted)
                     neighbours.append(found.training_positions(min(KEPT_NEIGHBOURS, k)))
                     tied_distances += int((found.near.voter_counts(k) > k).sum())
         split.data.check_unchanged()
@@ -215,7 +185,7 @@ class EvaluateJob(Job):
                 "tied_distances": tied_distances,
                 "identical_rows": split.identical_rows(),
             },
-            half_widths=np.concatenate(half_widths) if half_widths else None,
+            half_widths=ranges.half_widths(),
             lists_proba=options.proba,
             is_tuned_on=scores_tuned_rows(options, split) if options.config else None,
             threads=options.threads,

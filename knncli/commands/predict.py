@@ -10,7 +10,7 @@ import numpy as np
 from knncli.columns.dataset import Dataset
 from knncli.commands import wording
 from knncli.commands.config import ConfigOptions
-from knncli.commands.evaluate import ProbaOptions, Ranges, range_columns
+from knncli.commands.evaluate import ProbaOptions, range_columns
 from knncli.commands.explanation import Explanation, Voters, deciding_columns
 from knncli.commands.formats import Columns, probability_columns, rows_of
 from knncli.commands.job import (
@@ -24,6 +24,7 @@ from knncli.commands.job import (
     out_option,
 )
 from knncli.commands.saved import SavedChoice, SavedOptions, given_of, with_saved
+from knncli.evaluation.conformal import Ranges
 from knncli.evaluation.dependence import Dependence
 from knncli.evaluation.experiment import make_models, scores_named
 from knncli.evaluation.options import ScoreOptions, SeedOptions, SpeedOptions
@@ -118,17 +119,18 @@ class PredictJob(Job):
         options, data = self.options, self.data
         batches: list[Predictions] = []
         voters: list[Voters] = []
-        half_widths: list[np.ndarray] = []
+        kept = self.saved.calibration if self.saved else None
+        ranges = Ranges(options.interval, self.dependence, options.seed, kept)
         deciding = None
         with open_runner(options, self.console, self.queries) as runner:
             model = self.chooser.choose(runner, NEW_ROWS)
             (k,) = model.options.k
-            ranges = Ranges(options, self.saved, runner, self.dependence, NEW_ROWS, model)
+            listed = ranges.prepare(runner, NEW_ROWS, model)
             is_shown = self.printed() == "report"
             needs_proba = options.proba or (is_shown and bool(data.classes))
-            for found in runner.search(data, NEW_ROWS, [model], ranges.listed, needs_proba):
+            for found in runner.search(data, NEW_ROWS, [model], listed, needs_proba):
                 batches += model.predict(found, [k])
-                half_widths += ranges.half_widths(found, batches[-1])
+                ranges.add(found, batches[-1].predicted)
                 if options.explain:
                     near, shares_ties = found.near, options.distance_tie == "share"
                     counts = near.voter_counts(k) if shares_ties else np.full(len(near.rows), k)
@@ -151,7 +153,7 @@ class PredictJob(Job):
             Voters(*map(np.concatenate, zip(*voters, strict=True))) if voters else None,
             options.proba,
             Provenance(given_of(options, self.saved), [data], self.models, options.k),
-            np.concatenate(half_widths) if half_widths else None,
+            ranges.half_widths(),
             deciding,
         )
 

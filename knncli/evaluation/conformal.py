@@ -41,12 +41,41 @@ class Calibration(NamedTuple):
         return self.ratios[rank - 1] * (spreads + self.floor)
 
 
-def listed(k: int, voters: int) -> int:
+class Ranges:
+    """Gathers the ranges of a job's predictions, fold after fold. With no `level`, it does nothing.
+
+    `kept` is the calibration of a model that was fitted before.
+    """
+
+    def __init__(
+        self, level: float | None, dependence: Dependence, seed: int, kept: Calibration | None
+    ) -> None:
+        self.level, self.dependence, self.seed, self.kept = level, dependence, seed, kept
+        self._batches: list[np.ndarray] = []
+
+    def prepare(self, runner: Runner, fold: Fold, model: Model) -> int:
+        """Calibrate for a fold, and say how many neighbours its search must list."""
+        (k,) = model.options.k
+        if not self.level:
+            return k
+        self._calibration = self.kept or calibrate(runner, self.dependence, fold, model, self.seed)
+        return _listed(k, fold.voters(self.dependence.data))
+
+    def add(self, found: SearchResult, predicted: np.ndarray) -> None:
+        if self.level:
+            spreads = _spreads(found, predicted)
+            self._batches.append(self._calibration.half_widths(spreads, self.level))
+
+    def half_widths(self) -> np.ndarray | None:
+        return np.concatenate(self._batches) if self._batches else None
+
+
+def _listed(k: int, voters: int) -> int:
     """How many neighbours to search for, to predict at k and measure the spread too."""
     return max(k, min(SPREAD_ROWS, voters))
 
 
-def spreads_of(found: SearchResult, predicted: np.ndarray) -> np.ndarray:
+def _spreads(found: SearchResult, predicted: np.ndarray) -> np.ndarray:
     """Give the (queries,) mean distance of the nearest targets from each prediction."""
     nearest = found.targets[found.near.rows[:, :SPREAD_ROWS] % found.rows.originals]
     return np.abs(nearest - predicted[:, None]).mean(axis=1)
@@ -61,16 +90,14 @@ def calibrate(
         return Calibration(np.empty(0), 0.0)
     split = inner_split(dependence, fold, seed, k, FOLDS)
     split = split.unseen_by_steps(seed, FOLDS) if model.reads_labels else split
-    inner, errors, spreads = InnerFolds.of(split, seed, MOST_ROWS), [], []
+    inner, predicted, spreads = InnerFolds.of(split, seed, MOST_ROWS), [], []
     k = min(k, voters := inner.fewest_voters())
     for each in inner.folds:
         each = replace(each, is_trial=False)
-        for found in runner.search(data, each, [model], listed(k, voters)):
-            errors.append(predicted := next(model.predict(found, [k])).predicted)
-            spreads.append(spreads_of(found, predicted))
-    sizes, widths = (
-        np.abs(np.concatenate(errors) - data.train.targets[inner.positions]),
-        np.concatenate(spreads),
-    )
+        for found in runner.search(data, each, [model], _listed(k, voters)):
+            predicted.append(next(model.predict(found, [k])).predicted)
+            spreads.append(_spreads(found, predicted[-1]))
+    errors = np.abs(np.concatenate(predicted) - data.train.targets[inner.positions])
+    widths = np.concatenate(spreads)
     floor = FLOOR * float(widths.mean()) or 1.0
-    return Calibration(np.sort(sizes / (widths + floor)), floor)
+    return Calibration(np.sort(errors / (widths + floor)), floor)
