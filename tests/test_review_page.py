@@ -63,6 +63,7 @@ def test_findings_are_marked_by_keyboard_saved_and_applied(page, knn, audited):
 
     reviewed = saved(page)
     assert reviewed.pop("action").tolist() == ["relabel"] * 3 + ["drop"] * 2
+    assert reviewed.pop("hash").nunique() == 5
     assert reviewed.equals(pd.read_csv("found.csv", dtype=str, keep_default_na=False))
     assert f"'{FORMULA}" in reviewed.label.tolist()
     assert knn("clean --dataset data.csv --findings found-reviewed.csv --out new.csv").code == 0
@@ -82,3 +83,19 @@ def test_a_page_that_shows_only_the_surest_says_so_and_saves_them_all(page, knn,
     page.keyboard.press("ArrowDown")
     page.keyboard.press("d")
     assert saved(page).action.tolist() == ["", "drop", *[""] * 30]
+
+
+@pytest.mark.parametrize("options", ["", "--test-size 0.3"])
+def test_saved_findings_refuse_data_whose_rows_moved_under_the_same_labels(page, knn, options):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 3)), columns=list("pqr"))
+    frame = frame.assign(colour=["red", "blue", "green"] * 30, label=["a", "b"] * 45)
+    frame.to_csv("data.csv", index=False)
+    frame.iloc[np.roll(np.arange(90), 2)].to_csv("moved.csv", index=False)
+    assert knn(f"audit --dataset data.csv --top 2 --out found {options}").code == 0
+    page.goto(Path("found.html").absolute().as_uri())
+    saved(page)
+    Path("found.json").unlink()
+    run = f"clean --findings found-reviewed.csv --drop outlier --out new.csv {options} --dataset"
+    refused = knn(run, "moved.csv")
+    assert refused.code == 2 and "has other values" in refused.err
+    assert knn(run, "data.csv").code == knn(run, "data.csv", "--ignore", "p").code == 0

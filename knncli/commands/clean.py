@@ -17,7 +17,7 @@ from knncli.columns.dataset import Dataset, Part
 from knncli.columns.load import Loader, TargetUse
 from knncli.columns.matching import match_columns
 from knncli.commands.config import ConfigOptions
-from knncli.commands.findings import GIVEAWAY, HEADINGS, KINDS, Audit
+from knncli.commands.findings import GIVEAWAY, HEADINGS, KINDS, Audit, hash_cells
 from knncli.commands.job import Files, Job, Provenance, Result, load_data
 from knncli.console import Console
 from knncli.errors import InputError
@@ -87,6 +87,7 @@ class Finding(NamedTuple):
     id: str = ""
     text: str = ""
     column: str = ""
+    hash: str = ""
     action: str = ""
 
     def mismatch(self, said: str) -> InputError:
@@ -230,6 +231,7 @@ class CleanJob(Job):
                     "it is about a test row, and there is no --test or --test-size"
                 )
         for name, own in by_part.items():
+            _check_hashes([x for x in own if x.hash], parts[name])
             _check_copies([x for x in own if x.issue == "duplicate"], parts[name])
         columns = _dropped_columns(findings, parts["train"])
         edits = {
@@ -407,6 +409,15 @@ def _opened(data: Dataset, loader: Loader) -> dict[str, Audited]:
             data, data.test, test, None if test.labels else target, named | dict(places)
         )
     return parts
+
+
+def _check_hashes(findings: Sequence[Finding], audited: Audited) -> None:
+    """See that each row has the values that the review page hashed, if the columns are the same."""
+    positions = np.array([audited.position(each) for each in findings], np.intp)
+    cells = hash_cells(audited.data, audited.part, positions)
+    for finding, cell in zip(findings, cells, strict=True):
+        if cell != finding.hash and cell.partition("-")[0] == finding.hash.partition("-")[0]:
+            raise finding.mismatch(f"row {finding.row} of {audited.table.source} has other values")
 
 
 def _check_copies(duplicates: Sequence[Finding], audited: Audited) -> None:

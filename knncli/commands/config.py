@@ -240,8 +240,8 @@ def _literal(value: Any) -> str:
 
 def hashes_to_store(data: Dataset, pool: np.ndarray | None) -> list[int]:
     """Pick rows of the `pool`, or of all the training rows, preferring those with no twin."""
-    hashes = _hashes(data, data.train)
-    tested = [] if data.test is None else [_hashes(data, data.test)]
+    hashes = hashes_of_rows(data, data.train)
+    tested = [] if data.test is None else [hashes_of_rows(data, data.test)]
     kinds, counts = np.unique(np.concatenate([hashes, *tested]), return_counts=True)
     is_used = np.isin(kinds, hashes if pool is None else hashes[pool])
     rarest = kinds[is_used][np.argsort(counts[is_used], kind="stable")[:STORED_HASHES]]
@@ -263,14 +263,14 @@ def scores_tuned_rows(options: ConfigOptions, split: Split, **changes: Any) -> b
         except InputError:  # other data, or standard input, which cannot be read again
             return isinstance(asked.data, str) and asked.data == "-"
     part = getattr(data, split.part)
-    hashes = _hashes(data, part).astype(np.uint32)
+    hashes = hashes_of_rows(data, part).astype(np.uint32)
     # Where few rows are possible, new data holds some of the stored ones by chance.
     is_same_data = np.isin(config.tuned_on, hashes).mean() >= 0.5
     tuned_rows = part.rows[np.isin(hashes, config.tuned_on)]
     return bool(is_same_data and np.isin(tuned_rows, split.scored.rows[split.positions]).any())
 
 
-def _hashes(data: Dataset, part: Part) -> np.ndarray:
+def hashes_of_rows(data: Dataset, part: Part) -> np.ndarray:
     """Hash each row's values and target, as (rows,). Categories count by name, not by code."""
     names = list(map(_of_texts, data.category_names))
     targets = _of_texts(data.classes)[part.targets] if data.classes else part.targets

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from knncli.columns.dataset import Dataset, Part
 from knncli.commands import wording
-from knncli.commands.formats import Columns, rows_of
-from knncli.commands.job import Provenance, Result
+from knncli.commands.config import hashes_of_rows
+from knncli.commands.formats import Columns, as_csv, rows_of
+from knncli.commands.job import Provenance, Result, short_hash
 from knncli.evaluation.experiment import Row
 from knncli.evaluation.scores import Score
-from knncli.model.findings import (
-    Findings,
-)
+from knncli.model.findings import Findings
 from knncli.model.model import Model
 from knncli.options import list_of, one_of
 from knncli.plots.rows import Example, RowLabels
@@ -48,6 +48,13 @@ HEADINGS = {name: issue.heading for name, issue in ISSUES.items()} | {GIVEAWAY: 
 KINDS = list_of(one_of(HEADINGS), "KIND,...")
 PRINTED = 5
 ON_PAGE, NEIGHBOURS_ON_PAGE = 2000, 4
+
+
+def hash_cells(data: Dataset, part: Part, positions: np.ndarray) -> list[str]:
+    """For some rows, hash the columns in use and then, after a dash, the row's values in them."""
+    columns = short_hash(data.feature_names, data.target, data.image_shape)
+    values = hashes_of_rows(data, part.take(positions)).astype(np.uint32)
+    return [f"{columns}-{value:08x}" for value in values.tolist()]
 
 
 @dataclass(repr=False)
@@ -203,8 +210,19 @@ class Audit(Result):
                 Card(line, issue, remark, self._example(issue, number, NEIGHBOURS_ON_PAGE))
             )
         headings = {issue: HEADINGS[issue] for issue, count in self.listed.items() if count}
-        findings, key = self.render("csv").decode(), self.provenance.data_hash
+        # A browser saves its CSV far from the audit's JSON, so it must know its data by itself.
+        findings = as_csv({**self.columns(), "hash": self._hashes()}).decode()
+        key = self.provenance.data_hash
         return review_page(self.rows, cards, headings, self._title(), findings, key)
+
+    def _hashes(self) -> list[str]:
+        data, trained = self.rows.data, self.rows.trained
+        positions = np.concatenate([found.positions for found in self.findings.values()])
+        cells, is_test = np.empty(len(positions), object), positions >= trained
+        cells[~is_test] = hash_cells(data, data.train, positions[~is_test])
+        if data.test:
+            cells[is_test] = hash_cells(data, data.test, positions[is_test] - trained)
+        return [*cells, *[""] * len(self.giveaways)]
 
     def _title(self) -> list[str]:
         name = f"Audit of {wording.title_of(self.rows.data.name)}: candidates to check"
