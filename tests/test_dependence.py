@@ -43,6 +43,12 @@ def test_copies_stay_in_one_fold(knn):
     assert "group" not in knncli.evaluate(VALVES).predictions  # intervals still count rows
 
 
+def test_copies_with_another_label_do_not_push_noise_below_chance():
+    random = np.random.default_rng(0)
+    rows, labels = random.normal(size=(200, 4)).repeat(4, axis=0), random.integers(0, 2, 800)
+    assert 0.42 < knncli.evaluate((rows, labels), k=1).row["accuracy"] < 0.58
+
+
 @pytest.mark.parametrize(("count", "ids"), [(60, "P{}"), (25, "{}")])
 def test_a_repeated_id_is_the_default_group(knn, count, ids):
     path = saved(patients(count, ids=ids))

@@ -160,10 +160,11 @@ MOST_IGNORED = 0.02  # the fraction of rows that may be copies before a split mu
 
 
 def copy_sets(data: Dataset, threads: int | None = None) -> np.ndarray | None:
-    """Number the (training rows,) from 0, so that those equal in features and target share one.
+    """Number the (training rows,) from 0, so that those with equal features share one.
 
-    The answer is None unless the copies are many, and more than chance explains. The order of the
-    rows changes neither that nor the numbers.
+    The answer is None unless copies, which have equal targets too, are many, and more than chance
+    explains. The order of the rows changes neither that nor the numbers. A row with another target
+    joins its set all the same: if it were left to vote on them, every exact match would be wrong.
     """
     train, threads = data.train, threads or usable_cores()
     count, columns = train.features.shape
@@ -173,8 +174,9 @@ def copy_sets(data: Dataset, threads: int | None = None) -> np.ndarray | None:
     if np.count_nonzero(np.diff(np.sort(with_targets)) == 0) <= MOST_IGNORED * count:
         return None
     _, sets, sizes = np.unique(with_targets, return_inverse=True, return_counts=True)
+    alike = np.unique(hashes, return_inverse=True)[1]
     if data.texts:  # as in `Spacing`
-        return sets
+        return alike
 
     order = np.lexsort((sets, hashes))
     features, copies = train.features[order], sizes[sets[order]]
@@ -190,7 +192,7 @@ def copy_sets(data: Dataset, threads: int | None = None) -> np.ndarray | None:
         return None
     lists = firsts[_nearest(data, features[firsts], features[chance.sampled], threads)]
     chance.allow_for_misses(lists, np.ones(lists.shape, bool))
-    return sets if are_many() else None
+    return alike if are_many() else None
 
 
 def _nearest(data: Dataset, rows: np.ndarray, queries: np.ndarray, threads: int) -> np.ndarray:
