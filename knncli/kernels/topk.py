@@ -1,22 +1,19 @@
-"""Each query's k best rows so far, and the scan and the kd-tree walk that fill those lists.
+"""Each query's k best rows so far, and the scan, which is the simplest way to fill those lists.
 
 A list is in order of (distance, row). A short one takes each new row at once. A long one lets new
 rows wait, and then sorts and merges many at a time.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from knncli.jit import machine
 from knncli.jit.language import (
     PER_JOB,
-    assume,
-    bits,
     float_bits,
     from_float_bits,
     load,
-    lowest_bit,
     maximum,
     minimum,
     out_of_line,
@@ -27,13 +24,8 @@ from knncli.jit.language import (
     where,
 )
 from knncli.kernels.distances import (
-    FEW_COLUMNS,
     FORMULA,
-    INFINITY,
-    RADIUS,
     Operands,
-    add_power,
-    difference,
     distance_from_sum,
     power_sum,
     sum_ceiling,
@@ -225,105 +217,3 @@ def scan_rows(operands: Operands, lists: Lists, start: int, stop: int) -> float:
                     offer(lists, query, distance_from_sum(operands, row, query, powers), row)
                     ceiling = sum_ceiling(reach(lists, query))
     return checksum
-
-
-# The kd-tree: nearer child first, passing over every box that is out of reach
-
-CHUNK = 32  # rows of a leaf that are compared with the reach at once
-GUESS_MARGIN = 1.15
-SHORTEST_GUESSED_LIST = 9
-
-
-class Tree(NamedTuple):
-    """Node 1 is the root, and node n has children 2n and 2n+1. The rows are in leaf order."""
-
-    row_ids: np.ndarray  # (places,) the number of the row in each place, or -1
-    boxes: np.ndarray  # (nodes, 2, columns) the lowest and highest values under each node
-    originals: Any  # the `Operands` for a `FORMULA`, whose tree holds the points of its `Bound`
-
-
-class TreeScratch(NamedTuple):
-    """The working memory of one walk."""
-
-    stack: np.ndarray  # (depth + 1, 2) the nodes put off until later, with their bounds
-    sums: np.ndarray  # (leaf size + CHUNK,) the sums of powers of a leaf's rows, and then NaN
-
-
-def search_tree(operands: Operands, lists: Lists, tree: Tree, scratch: TreeScratch) -> None:
-    """Fill the list of every query."""
-    if FEW_COLUMNS:
-        assume(operands.rows.shape[1] == FEW_COLUMNS)
-        assume(tree.boxes.shape[2] == FEW_COLUMNS)
-    assume(tree.boxes.shape[1] == 2)
-    guess = INFINITY
-    for query in range(len(operands.queries)):
-        # Neighbours tend to lie about as far off as the last query's did. Looking only that far
-        # first keeps most of the rows that a long list would take in, and later drop, out of it.
-        beyond, within = -1.0, guess
-        while beyond < tree_ceiling(reach(lists, query), operands):
-            walk(operands, lists, tree, scratch, query, beyond, within)
-            settle(lists, query)
-            beyond, within = within, INFINITY
-        if lists.distances.shape[1] >= SHORTEST_GUESSED_LIST:
-            guess = tree_ceiling(reach(lists, query) * GUESS_MARGIN, operands)
-
-
-def tree_ceiling(distance: float, operands: Operands) -> float:
-    """Return a sum of powers that the point of no row within this distance exceeds."""
-    if RADIUS is not None:
-        return sum_ceiling(RADIUS(distance, operands.rows.shape[1]))
-    return sum_ceiling(distance)
-
-
-def walk(
-    operands: Operands,
-    lists: Lists,
-    tree: Tree,
-    scratch: TreeScratch,
-    query: int,
-    beyond: float,
-    within: float,
-) -> None:
-    """Offer the rows whose sum of powers is above `beyond` and at most `within`."""
-    (row_ids, boxes, originals), (stack, sums) = tree, scratch
-    leaves = len(boxes) // 2
-    leaf_size = len(row_ids) // leaves
-    stack[0, 0], stack[0, 1], waiting = 1, 0, 1
-    while waiting:
-        waiting -= 1
-        node, bound = int(stack[waiting, 0]), stack[waiting, 1]
-        ceiling = minimum(within, tree_ceiling(reach(lists, query), operands))
-        while 0 < node < leaves and bound <= ceiling:
-            left = box_bound(operands, query, boxes, 2 * node)
-            right = box_bound(operands, query, boxes, 2 * node + 1)
-            node, bound = 2 * node + (right < left), minimum(left, right)
-            stack[waiting, 0], stack[waiting, 1] = node ^ 1, maximum(left, right)
-            waiting += maximum(left, right) <= ceiling
-        if bound > ceiling:
-            continue
-        # This loop has no branch, so it is compiled to measure several rows at a time.
-        first = (node - leaves) * leaf_size
-        for at in range(leaf_size):
-            sums[at] = power_sum(operands, first + at, query, 1.0)
-        for start in range(0, leaf_size, CHUNK):
-            some = load(sums, (start,), CHUNK)
-            mask = bits(some <= ceiling) & bits(beyond < some)
-            while mask:
-                at, mask = start + lowest_bit(mask), mask & (mask - 1)
-                if row_ids[first + at] >= 0:
-                    if FORMULA is not None:
-                        measured = FORMULA(originals, first + at, query)
-                    else:
-                        measured = distance_from_sum(operands, first + at, query, sums[at])
-                    offer(lists, query, measured, row_ids[first + at])
-
-
-def box_bound(operands: Operands, query: int, boxes: np.ndarray, node: int) -> float:
-    """Return the sum of powers from the query to the nearest point of the node's box."""
-    _, queries, units = operands
-    powers = 0.0
-    for column in range(FEW_COLUMNS or queries.shape[1]):
-        value = np.float64(queries[query, column])
-        nearest = minimum(maximum(value, boxes[node, 0, column]), boxes[node, 1, column])
-        powers = add_power(powers, difference(nearest, value, units, column))
-    return powers

@@ -44,7 +44,7 @@ SHARD_ROWS = 2**21
 NUMPY_BUDGET = 5e8  # nanoseconds for a whole job; a first compile takes about twice as long
 EXPECTED_CALLS = 500  # of one size, where nobody knows the job's total
 NEGLIGIBLE_VALUES = 2**15  # training values that one query scans in a moment
-COMPILED = {"scan": "compiled:Scan", "kdtree": "compiled:KdTree", "pruned": "pruned:Pruned"}
+COMPILED = {"scan": "compiled:Scan", "kdtree": "kdtree:KdTree", "pruned": "pruned:Pruned"}
 
 Search = TypeVar("Search", bound=Callable)
 
