@@ -21,13 +21,13 @@ CHECKED_QUERIES = 40
 ROUNDS = 3
 
 
-def race(train, queries, k, rivals, metric="l2", sample=None, budget=1.0):
+def race(train, queries, k, rivals, metric="l2", sample=None, budget=1.0, method="auto"):
     """Return our seconds, and those of the fastest peers by name.
 
     Very slow peers are timed on `sample` queries and scaled up, less their time for one query.
     """
     p = metric if metric == "cosine" else float(metric[1:])
-    ours = partial(knncli.nearest, train, queries, k, metric=metric)
+    ours = partial(knncli.nearest, train, queries, k, metric=metric, search=method)
     distances = ours().distances  # this compiles, and the heat imports the peers
     floats = train.astype("f4", copy=False), queries[:sample].astype("f4", copy=False)
     entries = {}

@@ -30,6 +30,15 @@ TABLES = [
     ("noise", 20_000, 60),
     ("spectrum", 20_000, 384),
 ]
+LARGER_TABLES = [
+    ("skewed", 160_000, 5),
+    ("long tails", 100_000, 5),
+    ("long tails", 50_000, 9),
+    ("skewed", 60_000, 12),
+    ("clusters", 50_000, 20),
+    ("skewed", 40_000, 40),
+    ("noise", 30_000, 50),
+]
 
 
 def tables():
@@ -44,6 +53,21 @@ def tables():
                 values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-300)
                 name = f"{path.name.partition('.')[0]}, {len(values):,} x {values.shape[1]}"
                 yield name, np.ascontiguousarray(values, np.float32)
+
+
+def larger_tables():
+    """By `auto`, and the narrow ones also by the kd-tree."""
+    ratios = []
+    for kind, count, columns in LARGER_TABLES:
+        name, rows = f"{count:,} x {columns} {kind}", workloads.generated(kind, count, columns)
+        rivals = (peers.FLAT if columns > 5 else {}) | (peers.TREES if columns <= 20 else {})
+        ours, theirs = race(rows, rows, K, rivals)
+        measure.print_race(name, ours, theirs, "1.3x; mean 4.5x")
+        ratios.append(min(theirs.values()) / ours)
+        if columns <= 12:
+            times = race(rows, rows, K, {"pykdtree": peers.pykdtree}, method="kdtree")
+            measure.print_race(f"{name}, by `kdtree`", *times, "1x")
+    return ratios
 
 
 def awkward_data():
@@ -91,6 +115,10 @@ def main():
         measure.print_race(f"{rows:,} x {columns} {kind}, {queries:,} queries", *times, "2.5x")
     times = race(*workloads.split("spectrum", 200_000, 10_000, 384), 228, peers.FLAT, "cosine")
     measure.print_race("200,000 x 384 spectrum, 10,000 queries, cosine, k = 228", *times, "2x")
-    mean = statistics.geometric_mean(ratios)
-    print(f"\nThe first {len(ratios)} rows: geometric mean {mean:.1f}x, worst {min(ratios):.1f}x.")
+    for name, some in (
+        (f"The first {len(ratios)} rows", ratios),
+        ("The larger tables", larger_tables()),
+    ):
+        mean = statistics.geometric_mean(some)
+        print(f"\n{name}: geometric mean {mean:.1f}x, worst {min(some):.1f}x.")
     awkward_data()

@@ -32,6 +32,9 @@ def generated(kind, rows, columns, seed=0):
         mixed = factors @ noise(factors.shape[1]) / factors.shape[1] ** 0.5 + noise(rows) / 3
         values = np.exp(mixed / 2).round(2)
         return (values - values.mean(axis=0)) / values.std(axis=0)
+    if kind == "long tails":  # independent and log-normal, much as amounts of money are
+        values = np.exp(1.5 * noise(rows))
+        return (values - values.mean(axis=0)) / values.std(axis=0)
     if kind == "spectrum":  # variance falls as 1/i, in random directions, much as in embeddings
         turn = np.linalg.qr(noise(columns))[0]
         return noise(rows) @ (turn / np.sqrt(np.arange(1, columns + 1, dtype="f4"))[:, None])

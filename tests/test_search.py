@@ -184,6 +184,17 @@ def test_neighbours_that_rounding_would_reorder(method, metric, columns):
     assert_same(found, by_definition(space, train, queries, 5))
 
 
+@pytest.mark.parametrize("metric", ["l1", "l2", "linf", "l1.5"])
+@pytest.mark.parametrize(("columns", "tail", "k"), [(1, 60, 3), (3, 2, 120), (7, 2, 9), (14, 9, 1)])
+def test_long_tails_make_deep_trees(metric, columns, tail, k):
+    """Neighbouring queries then differ in their reach, and in which child is the nearer."""
+    rng, space = np.random.default_rng(columns), Space(parse_metric(metric))
+    rows = np.exp(tail * rng.normal(size=(3150, columns))) * (rng.random((3150, columns)) < 0.7)
+    train, queries = rows[:3000], rows[3000:]
+    found = nearest(train, queries, k, metric=metric, search="kdtree", threads=1)
+    assert_same(found, by_definition(space, train, queries, k))
+
+
 @pytest.mark.parametrize("count", [1, 3, 4, 5, 127, 129, 600])
 def test_queries_that_leave_a_block_at_different_stages(count):
     """Any number of queries can survive a stage, so the next one's last group may not be full."""

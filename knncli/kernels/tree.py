@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knncli.jit.language import (
+    PER_JOB,
     as_float64,
     bit_count,
     bits,
@@ -25,14 +26,19 @@ from knncli.kernels.distances import (
     CATEGORIES,
     FEW_COLUMNS,
     INFINITY,
+    MARGIN,
     RADIUS,
     SCALED,
+    SMALLEST_SAFE_SUM,
     Operands,
-    add_power,
     distance,
-    sum_ceiling,
+    distance_from_sum,
+    whole_power,
 )
 from knncli.kernels.topk import Lists, offer, reach, settle
+
+POWER: int = PER_JOB  # the whole p of the norm that the tree bounds by, or 0 for L-infinity
+SUMS_ARE_EXACT: bool = PER_JOB  # the tree's sums are the formula's, bit for bit
 
 LANES = 16  # the queries of a packet, and the rows of a leaf that are bounded at once
 GUESS_MARGIN = 1.4  # times the last packet's largest ceiling
@@ -128,9 +134,15 @@ def search_tree(operands: Operands, lists: Lists, tree: Tree, walk: Walk) -> Non
                     found = bits(sums <= minimum(ceilings[query], within))
                     if found:
                         found &= bits(beyond < sums) & ((1 << minimum(stop - start, LANES)) - 1)
+                        store(bounds, (top, 0), sums)  # the place of this node is free
                         while found:
-                            row, found = row_ids[start + lowest_bit(found)], found & (found - 1)
-                            offer(lists, query, distance(operands, row, query, INFINITY), row)
+                            at, found = lowest_bit(found), found & (found - 1)
+                            row = row_ids[start + at]
+                            if SUMS_ARE_EXACT:
+                                measured = distance_from_sum(operands, row, query, bounds[top, at])
+                            else:
+                                measured = distance(operands, row, query, INFINITY)
+                            offer(lists, query, measured, row)
                         ceilings[query] = tree_ceiling(lists, query, columns)
                     start += LANES
         beyond, within = within, INFINITY
@@ -138,9 +150,11 @@ def search_tree(operands: Operands, lists: Lists, tree: Tree, walk: Walk) -> Non
 
 def tree_ceiling(lists: Lists, query: int, columns: int) -> float:
     """Return a sum of powers that the point of no row within the query's reach exceeds."""
+    radius = reach(lists, query)
     if RADIUS is not None:
-        return sum_ceiling(RADIUS(reach(lists, query), columns))
-    return sum_ceiling(reach(lists, query))
+        radius = RADIUS(radius, columns)
+    radius = radius * MARGIN + SMALLEST_SAFE_SUM
+    return (whole_power(radius, POWER) if POWER else radius) * MARGIN + SMALLEST_SAFE_SUM
 
 
 def push(nodes: np.ndarray, bounds: np.ndarray, top: int, node: int, some: Any, limits: Any) -> int:
@@ -160,7 +174,7 @@ def add_column(sums: Any, differences: Any, units: np.ndarray, column: int) -> A
     """Add the powers of a vector of differences in one column."""
     sizes = abs(differences)
     if CATEGORIES and column >= len(units):
-        return add_power(sums, minimum(sizes, repeat(1.0, LANES)))
-    if SCALED:
-        return add_power(sums, sizes / units[column])
-    return add_power(sums, sizes)
+        sizes = minimum(sizes, repeat(1.0, LANES))
+    elif SCALED:
+        sizes = sizes / units[column]
+    return sums + whole_power(sizes, POWER) if POWER else maximum(sums, sizes)

@@ -54,6 +54,9 @@ def tree_query_cost(space: Space, rows: np.ndarray, k: int) -> float:
     )
 
 
+MOST_TREE_COLUMNS = 5  # up to here the tree is about level with the pruned search, or far ahead
+
+
 def fastest_kernel(space: Space, rows: np.ndarray, workload: Workload) -> str:
     """Name the compiled method that would finish first, its build included."""
     (count, columns), (queries, k, threads) = rows.shape, workload
@@ -71,6 +74,8 @@ def fastest_kernel(space: Space, rows: np.ndarray, workload: Workload) -> str:
     if space.metric.kdtree == "if fastest":
         each_query["kdtree"] = tree_query_cost(space, rows, k)
         build["kdtree"] = 2e4 * levels + count * levels * (4 + columns) / builders
+        if columns <= MOST_TREE_COLUMNS and not space.categories:
+            build.pop("pruned", None)
     return min(build, key=lambda name: build[name] + queries * each_query[name] / threads)
 
 

@@ -37,15 +37,19 @@ class KdTree(Compiled):
 
     name = "kdtree"
     is_costly_to_build = True
+    most_unrolled_columns = 7  # with more, the formula sums in another order
 
     def __init__(self, training: TrainingRows, workload: Workload) -> None:
         super().__init__(training, workload)
         training.check()
         points, bound = self._points_of(self._distinct_rows()), self.space.bound
-        self.constants |= {"RADIUS": bound.radius}
+        # A higher norm is never longer, and a whole power is far quicker than any other.
+        power = Norm(float(np.ceil(bound.p))).whole_p
+        is_exact = power == bound.p and self.constants["FEW_COLUMNS"] and not self.space.categories
+        self.constants |= {"RADIUS": bound.radius, "POWER": power, "SUMS_ARE_EXACT": bool(is_exact)}
         if bound.points:
-            self.units, norm = np.ones(width := points.shape[1]), Norm(bound.p)
-            self.constants |= {"P": norm.p, "WHOLE_P": norm.whole_p, "FEW_COLUMNS": width}
+            self.units = np.ones(width := points.shape[1])
+            self.constants |= {"FEW_COLUMNS": width, "SUMS_ARE_EXACT": False}
         self.weights = np.append(1 / self.units, np.full(self.space.categories, 1e-3))
         # For few queries, the last levels would cost more to build than they save.
         leaf_rows = min(max(LEAF_ROWS, len(points) // workload.queries), MOST_LEAF_ROWS)
