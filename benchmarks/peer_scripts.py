@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-EMBEDDED = Path(__file__).parent.parent / "knncli" / "data" / "embedded"
+EMBEDDED = Path(__file__).parent.parent / "knncli" / "io" / "embedded"
 KS = range(1, 21)
 
 
