@@ -5,7 +5,7 @@ A cheap heat drops the weak candidates, and the few that are left are tried in f
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -35,9 +35,9 @@ DIRECTIONS = 64  # that a map of wide rows is learned on
 HEAT_KS, HEAT_WEIGHTS = (3, 10, 30), "triangular"
 MOST_HEAT_ROWS = 1000
 HEAT_MARGIN, FINALISTS = 2.0, 3  # a candidate so many standard errors behind the best is dropped
-CURVES_FIRST = (
-    2000  # from so many rows on, curves are usually the best, and better than their trial
-)
+# From so many rows on, curves are usually the best. Their trial fits one map of the four, which
+# understates them, so they may be further behind.
+CURVES_FIRST, CURVES_MARGIN = 2000, 2.0
 SIMPLICITY_MARGIN = 1.0  # standard errors that the best may be ahead of a simpler choice
 RIVAL_MARGIN = 3.0  # the best of hundreds of thresholds must be this far ahead, to rule out luck
 _PERCENTS = (1, 2, 3, *range(5, 100, 5), 97, 98, 99)
@@ -248,7 +248,7 @@ class Tuner:
         best = heats[order[0]].selection
         leads = {at: self.heat_folds.lead(selection, best, heats[at].selection) for at in order}
         kept = [at for at in order if not leads[at] > HEAT_MARGIN]
-        close = [at for at in order if not leads[at] > SIMPLICITY_MARGIN]
+        close = [at for at in order if not leads[at] > self._margin(heats[at].model)]
         # The choice favours the simplest of those that are about as good, so that one stays too.
         simplest = min(close, key=lambda at: self._complexity(heats[at].model))
         return sorted(list(dict.fromkeys([order[0], simplest, *kept]))[:FINALISTS])
@@ -264,11 +264,8 @@ class Tuner:
         """Give the chosen one of the final trials, and then the others, best first."""
         inner, score, objective = self.inner, self.score, self.objective
         selection, trials = objective.selection_score, self.ranked(trials)
-        as_good = (
-            trial
-            for trial in trials
-            if not inner.lead(selection, trials[0].selection, trial.selection) > SIMPLICITY_MARGIN
-        )
+        lead = partial(inner.lead, selection, trials[0].selection)
+        as_good = (t for t in trials if not lead(t.selection) > self._margin(t.model))
         chosen = min(as_good, key=lambda trial: self._complexity(trial.model))
         chosen = self._with_longer_plane(runner, chosen)
         moved = chosen.moved
@@ -312,6 +309,13 @@ class Tuner:
     def ranked(self, trials: list[Trial]) -> list[Trial]:
         return sorted(trials, key=lambda t: self.objective.selection_score.loss(t.selection.value))
 
+    def _comes_first(self, model: Model) -> bool:
+        return model.options.learn == "curves" and self.inner.fewest_voters() >= CURVES_FIRST
+
+    def _margin(self, model: Model) -> float:
+        """Give the standard errors by which a setting may trail the best, and still be chosen."""
+        return CURVES_MARGIN if self._comes_first(model) else SIMPLICITY_MARGIN
+
     def _complexity(self, model: Model) -> tuple[int, ...]:
         """Rank a setting by how much there is to understand in it. Lower is simpler."""
         options = model.options
@@ -319,7 +323,7 @@ class Tuner:
             options.deskew + options.edges + 3 * bool(options.patches) + len(model.data.requested)
         )
         learning = ("none", "weights", "ridge", "full", "curves").index(options.learn)
-        if options.learn == "curves" and self.inner.fewest_voters() >= CURVES_FIRST:
+        if self._comes_first(model):
             learning = -1
         # The folds hide copies, but new rows may be copies too. These let an exact match decide.
         heeds_matches = options.weights == "distance" or options.rule == "plane"
