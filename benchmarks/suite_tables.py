@@ -16,8 +16,9 @@ from race import best_of, race
 
 from knncli.resources import usable_cores
 from knncli.search.api import open_searcher
-from knncli.search.metrics import L2, PLAIN_L2, Space
+from knncli.search.metrics import L2, PLAIN_L2
 from knncli.search.searcher import SearchOptions
+from knncli.search.space import Space
 
 K = 20
 FEWEST_ROWS = 4000

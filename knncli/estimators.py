@@ -26,15 +26,9 @@ from knncli.model.predictions import Predictions
 from knncli.model.votes import WEIGHTS, Weighting
 from knncli.resources import check_fits_in_memory, slices, threads_of_jobs
 from knncli.search.api import checked_window, open_searcher, whole
-from knncli.search.metrics import (
-    FINITE,
-    HAVERSINE_IN_RADIANS,
-    L2,
-    Space,
-    check_method,
-    parse_metric,
-)
+from knncli.search.metrics import FINITE, HAVERSINE_IN_RADIANS, L2, check_method, parse_metric
 from knncli.search.searcher import SearchOptions, Votes
+from knncli.search.space import Space
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 MINKOWSKI = ("minkowski", "p")

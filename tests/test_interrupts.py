@@ -94,7 +94,7 @@ def test_leaving_early_ends_running_tasks_and_drops_the_others():
 LOCAL_CLUSTER = """
 import signal, sys, numpy as np
 from knncli.search.cluster import connect
-from knncli.search.metrics import Space
+from knncli.search.space import Space
 from knncli.search.metrics import parse_metric
 from knncli.search.api import open_searcher
 from knncli.search.searcher import SearchOptions

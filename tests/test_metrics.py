@@ -13,8 +13,9 @@ from test_search import assert_same, by_definition
 
 from knncli import KNNClassifier, nearest
 from knncli.search.index import Index
-from knncli.search.metrics import Space, parse_metric
+from knncli.search.metrics import parse_metric
 from knncli.search.searcher import SearchOptions
+from knncli.search.space import Space
 
 KILOMETRES = 6371.0088
 

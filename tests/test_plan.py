@@ -9,8 +9,9 @@ import pytest
 
 from knncli import resources
 from knncli.search.index import Index
-from knncli.search.metrics import Space, parse_metric
+from knncli.search.metrics import parse_metric
 from knncli.search.searcher import SearchOptions
+from knncli.search.space import Space
 
 
 def chosen(rows, queries, total_queries, metric="l2"):

@@ -12,8 +12,9 @@ from knncli.jit import machine
 from knncli.kernels.distances import polish_root
 from knncli.search import index as shards
 from knncli.search.index import Index
-from knncli.search.metrics import TABLE, Norm, Space, parse_metric
+from knncli.search.metrics import TABLE, parse_metric
 from knncli.search.searcher import SearchOptions
+from knncli.search.space import Norm, Space
 
 # A new entry of the table joins these tests by itself. test_images.py has those that need images,
 # and test_metrics.py those for places and series.

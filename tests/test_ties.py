@@ -8,8 +8,9 @@ import pytest
 from knncli.search import index
 from knncli.search import searcher as searching
 from knncli.search.api import open_searcher
-from knncli.search.metrics import METRICS, Space
+from knncli.search.metrics import METRICS
 from knncli.search.searcher import NO_ROW, SearchOptions, Votes
+from knncli.search.space import Space
 
 
 def class_votes(labels, classes):

@@ -37,8 +37,8 @@ from knncli.model.predictions import Predictions
 from knncli.options import ONE_K, SWITCH, Option, Section, whole_number
 from knncli.plots.rows import RowLabels
 from knncli.search.api import open_searcher
-from knncli.search.metrics import Space
 from knncli.search.searcher import Neighbours
+from knncli.search.space import Space
 
 LARGEST_DEFAULT_K, LARGEST_REGRESSION_K = 50, 20
 

@@ -30,7 +30,7 @@ from knncli.model.model import Model, task_of
 from knncli.model.options import ChoosingOptions
 from knncli.model.pipeline import Fitted, Pipeline, PreparedRows
 from knncli.options import INPUT, Option, Options, Section, ValueKind
-from knncli.search.metrics import Space
+from knncli.search.space import Space
 
 FORMAT = 1
 DOCUMENT = "model.json"

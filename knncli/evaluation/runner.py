@@ -27,8 +27,8 @@ from knncli.resources import (
     usable_cores,
 )
 from knncli.search.api import open_searcher
-from knncli.search.metrics import Space
 from knncli.search.searcher import Neighbours, Progress, Rows, Searcher, SearchOptions
+from knncli.search.space import Space
 from knncli.text import counted
 
 BYTES_PER_NEIGHBOUR = 128  # its distance and row, its vote, a running total and working copies

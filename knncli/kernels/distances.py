@@ -1,4 +1,4 @@
-"""Distances, compiled: bit for bit what the formulas of `search/metrics.py` give in NumPy.
+"""Distances, compiled: bit for bit what the formulas of `search/space.py` give in NumPy.
 
 A norm is measured in two steps, a sum of powers and then its root, so that the searches can drop
 most rows before the root. Any other metric brings its own `FORMULA`.

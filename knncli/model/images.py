@@ -14,7 +14,7 @@ from knncli.errors import InputError
 from knncli.io.source import as_images, image_size
 from knncli.model.pipeline import Step, Training
 from knncli.resources import in_threads, slices
-from knncli.search.metrics import Metric, Space
+from knncli.search.space import Metric, Space
 from knncli.search.values import as_pixels
 
 DIRECTIONS = ((-1, 0), (1, 0), (0, -1), (0, 1))

@@ -10,7 +10,7 @@ from knncli.model import nca, text
 from knncli.model.pipeline import Step, Training
 from knncli.model.preprocessing import extremes
 from knncli.resources import in_threads, single_threaded_blas, slices
-from knncli.search.metrics import Metric, Space
+from knncli.search.space import Metric, Space
 
 MOST_LEVELS = 32  # values of one category column that get a column each
 CHUNK_VALUES = 2**17

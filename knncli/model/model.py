@@ -21,8 +21,8 @@ from knncli.model.preprocessing import SCALES, Impute, Rank, Scale, automatic_sc
 from knncli.model.rules import RULES
 from knncli.model.text import EmbedText
 from knncli.model.votes import WEIGHTS, SearchResult, Weighting, class_votes, regression_votes
-from knncli.search.metrics import DEFAULT_WINDOW, Metric, Space
 from knncli.search.searcher import Votes
+from knncli.search.space import DEFAULT_WINDOW, Metric, Space
 from knncli.text import RegressionTarget, quoted
 
 CLASS_OPTIONS = ("class_weights", "positive", "threshold")

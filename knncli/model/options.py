@@ -22,7 +22,8 @@ from knncli.options import (
     single,
     whole_number,
 )
-from knncli.search.metrics import DEFAULT_WINDOW, L2, METRIC_HELP, METRICS, Metric, parse_metric
+from knncli.search.metrics import L2, METRIC_HELP, METRICS, parse_metric
+from knncli.search.space import DEFAULT_WINDOW, Metric
 
 GRID = ("metric", "weights", "scale")
 """A sweep takes a list for each of these, and a result states them even at their defaults."""

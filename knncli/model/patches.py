@@ -20,7 +20,7 @@ from knncli.model.images import in_bytes
 from knncli.model.options import ModelOptions
 from knncli.model.pipeline import Step, Training
 from knncli.resources import in_threads, single_threaded_blas, slices
-from knncli.search.metrics import Space
+from knncli.search.space import Space
 
 SIDE = 6  # of a patch, in pixels
 MOST_PATCHES = 1024

@@ -17,7 +17,7 @@ from knncli.model.pipeline import Step, Training
 from knncli.model.preprocessing import extremes
 from knncli.resources import in_threads, single_threaded_blas, slices
 from knncli.search.duplicates import row_hashes
-from knncli.search.metrics import Metric, Space
+from knncli.search.space import Metric, Space
 
 MAPS = 4
 TEMPERATURE, VOTERS = 0.8, 100  # of the softmax vote that suits the learned distance

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.resources import slices
-from knncli.search.metrics import Space
 from knncli.search.searcher import Rows
+from knncli.search.space import Space
 
 NUMERIC_CHUNK_VALUES = 2**16
 

@@ -10,7 +10,7 @@ from knncli.columns.dataset import Dataset
 from knncli.errors import InputError
 from knncli.model.exact import two_part_sums
 from knncli.model.pipeline import Step, Training
-from knncli.search.metrics import Metric, Space
+from knncli.search.space import Metric, Space
 
 
 class Impute(Step):

@@ -32,7 +32,7 @@ from knncli.model.votes import (
     regress,
 )
 from knncli.resources import in_threads, single_threaded_blas, slices
-from knncli.search.metrics import Space
+from knncli.search.space import Space
 
 PENALTY = 0.3  # on a neighbour's squared weight, in units of its own squared distance
 LARGEST_K = 1000  # the time for a query grows with the cube of k

@@ -18,7 +18,7 @@ from knncli.columns.column import Texts
 from knncli.columns.dataset import Dataset
 from knncli.model.pipeline import Step, Training
 from knncli.resources import in_threads, single_threaded_blas, slices
-from knncli.search.metrics import Metric, Space
+from knncli.search.space import Metric, Space
 
 Sparse = Any  # a SciPy matrix in CSR form
 

@@ -9,15 +9,9 @@ import numpy as np
 from knncli.errors import InputError
 from knncli.resources import check_fits_in_memory, usable_cores
 from knncli.search.index import Index, Shards
-from knncli.search.metrics import (
-    DEFAULT_WINDOW,
-    PLAIN_L2,
-    Metric,
-    Space,
-    check_method,
-    parse_metric,
-)
+from knncli.search.metrics import PLAIN_L2, check_method, parse_metric
 from knncli.search.searcher import Neighbours, Rows, Searcher, SearchOptions
+from knncli.search.space import DEFAULT_WINDOW, Metric, Space
 from knncli.search.values import as_matrix
 
 

@@ -17,7 +17,6 @@ from knncli import __version__
 from knncli.errors import KnnError, MissingExtraError, ResourceError
 from knncli.files import signals_held
 from knncli.search.index import Shards, even_spans
-from knncli.search.metrics import Space
 from knncli.search.searcher import (
     Neighbours,
     Progress,
@@ -29,6 +28,7 @@ from knncli.search.searcher import (
     merged,
     no_ties,
 )
+from knncli.search.space import Space
 
 try:
     import dask.sizeof

@@ -25,8 +25,9 @@ from knncli.search.methods import (
     Request,
     Workload,
 )
-from knncli.search.metrics import PLAIN_L2, Space
+from knncli.search.metrics import PLAIN_L2
 from knncli.search.searcher import NO_ROW, Neighbours, merged
+from knncli.search.space import Space
 from knncli.search.values import TrainingRows, narrowed
 
 

@@ -22,7 +22,6 @@ from knncli.search.methods import (
     Workload,
     distances_to,
 )
-from knncli.search.metrics import Space
 from knncli.search.searcher import (
     GroupVotes,
     Neighbours,
@@ -37,6 +36,7 @@ from knncli.search.searcher import (
     no_ties,
     tally,
 )
+from knncli.search.space import Space
 from knncli.search.values import TrainingRows
 
 SHARD_VALUES = 2**26

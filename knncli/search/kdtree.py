@@ -21,7 +21,7 @@ from knncli.search.methods import (
     Workload,
     numeric_points,
 )
-from knncli.search.metrics import Norm
+from knncli.search.space import Norm
 from knncli.search.values import TrainingRows
 
 LEAF_ROWS, MOST_LEAF_ROWS = 64, 512

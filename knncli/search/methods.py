@@ -13,8 +13,8 @@ import numpy as np
 
 from knncli.resources import single_threaded_blas, slices
 from knncli.search.duplicates import Duplicates
-from knncli.search.metrics import Space
 from knncli.search.searcher import NO_ROW, Neighbours
+from knncli.search.space import Space
 from knncli.search.values import TrainingRows
 
 # Nanoseconds on one core. Python sees Ctrl-C only between the calls that it makes.
@@ -159,7 +159,7 @@ def _smallest(distances: np.ndarray, rows: np.ndarray, k: int) -> Neighbours:
     return Neighbours(distances[each, order], rows[each, order])
 
 
-# Every bound is a distance between points that stand for the rows; see `metrics.Bound`.
+# Every bound is a distance between points that stand for the rows; see `space.Bound`.
 
 LARGEST_INT16 = 2**14 - 1  # coordinate, so that the difference of two fits `int16`
 GOLDEN_RATIO = 0.6180339887498949

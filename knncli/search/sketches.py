@@ -28,7 +28,7 @@ from knncli.search.methods import (
     short_codes,
     spread_sample,
 )
-from knncli.search.metrics import Space
+from knncli.search.space import Space
 
 SAMPLE_ROWS = 2304
 SAMPLE_VALUES = 2**22

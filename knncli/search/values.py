@@ -10,7 +10,8 @@ import numpy as np
 
 from knncli.errors import InputError
 from knncli.resources import in_threads, slices
-from knncli.search.metrics import PLAIN_L2, Metric, Space
+from knncli.search.metrics import PLAIN_L2
+from knncli.search.space import Metric, Space
 
 CHUNK_VALUES = 2**18
 LARGEST_EXACT_INTEGER = 2**53
