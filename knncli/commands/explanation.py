@@ -12,7 +12,7 @@ from knncli.evaluation.runner import Runner
 from knncli.evaluation.splits import Fold
 from knncli.model.model import Model
 from knncli.model.predictions import Predictions
-from knncli.model.preprocessing import FEWEST_VECTOR_VALUES
+from knncli.model.preprocessing import has_one_unit
 from knncli.plots.rows import RowLabels, distance_text
 from knncli.text import counted, printable
 
@@ -44,7 +44,7 @@ def deciding_columns(runner: Runner, data: Dataset, model: Model) -> list[list[i
     """
     assert data.queries is not None
     rows, fold = data.queries.features[:MOST_EXPLAINED], Fold(part="queries")
-    if data.image_shape or data.is_series or data.vector_width >= FEWEST_VECTOR_VALUES:
+    if has_one_unit(data):
         return [[] for _ in rows]
     columns = importance.worth_permuting(runner, data, fold, model)
     donors = data.train.features[np.random.RandomState(0).choice(len(data.train.rows), DONORS)]

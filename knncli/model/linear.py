@@ -16,6 +16,17 @@ MOST_LEVELS = 32  # values of one category column that get a column each
 CHUNK_VALUES = 2**17
 
 
+def _check_can_mix(metric: Metric, option: str) -> None:
+    if metric.needs_images:
+        raise InputError(f"--metric {metric} compares pixels as they are. Leave out {option}.")
+
+
+def check_can_learn(metric: Metric, data: Dataset) -> None:
+    _check_can_mix(metric, "--learn")
+    if not data.target:
+        raise InputError("--learn needs a target to learn from. Name one with --target.")
+
+
 class LinearStep(Step):
     """A step that mixes or weighs *coordinates*: a row's numbers, and its categories one-hot.
 
@@ -28,10 +39,6 @@ class LinearStep(Step):
         reach: The largest scaled offset of a training row from the origin.
         centre, coarse, fine: The map that `set_map` describes.
     """
-
-    def __init__(self, metric: Metric, option: str) -> None:
-        if metric.needs_images:
-            raise InputError(f"--metric {metric} compares pixels as they are. Leave out {option}.")
 
     def fit_coordinates(self, train: Training) -> None:
         space, columns = train.space, train.rows.shape[1]
@@ -120,7 +127,7 @@ class Pca(LinearStep):
     """Principal components. `explained` holds each one's (components,) fraction of the variance."""
 
     def __init__(self, components: int, metric: Metric, data: Dataset) -> None:
-        super().__init__(metric, "--pca")
+        _check_can_mix(metric, "--pca")
         count, width = len(data.train.rows), coordinate_count(data)
         if components > min(count, width):
             raise InputError(
@@ -175,9 +182,7 @@ class _Learn(LinearStep):
     reads_labels = True
 
     def __init__(self, metric: Metric, data: Dataset) -> None:
-        super().__init__(metric, "--learn")
-        if not data.target:
-            raise InputError("--learn needs a target to learn from. Name one with --target.")
+        check_can_learn(metric, data)
         self.has_classes = bool(data.classes)
 
     def _sample(self, train: Training) -> tuple[np.ndarray, np.ndarray]:
@@ -194,15 +199,13 @@ class _Learn(LinearStep):
 
 
 class LearnWeights(_Learn):
-    """A weight for each coordinate. `importances` has the (columns,) fractions of the variance."""
+    """A weight for each coordinate."""
 
     def fit(self, train: Training) -> Space:
         (points, targets), metric = self._sample(train), train.space.metric
         with single_threaded_blas():  # the last digits would vary with the number of threads
             weights = learn_weights(points, targets, has_classes=self.has_classes)
         weights *= _same_size(points, points * weights)
-        variances = np.square(points * weights).sum(axis=0)
-        self.importances = np.bincount(self.sources, variances / (variances.sum() or 1))
         # As in `Scale`, an Lp metric divides the differences, which keeps exact ties.
         self.divisors, self.keeps_values = self.units / weights, metric.takes_units
         return Space(metric, self.divisors if self.keeps_values else None)

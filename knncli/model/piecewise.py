@@ -13,6 +13,7 @@ import numpy as np
 from knncli.columns.dataset import Dataset
 from knncli.errors import InputError
 from knncli.model import nca
+from knncli.model.linear import check_can_learn
 from knncli.model.pipeline import Step, Training
 from knncli.model.preprocessing import extremes
 from knncli.resources import in_threads, single_threaded_blas, slices
@@ -50,10 +51,7 @@ class LearnCurves(Step):
     reads_labels = is_slow = True
 
     def __init__(self, metric: Metric, data: Dataset) -> None:
-        if metric.needs_images:
-            raise InputError(f"--metric {metric} compares pixels as they are. Leave out --learn.")
-        if not data.target:
-            raise InputError("--learn needs a target to learn from. Name one with --target.")
+        check_can_learn(metric, data)
         self.has_classes, self.maps = bool(data.classes), MAPS
 
     def quick(self) -> "LearnCurves":

@@ -125,13 +125,17 @@ class Scale(Step):
         return np.hstack([(numbers - self.centres) / self.units, codes])
 
 
+def has_one_unit(data: Dataset) -> bool:
+    """Say whether a row is an image, a series or an embedding, and not separate measurements."""
+    return bool(data.image_shape) or data.is_series or data.vector_width >= FEWEST_VECTOR_VALUES
+
+
 def automatic_scale(data: Dataset, metric: Metric, train: np.ndarray | None) -> str:
     """Choose "standard" where the columns seem to be in different units, and else "none".
 
     `train` holds the positions of the training rows; None means all. No label is read.
     """
-    has_one_unit = data.image_shape or data.is_series or data.vector_width >= FEWEST_VECTOR_VALUES
-    if has_one_unit or not metric.takes_units:
+    if has_one_unit(data) or not metric.takes_units:
         return "none"
     rows = data.train.features if train is None else data.train.features[train]
     with np.errstate(over="ignore"):
